@@ -1,0 +1,1 @@
+"""Prefect flows. Internal: run them through the CLI or a deployment."""

@@ -1,0 +1,1 @@
+"""Pydantic models of everything seqtab reads or stores. Internal."""

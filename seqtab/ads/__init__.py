@@ -1,0 +1,1 @@
+"""The models of event logs with a table of user attributes."""

@@ -1,0 +1,30 @@
+"""The one error that means "fix your input": never retried, and exit code 2."""
+
+from pathlib import Path
+
+
+class InputError(Exception):
+    """Something the user gave is wrong. The message says where, what and the cure."""
+
+
+def bad_input(
+    file: Path | str,
+    problem: str,
+    cure: str,
+    *,
+    column: str | None = None,
+    row: str | None = None,
+) -> InputError:
+    """`row` is a phrase such as "row 3" or "line 4"."""
+    place = [str(file)]
+    if column is not None:
+        place.append(f"column {column!r}")
+    if row is not None:
+        place.append(row)
+    return InputError(f"{', '.join(place)}: {problem}. {cure}.")
+
+
+def excerpt(value: object, limit: int = 60) -> str:
+    """A user's value, quoted and short enough for a message."""
+    text = str(value)
+    return repr(text if len(text) <= limit else text[:limit] + "...")

@@ -1,0 +1,1 @@
+"""Probes, bot clusters and the tables that compare models."""

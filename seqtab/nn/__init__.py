@@ -1,0 +1,1 @@
+"""The transformer encoder that every model shares."""

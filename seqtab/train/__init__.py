@@ -1,0 +1,1 @@
+"""The training loop and the program that torchrun starts."""
