@@ -1,0 +1,21 @@
+"""Which split a sequence belongs to, whatever else is in its file."""
+
+import hashlib
+import re
+from collections.abc import Sequence
+from typing import Literal
+
+Split = Literal["train", "validation", "test"]
+
+_A_NUMBER = re.compile(r"A[0-9]{6,7}", re.IGNORECASE)
+
+
+def split_of(id: str, terms: Sequence[int]) -> Split:
+    """A-numbers ending in 0 are test and in 1 validation; a hash of the terms splits the rest."""
+    if _A_NUMBER.fullmatch(id):
+        digit = int(id[-1])
+    else:
+        # Hexadecimal, because Python limits the length of decimal strings.
+        text = ",".join(f"{term:x}" for term in terms)
+        digit = int.from_bytes(hashlib.sha256(text.encode()).digest()[:8]) % 10
+    return "test" if digit == 0 else "validation" if digit == 1 else "train"
