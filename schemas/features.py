@@ -1,0 +1,54 @@
+"""The feature schema, and what encoding learned about each column."""
+
+from typing import Literal
+
+from seqtab.schemas.base import Schema
+
+Kind = Literal["categorical", "numeric", "text"]
+Features = dict[str, Kind]  # by column name; the order breaks ties between simultaneous events
+
+# Codes that no user value can take, for categories, words and texts alike.
+MISSING, UNKNOWN, MASKED = 0, 1, 2
+RESERVED = 3
+
+GAP = "time since previous event"
+
+
+class Symbolic(Schema):
+    """A categorical or text column."""
+
+    name: str
+    kind: Literal["categorical", "text"]
+    size: int  # of the vocabulary, with the reserved codes
+    unknown_share: float  # of the training values (words, for text) that were too rare to keep
+
+
+class Numeric(Schema):
+    """Encoded as (sign(x) ln(1 + |x|) - mean) / scale."""
+
+    name: str
+    mean: float
+    scale: float
+
+
+class TableLayout(Schema):
+    """The columns of a table's arrays, in order."""
+
+    symbolic: tuple[Symbolic, ...] = ()
+    numeric: tuple[Numeric, ...] = ()
+
+    @property
+    def fields(self) -> int:
+        return len(self.symbolic) + len(self.numeric)
+
+
+class Layout(Schema):
+    events: TableLayout  # its last numeric is the derived gap, in seconds
+    static: TableLayout
+
+
+class Vocabularies(Schema):
+    """One list for each symbolic column. A value's code is its index plus RESERVED."""
+
+    events: list[list[str]]
+    static: list[list[str]]

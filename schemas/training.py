@@ -1,0 +1,65 @@
+"""What the training loop is told, and what it tells."""
+
+from pathlib import Path
+from typing import Literal
+
+from seqtab.schemas.base import Schema
+
+
+class EncoderShape(Schema):
+    width: int
+    blocks: int
+    heads: int
+    feedforward: int
+    norm: Literal["pre", "post"] = "pre"
+    dropout: float = 0.0
+
+
+class Optimisation(Schema):
+    steps: int
+    batch: int  # examples over all ranks
+    learning_rate: float
+    optimiser: Literal["adam", "rmsprop", "sgd"] = "adam"
+    schedule: Literal["constant", "warmup-decay"] = "constant"
+    clip: float | None = None  # the largest norm of a gradient
+    seed: int = 0
+
+
+class Job(Schema):
+    """One torchrun call."""
+
+    flow: Literal["ads", "bertis"]
+    action: Literal["pretrain", "export"]
+    arrays: Path
+    recipe: Path
+    weights: Path  # written by pretrain, read by export
+    scratch: Path  # the checkpoint, progress and exported parts; it outlives a failed attempt
+
+    @property
+    def progress(self) -> Path:
+        return self.scratch / "progress.jsonl"
+
+    @property
+    def record(self) -> Path:
+        return self.scratch / "training.json"
+
+
+class Progress(Schema):
+    """The loss of each head and their `total`, after `step` updates."""
+
+    step: int
+    split: Literal["train", "validation"]
+    losses: dict[str, float]
+
+
+class TrainingRecord(Schema):
+    device: str
+    backend: str
+    precision: str
+    ranks: int
+    parameters: int
+    history: list[Progress]
+
+    def curve(self, split: str, head: str = "total") -> list[tuple[int, float]]:
+        points = (p for p in self.history if p.split == split and head in p.losses)
+        return [(p.step, p.losses[head]) for p in points]

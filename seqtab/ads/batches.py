@@ -1,0 +1,159 @@
+"""Views as tensors. Masking happens here, so a masked value never enters the model."""
+
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from seqtab.ads.views import View, negatives_at, training_view
+from seqtab.data.arrays import Arrays, Table
+from seqtab.nn.ragged import Ints, offsets_of, owners_of, positions_of
+from seqtab.schemas.features import MASKED
+from seqtab.schemas.recipes import Recipe
+from seqtab.train.ranks import Ranks
+
+
+class Symbols(NamedTuple):
+    """One symbolic column of some rows. Text brings the bags of its distinct values."""
+
+    codes: Tensor  # [rows]
+    bag_of: Tensor | None = None  # [rows] index into `bag_offsets`
+    words: Tensor | None = None
+    bag_offsets: Tensor | None = None
+
+
+class Rows(NamedTuple):
+    symbols: list[Symbols]
+    numbers: Tensor  # [rows, numeric columns, 2]: the value, and 0 present, 1 missing, -1 masked
+
+
+class Inputs(NamedTuple):
+    """A sequence is its static tokens, then [CLS], then its events."""
+
+    events: Rows
+    static: Rows | None
+    positions: Tensor  # [events] 1 for the oldest
+    lengths: Tensor  # [sequences] in tokens; it stays on the CPU
+    order: Tensor  # [tokens] index into all leading tokens followed by all event tokens
+    readout: Tensor  # [sequences] the token whose output is the embedding
+
+
+class SymbolTargets(NamedTuple):
+    tokens: Tensor  # [targets] the token that predicts each
+    truth: Symbols
+    negatives: Symbols
+
+
+class NumberTargets(NamedTuple):
+    tokens: Tensor
+    truth: Tensor
+
+
+class Targets(NamedTuple):
+    """An entry for each column."""
+
+    symbols: list[SymbolTargets]
+    numbers: list[NumberTargets]
+
+
+class Batch(NamedTuple):
+    inputs: Inputs
+    events: Targets
+    static: Targets | None
+    users: int  # over all ranks
+    ranks: Ranks
+
+
+class Batcher:
+    def __init__(self, arrays: Arrays, recipe: Recipe, ranks: Ranks) -> None:
+        self.arrays, self.recipe, self.ranks = arrays, recipe, ranks
+        static = arrays.layout.static
+        self.has_static = recipe.static and static.fields > 0
+        self.leading = 1 + (len(static.symbolic) + bool(static.numeric)) * self.has_static
+
+    def batch(self, users: Ints, step: int) -> Batch:
+        """This rank's share of `users`, with its targets."""
+        view = training_view(self.arrays, self.recipe, users[self.ranks.share(len(users))], step)
+        wrong_events, wrong_users = negatives_at(step, self.arrays, self.recipe)
+        starts, event_tokens = self._tokens(view)
+        if self.recipe.objective == "next":
+            rows, tokens = view.events, event_tokens - 1
+        else:
+            rows, tokens = view.events[view.event_masked], event_tokens[view.event_masked]
+        fields = self.arrays.layout.events.fields
+        events = self._targets(self.arrays.events, [(rows, tokens)] * fields, wrong_events)
+        static = None
+        if self.has_static:
+            symbolic = len(self.arrays.layout.static.symbolic)
+            # All numerics share the token after the symbolic ones.
+            asked = [
+                (view.users[masked], starts[masked] + min(field, symbolic))
+                for field, masked in enumerate(view.static_masked.T)
+            ]
+            static = self._targets(self.arrays.static, asked, wrong_users)
+        return Batch(self.inputs(view), events, static, len(users), self.ranks)
+
+    def inputs(self, view: View) -> Inputs:
+        starts, event_tokens = self._tokens(view)
+        leading_tokens = (starts[:, None] + np.arange(self.leading)).ravel()
+        order = np.empty(len(leading_tokens) + len(event_tokens), np.int64)
+        order[np.concatenate([leading_tokens, event_tokens])] = np.arange(len(order))
+        cls = starts + self.leading - 1
+        static = None
+        if self.has_static:
+            static = self._rows(self.arrays.static, view.users, view.static_masked)
+        return Inputs(
+            self._rows(self.arrays.events, view.events, view.event_masked[:, None]),
+            static,
+            self._tensor(positions_of(view.lengths) + 1),
+            torch.from_numpy(view.lengths + self.leading),
+            self._tensor(order),
+            self._tensor(cls + view.lengths if self.recipe.objective == "next" else cls),
+        )
+
+    def _tokens(self, view: View) -> tuple[Ints, Ints]:
+        """Where each sequence starts among the batch's tokens, and where each event is."""
+        events = np.arange(len(view.events)) + (owners_of(view.lengths) + 1) * self.leading
+        return offsets_of(view.lengths + self.leading)[:-1], events
+
+    def _rows(self, table: Table, rows: Ints, masked: NDArray[np.bool_]) -> Rows:
+        symbolic = table.codes.shape[1]
+        masked = np.broadcast_to(masked, (len(rows), symbolic + table.numbers.shape[1]))
+        codes = np.where(masked[:, :symbolic], MASKED, table.codes[rows])
+        values = table.numbers[rows]
+        state = np.where(masked[:, symbolic:], np.float32(-1), np.isnan(values))
+        return Rows(
+            [self._symbols(table, column, codes[:, column]) for column in range(symbolic)],
+            self._tensor(np.stack([np.where(state == 0, values, 0), state], -1)),
+        )
+
+    def _symbols(self, table: Table, column: int, codes: np.ndarray) -> Symbols:
+        codes = codes.astype(np.int64)
+        if column not in table.bags:
+            return Symbols(self._tensor(codes))
+        distinct, bag_of = np.unique(codes, return_inverse=True)
+        words, offsets = table.bags[column].take(distinct)
+        return Symbols(*map(self._tensor, (codes, bag_of, words.astype(np.int64), offsets)))
+
+    def _targets(self, table: Table, asked: list[tuple[Ints, Ints]], wrong: Ints) -> Targets:
+        """`asked` has, for each field, the rows to predict and the tokens that predict them."""
+        symbolic = table.codes.shape[1]
+        symbols = [
+            SymbolTargets(
+                self._tensor(tokens),
+                self._symbols(table, column, table.codes[rows, column]),
+                self._symbols(table, column, table.codes[wrong, column]),
+            )
+            for column, (rows, tokens) in enumerate(asked[:symbolic])
+        ]
+        numbers = []
+        for column, (rows, tokens) in enumerate(asked[symbolic:]):
+            truth = table.numbers[rows, column]
+            known = ~np.isnan(truth)
+            numbers.append(NumberTargets(self._tensor(tokens[known]), self._tensor(truth[known])))
+        return Targets(symbols, numbers)
+
+    def _tensor(self, array: np.ndarray) -> Tensor:
+        return torch.from_numpy(array).to(self.ranks.device, non_blocking=True)

@@ -1,0 +1,70 @@
+"""Features to tokens: equations 3 to 7 of the paper."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from seqtab.ads.batches import Rows, Symbols
+from seqtab.schemas.features import TableLayout
+
+_NARROWEST_FIELD = 4
+_PROJECTED_FIELD = 16
+
+
+class SymbolEmbedder(nn.Module):
+    """E(x) of a category, or the sum over a text's words."""
+
+    def __init__(self, size: int, width: int) -> None:
+        super().__init__()
+        self.table = nn.Parameter(torch.randn(size, width) * (0.1 if size > 512 else 0.5))
+
+    def forward(self, symbols: Symbols) -> Tensor:
+        if symbols.words is None or symbols.bag_of is None:
+            return F.embedding(symbols.codes, self.table)
+        bags = F.embedding_bag(
+            symbols.words, self.table, symbols.bag_offsets, mode="sum", include_last_offset=True
+        )
+        return bags.index_select(0, symbols.bag_of)
+
+
+class EventEmbedder(nn.Module):
+    """R(X): the concatenation of an event's fields, whose widths add up to the model's.
+
+    Only a schema with too many fields for that, or with no symbolic field to fill the width, is
+    followed by a linear map.
+    """
+
+    def __init__(self, layout: TableLayout, width: int) -> None:
+        super().__init__()
+        count, numeric = len(layout.symbolic), 2 * len(layout.numeric)
+        fits = count > 0 and width - numeric >= _NARROWEST_FIELD * count
+        room = width - numeric if fits else _PROJECTED_FIELD * count
+        self.symbols = nn.ModuleList(
+            SymbolEmbedder(column.size, (room + index) // count)
+            for index, column in enumerate(layout.symbolic)
+        )
+        self.fit_width = nn.Identity() if fits else nn.Linear(room + numeric, width)
+
+    def forward(self, rows: Rows) -> Tensor:
+        fields = [embed(column) for embed, column in zip(self.symbols, rows.symbols, strict=True)]
+        return self.fit_width(torch.cat([*fields, rows.numbers.flatten(1)], 1))  # [events, width]
+
+
+class StaticEmbedder(nn.Module):
+    """R(T): a token for each symbolic column, and one for all numeric columns."""
+
+    def __init__(self, layout: TableLayout, width: int) -> None:
+        super().__init__()
+        self.tokens = len(layout.symbolic) + bool(layout.numeric)
+        self.symbols = nn.ModuleList(SymbolEmbedder(c.size, width) for c in layout.symbolic)
+        self.numbers = None
+        if layout.numeric:
+            self.numbers = nn.Sequential(
+                nn.Linear(2 * len(layout.numeric), width), nn.ReLU(), nn.Linear(width, width)
+            )
+
+    def forward(self, rows: Rows) -> Tensor:
+        tokens = [embed(column) for embed, column in zip(self.symbols, rows.symbols, strict=True)]
+        if self.numbers is not None:
+            tokens.append(self.numbers(rows.numbers.flatten(1)).float())
+        return torch.stack(tokens, 1)  # [sequences, static tokens, width]

@@ -1,0 +1,71 @@
+"""The paper's model. Its two baselines are the same module under other recipes."""
+
+from pathlib import Path
+from typing import Self
+
+import torch
+from safetensors.torch import load_file
+from torch import Tensor, nn
+
+from seqtab.ads.batches import Batch, Inputs
+from seqtab.ads.embedders import EventEmbedder, StaticEmbedder
+from seqtab.ads.objectives import Heads, contrastive_loss
+from seqtab.nn.encoder import Encoder
+from seqtab.schemas.features import Layout
+from seqtab.schemas.recipes import Recipe
+from seqtab.train.objective import Term
+
+
+class UserModel(nn.Module):
+    def __init__(self, layout: Layout, recipe: Recipe) -> None:
+        super().__init__()
+        width = recipe.encoder.width
+        self.causal = recipe.objective == "next"
+        self.events = EventEmbedder(layout.events, width)
+        self.event_heads = Heads("events", layout.events, self.events.symbols, recipe)
+        self.static: StaticEmbedder | None = None
+        if recipe.static and layout.static.fields:
+            self.static = StaticEmbedder(layout.static, width)
+            self.static_heads = Heads("users", layout.static, self.static.symbols, recipe)
+        # [CLS] is one more tabular column. A causal model uses it as its start token.
+        self.cls = nn.Parameter(torch.randn(width) * 0.1)
+        columns = 2 + (self.static.tokens if self.static else 0)
+        self.columns = nn.Parameter(torch.randn(columns, width) * 0.1)
+        self.positions = nn.Parameter(torch.randn(recipe.max_events + 1, width) * 0.1)
+        self.encoder = Encoder(recipe.encoder)
+        self.output = nn.Linear(width, recipe.output)
+
+    @classmethod
+    def load(cls, layout: Layout, recipe: Recipe, weights: Path) -> Self:
+        model = cls(layout, recipe)
+        model.load_state_dict(load_file(weights))
+        return model.eval()
+
+    def tokens(self, inputs: Inputs) -> Tensor:
+        """Equation 8: [tokens, width]."""
+        leading = self.cls.expand(len(inputs.lengths), 1, -1)
+        if self.static is not None:
+            leading = torch.cat([self.static(inputs.static), leading], 1)
+        leading = self.positions[0] + self.columns[1:] + leading  # [sequences, leading, width]
+        positions = self.positions.index_select(0, inputs.positions)
+        events = positions + self.columns[0] + self.events(inputs.events)  # [events, width]
+        return torch.cat([leading.flatten(0, 1), events]).index_select(0, inputs.order)
+
+    def outputs(self, inputs: Inputs) -> Tensor:
+        """[tokens, output]"""
+        return self.output(self.encoder(self.tokens(inputs), inputs.lengths, self.causal))
+
+    def embed(self, inputs: Inputs) -> Tensor:
+        """[sequences, output]"""
+        return self.outputs(inputs)[inputs.readout]
+
+    def forward(self, batch: Batch) -> list[Term]:
+        outputs = self.outputs(batch.inputs)
+        terms: list[Term] = self.event_heads(outputs, batch.events, self.events.symbols)
+        if self.static is not None:
+            terms += self.static_heads(outputs, batch.static, self.static.symbols)
+        if not self.causal:
+            first, second = outputs.index_select(0, batch.inputs.readout).tensor_split(2)
+            loss = contrastive_loss(first, second, batch.users, batch.ranks)
+            terms.append(Term("contrast", loss.sum(), len(loss)))
+        return terms

@@ -1,0 +1,81 @@
+"""The paper's three models, and the sizes they come in."""
+
+from typing import Literal, NamedTuple
+
+from seqtab.schemas.recipes import Recipe
+from seqtab.schemas.training import EncoderShape, Optimisation
+from seqtab.train.chance import steps_per_epoch
+
+MODELS: dict[str, tuple[Literal["masked", "next"], bool]] = {
+    "sequence-mlm": ("masked", False),
+    "sequence-gpt": ("next", False),
+    "sequence-tab-mlm": ("masked", True),
+}
+
+
+class Size(NamedTuple):
+    width: int
+    blocks: int
+    heads: int
+    output: int
+    batch: int
+    learning_rate: float
+    # Few, small batches need a high rate, which needs warm-up, decay and clipping.
+    for_cpu: bool
+
+
+SIZES = {
+    "tiny": Size(64, 2, 4, 64, 256, 4e-3, True),
+    "small": Size(128, 2, 4, 128, 256, 2e-3, True),
+    "paper": Size(256, 4, 8, 128, 4096, 2e-4, False),
+    "large": Size(512, 8, 8, 256, 4096, 2e-4, False),
+}
+EPOCHS = 3
+_CPU_STEPS = (300, 2000)
+_MOST_EPOCHS = 30  # a handful of users has nothing more to teach
+
+
+def validation_count(users: int) -> int:
+    """5% of the users, and at least the two that a contrast needs."""
+    return min(max(2, users // 20), 1024, users // 2)
+
+
+def resolve(
+    name: str,
+    users: int,
+    *,
+    size: str = "small",
+    steps: int | None = None,
+    batch: int | None = None,
+    seed: int = 0,
+) -> Recipe:
+    """Turn a model's name and the user's settings into plain numbers."""
+    objective, static = MODELS[name]
+    preset = SIZES[size]
+    training_users = users - validation_count(users)
+    batch = min(batch or preset.batch, training_users)
+    if steps is None:
+        epoch = steps_per_epoch(training_users, batch)
+        steps = EPOCHS * epoch
+        if preset.for_cpu:
+            steps = min(max(steps, _CPU_STEPS[0]), _CPU_STEPS[1], _MOST_EPOCHS * epoch)
+    return Recipe(
+        name=name,
+        objective=objective,
+        static=static,
+        encoder=EncoderShape(
+            width=preset.width,
+            blocks=preset.blocks,
+            heads=preset.heads,
+            feedforward=4 * preset.width,
+        ),
+        output=preset.output,
+        optimisation=Optimisation(
+            steps=steps,
+            batch=batch,
+            learning_rate=preset.learning_rate,
+            schedule="warmup-decay" if preset.for_cpu else "constant",
+            clip=1.0 if preset.for_cpu else None,
+            seed=seed,
+        ),
+    )

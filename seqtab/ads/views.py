@@ -1,0 +1,107 @@
+"""What the model sees of a user at a step: a pure function of (seed, step, user)."""
+
+from enum import IntEnum
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from seqtab.ads.recipes import validation_count
+from seqtab.data.arrays import Arrays
+from seqtab.nn.ragged import Ints, positions_of, spans
+from seqtab.schemas.recipes import Recipe, ViewPlan
+from seqtab.train.chance import batch_at, steps_per_epoch, uniform
+
+VALIDATION_STEP = -1  # every validation draws the same masks and negatives
+
+
+class _Draw(IntEnum):
+    SPLIT, EVENT_MASK, STATIC_MASK, EVENT_NEGATIVES, STATIC_NEGATIVES = range(5)
+
+
+class View(NamedTuple):
+    users: Ints  # [sequences] a user comes once for each of its views
+    lengths: Ints  # [sequences] events in each
+    events: Ints  # [events] rows of the event arrays, oldest first
+    event_masked: NDArray[np.bool_]  # [events]
+    static_masked: NDArray[np.bool_]  # [sequences, static fields] symbolic ones, then numeric
+
+
+def split_users(users: int, seed: int) -> tuple[Ints, Ints]:
+    """The users to train on, and those held out for the validation loss."""
+    order = np.argsort(uniform(seed, _Draw.SPLIT, np.arange(users)))
+    held_out = validation_count(users)
+    return np.sort(order[held_out:]), order[:held_out]
+
+
+def users_at(step: int, training_users: Ints, recipe: Recipe) -> Ints:
+    plan = recipe.optimisation
+    return training_users[batch_at(step, len(training_users), plan.batch, plan.seed)]
+
+
+def whole_view(arrays: Arrays, recipe: Recipe, users: Ints) -> View:
+    """The latest events, with nothing masked."""
+    ends = arrays.offsets[users + 1]
+    lengths = np.minimum(ends - arrays.offsets[users], recipe.max_events)
+    fields = arrays.layout.static.fields if recipe.static else 0
+    return View(
+        users,
+        lengths,
+        spans(ends - lengths, lengths),
+        np.zeros(lengths.sum(), bool),
+        np.zeros((len(users), fields), bool),
+    )
+
+
+def training_view(arrays: Arrays, recipe: Recipe, users: Ints, step: int) -> View:
+    """For a masked recipe: every user's first view, then every user's second."""
+    if recipe.objective == "next":
+        return whole_view(arrays, recipe, users)
+    view = whole_view(arrays, recipe, np.tile(users, 2))
+    seed, sequence = recipe.optimisation.seed, 2 * view.users + np.repeat([0, 1], len(users))
+    events = uniform(
+        seed, _Draw.EVENT_MASK, step, np.repeat(sequence, view.lengths), positions_of(view.lengths)
+    )
+    fields = np.arange(view.static_masked.shape[1])
+    static = uniform(seed, _Draw.STATIC_MASK, step, sequence[:, None], fields)
+    return view._replace(
+        event_masked=events < recipe.mask_rate, static_masked=static < recipe.mask_rate
+    )
+
+
+def negatives_at(step: int, arrays: Arrays, recipe: Recipe) -> tuple[Ints, Ints]:
+    """Random events and users, whose values are the wrong answers. All ranks draw the same."""
+    seed, draws = recipe.optimisation.seed, np.arange(recipe.negatives)
+    events = uniform(seed, _Draw.EVENT_NEGATIVES, step, draws) * len(arrays.times)
+    users = uniform(seed, _Draw.STATIC_NEGATIVES, step, draws) * arrays.users
+    return events.astype(np.int64), users.astype(np.int64)
+
+
+def describe(arrays: Arrays, recipe: Recipe) -> ViewPlan:
+    plan, lengths = recipe.optimisation, arrays.lengths
+    training, validation = split_users(arrays.users, plan.seed)
+    views = [
+        training_view(arrays, recipe, users_at(step, training, recipe), step) for step in range(8)
+    ]
+    return ViewPlan(
+        training_users=len(training),
+        validation_users=len(validation),
+        epochs=plan.steps / steps_per_epoch(len(training), plan.batch),
+        truncated_users=float(np.mean(lengths > recipe.max_events)),
+        events_seen=float(np.minimum(lengths, recipe.max_events).sum() / lengths.sum()),
+        masked_events=_share([view.event_masked for view in views]),
+        masked_static=_share([view.static_masked for view in views]),
+        preview=_preview(training_view(arrays, recipe, views[0].users[:4], 0)),
+    )
+
+
+def _share(masks: list[NDArray[np.bool_]]) -> float:
+    return float(sum(mask.sum() for mask in masks) / max(1, sum(mask.size for mask in masks)))
+
+
+def _preview(view: View) -> list[str]:
+    events = np.split(view.event_masked, np.cumsum(view.lengths)[:-1])
+    return [
+        "|".join("".join(np.where(mask, "#", ".")) for mask in (view.static_masked[i], events[i]))
+        for i in np.argsort(view.users, kind="stable")
+    ]

@@ -1,0 +1,56 @@
+"""What each rank does for this flow. See `seqtab.train.objective`."""
+
+from collections.abc import Iterator
+
+import torch
+from torch import Tensor
+
+from seqtab.ads.batches import Batch, Batcher
+from seqtab.ads.model import UserModel
+from seqtab.ads.views import VALIDATION_STEP, split_users, users_at, whole_view
+from seqtab.data.arrays import Arrays
+from seqtab.nn.ragged import Ints
+from seqtab.schemas.recipes import Recipe
+from seqtab.schemas.training import Job
+from seqtab.train.ranks import Ranks
+
+
+class Pretraining:
+    def __init__(self, arrays: Arrays, recipe: Recipe, ranks: Ranks) -> None:
+        self.recipe, self.optimisation = recipe, recipe.optimisation
+        torch.manual_seed(self.optimisation.seed)
+        self.model = UserModel(arrays.layout, recipe)
+        self.batcher = Batcher(arrays, recipe, ranks)
+        self.training_users, self.validation_users = split_users(
+            arrays.users, self.optimisation.seed
+        )
+
+    def training_batch(self, step: int) -> Batch:
+        return self.batcher.batch(users_at(step, self.training_users, self.recipe), step)
+
+    def validation_batches(self) -> Iterator[Batch]:
+        users, size = self.validation_users, self.optimisation.batch
+        for start in range(0, len(users), size):
+            yield self.batcher.batch(users[start : start + size], VALIDATION_STEP)
+
+
+class UserEmbedder:
+    def __init__(self, model: UserModel, arrays: Arrays, recipe: Recipe, ranks: Ranks) -> None:
+        self.model, self.arrays, self.recipe = model.to(ranks.device), arrays, recipe
+        self.batcher = Batcher(arrays, recipe, ranks)
+        self.width = recipe.output
+
+    def __len__(self) -> int:
+        return self.arrays.users
+
+    def __call__(self, rows: Ints) -> Tensor:
+        return self.model.embed(self.batcher.inputs(whole_view(self.arrays, self.recipe, rows)))
+
+
+def objective(job: Job, ranks: Ranks) -> Pretraining:
+    return Pretraining(Arrays.open(job.arrays), Recipe.read(job.recipe), ranks)
+
+
+def embedder(job: Job, ranks: Ranks) -> UserEmbedder:
+    arrays, recipe = Arrays.open(job.arrays), Recipe.read(job.recipe)
+    return UserEmbedder(UserModel.load(arrays.layout, recipe, job.weights), arrays, recipe, ranks)

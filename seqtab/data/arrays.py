@@ -1,0 +1,76 @@
+"""Encoded tables on disk: flat, memory-mapped arrays that hold whole histories. NumPy only."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal, NamedTuple, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from seqtab.nn.ragged import Ints, offsets_of, spans
+from seqtab.schemas.features import Layout, TableLayout
+
+TableName = Literal["events", "static"]
+
+
+def array_path(folder: Path, *name: object) -> Path:
+    return folder / f"{'.'.join(map(str, name))}.npy"
+
+
+def _mapped(folder: Path, *name: object) -> np.ndarray:
+    return np.asarray(np.load(array_path(folder, *name), mmap_mode="r"))
+
+
+class Bags(NamedTuple):
+    """The words of each distinct text. A reserved code is a bag of that one reserved word."""
+
+    words: NDArray[np.int32]
+    offsets: Ints
+
+    def take(self, codes: Ints) -> "Bags":
+        lengths = self.offsets[codes + 1] - self.offsets[codes]
+        return Bags(self.words[spans(self.offsets[codes], lengths)], offsets_of(lengths))
+
+
+@dataclass(frozen=True)
+class Table:
+    codes: NDArray[np.int32]  # [rows, symbolic columns]; a text's code is the number of its bag
+    numbers: NDArray[np.float32]  # [rows, numeric columns]; NaN where missing
+    bags: dict[int, Bags]  # by the index of a text column in `codes`
+
+    @classmethod
+    def open(cls, folder: Path, name: TableName, layout: TableLayout) -> Self:
+        bags = {
+            index: Bags(_mapped(folder, name, index, "words"), _mapped(folder, name, index, "bags"))
+            for index, column in enumerate(layout.symbolic)
+            if column.kind == "text"
+        }
+        return cls(_mapped(folder, name, "codes"), _mapped(folder, name, "numbers"), bags)
+
+
+@dataclass(frozen=True)
+class Arrays:
+    layout: Layout
+    offsets: Ints  # [users + 1] where each user's events start
+    times: Ints  # [events] microseconds, UTC
+    events: Table
+    static: Table  # a row a user
+
+    @classmethod
+    def open(cls, folder: Path) -> Self:
+        layout = Layout.read(folder / "layout.json")
+        return cls(
+            layout,
+            _mapped(folder, "offsets"),
+            _mapped(folder, "times"),
+            Table.open(folder, "events", layout.events),
+            Table.open(folder, "static", layout.static),
+        )
+
+    @property
+    def users(self) -> int:
+        return len(self.offsets) - 1
+
+    @property
+    def lengths(self) -> Ints:
+        return np.diff(self.offsets)
