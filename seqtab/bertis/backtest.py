@@ -1,0 +1,36 @@
+"""Judge a rule that fits nothing by how it does on the known terms near the gap."""
+
+from collections.abc import Callable, Iterator
+
+from seqtab.bertis.proposal import Proposal, Support
+
+Terms = list[int | None]
+Predictor = Callable[[int], int | None]  # a term from its index and the other terms
+
+_TRIALS = 16
+_REACH = 48
+
+
+def backtest(terms: Terms, predict: Predictor, rule: str, via: str) -> Iterator[Proposal]:
+    gap = terms.index(None)
+    value = predict(gap)
+    if value is None:
+        return
+    outcomes: list[bool] = []
+    hits = set()
+    for step in range(2, 2 * _REACH):
+        index = gap + (step // 2 if step % 2 else -(step // 2))
+        if 0 <= index < len(terms) and (guess := predict(index)) is not None:
+            outcomes.append(guess == terms[index])
+            if outcomes[-1]:
+                hits.add(guess)
+            if len(outcomes) == _TRIALS:
+                break
+    votes = sum(outcomes)
+    support = Support(
+        confirmed=[*outcomes, False].index(False),
+        votes=votes,
+        against=len(outcomes) - votes,
+        bits=float(sum(min(hit.bit_length(), 32) + 1 for hit in hits)),
+    )
+    yield Proposal(value, rule, support, via)

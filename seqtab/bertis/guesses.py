@@ -1,0 +1,184 @@
+"""Weak rules, for sequences that follow no formula: they are often close, and sometimes right."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from functools import cache
+from itertools import count, islice, pairwise
+from math import comb, gcd, isqrt, log2, prod
+
+import numpy as np
+from numpy.typing import NDArray
+
+from seqtab.bertis.backtest import Terms, backtest
+from seqtab.bertis.primes import looks_prime
+from seqtab.bertis.proposal import Proposal, Stream, Support, divide, information
+
+_MODULI = (16, 9, 5, 7, 11)
+
+
+def _nearest(numerator: int, denominator: int) -> int | None:
+    return (2 * numerator + denominator) // (2 * denominator) if denominator else None
+
+
+def neighbour_rules(terms: Terms) -> Iterator[Proposal]:
+    padded = [*terms, None, None]  # also reached by the indices -1 and -2
+    gap = terms.index(None)
+    if 0 < gap < len(terms) - 1:
+        near, far = -1, 1
+    else:
+        near, far = (-1, -2) if gap else (1, 2)
+
+    def mean(i: int) -> int | None:
+        a, b = padded[i + near], padded[i + far]
+        if a is None or b is None:
+            return None
+        return (a + b) // 2 if near == -far else 2 * a - b
+
+    def geometric(i: int) -> int | None:
+        a, b = padded[i + near], padded[i + far]
+        if a is None or b is None:
+            return None
+        if near != -far:
+            return _nearest(a * a, b)
+        return (isqrt(4 * a * b) + 1) // 2 * (1 if a > 0 else -1) if a * b > 0 else None
+
+    yield from backtest(terms, lambda i: padded[i - 1], "copy", "previous")
+    yield from backtest(terms, lambda i: padded[i + 1], "copy", "next")
+    yield from backtest(terms, mean, "mean", "terms")
+    yield from backtest(terms, geometric, "geometric", "terms")
+    counts = Counter(term for term in terms if term is not None)
+    for value, votes in counts.most_common(3):
+        if votes > 1:
+            support = Support(votes=votes, against=counts.total() - votes)
+            yield Proposal(value, "copy", support, "common")
+
+
+def geometric_stream(stream: Stream) -> Iterator[Proposal]:
+    """An exactly constant ratio up to the gap."""
+    a, run = stream.left, 0
+    while run + 3 <= len(a) and a[-run - 2] and a[-run - 2] ** 2 == a[-run - 1] * a[-run - 3]:
+        run += 1
+    term = divide(a[-1] ** 2, a[-2]) if run and a[-1] != a[-2] else None
+    if term is not None and (value := stream.restore([term])) is not None:
+        support = Support(run, len(a) - 2 - run, bits=information(a[-run - 2 :]))
+        yield Proposal(value, "geometric", support, stream.name)
+
+
+def smooth(stream: Stream) -> Iterator[Proposal]:
+    """Interpolate the terms, or their logarithms, up to the order at which estimates settle."""
+    near = sorted(
+        [*enumerate(stream.left[-10:], -len(stream.left[-10:])), *enumerate(stream.right[:10], 1)],
+        key=lambda point: abs(point[0]),
+    )[:10]
+    if len(near) < 4 or max(abs(term) for _, term in near) > 2**50:
+        return
+    weights = _interpolation(tuple(x for x, _ in near))
+    values = np.array([term for _, term in near], float)
+    estimates = [weights @ values]
+    if values.min() > 0:
+        estimates.append(np.exp(np.minimum(weights @ np.log(values), 40)))
+    for estimate in estimates:
+        changes = np.abs(np.diff(estimate))
+        doubt = changes[1:] + changes[:-1] / 2
+        order = int(doubt.argmin())
+        if doubt[order] < 8 and (value := stream.restore([round(estimate[order + 2])])) is not None:
+            support = Support(order=order + 2, bits=-log2(doubt[order] + 1e-3))
+            yield Proposal(value, "smooth", support, stream.name)
+
+
+@cache
+def _interpolation(points: tuple[int, ...]) -> NDArray[np.float64]:
+    """Row k evaluates at 0 the polynomial through the first k + 1 points."""
+    weights = np.zeros((len(points), len(points)))
+    for k in range(len(points)):
+        for i, x in enumerate(points[: k + 1]):
+            weights[k, i] = prod(other / (other - x) for other in points[: k + 1] if other != x)
+    return weights
+
+
+def rounded_curve(left: list[int], right: list[int]) -> Iterator[Proposal]:
+    """A line, parabola or cubic that stays within rounding of the terms, as floor(n r) does."""
+    left, right = left[-48:], right[:48]
+    if len(left) + len(right) < 8 or max(map(abs, left + right)) > 2**40:
+        return
+    x = np.array([*range(-len(left), 0), *range(1, len(right) + 1)]) / 48
+    y = np.array(left + right, float)
+    for degree in (1, 2, 3):
+        design = np.vander(x, degree + 1)
+        fit = np.linalg.solve(design.T @ design, design.T @ y)
+        errors = y - design @ fit
+        spread = float(errors.max() - errors.min())
+        if spread < 2.5:
+            centre = float(fit[-1] + (errors.max() + errors.min()) / 2)
+            confirmed = len(y) - degree - 1 if spread < 1.2 else 0
+            doubt = abs(centre - round(centre)) + spread / 2
+            support = Support(confirmed, order=degree, bits=-log2(doubt + 1e-3))
+            yield Proposal(round(centre), "smooth", support, "rounded-curve")
+            return
+
+
+def unused(left: list[int], right: list[int]) -> Iterator[Proposal]:
+    """A permutation of the integers goes on with one that it has not used, or is its own inverse."""
+    known = left + right
+    used = set(known)
+    if (
+        len(known) < 6
+        or len(used) < len(known)
+        or known == sorted(known)
+        or min(used) not in (0, 1)
+    ):
+        return
+    for rank, value in enumerate(islice((n for n in count(1) if n not in used), 3)):
+        yield Proposal(value, "unused", Support(sum(n < value for n in used), order=rank))
+    first = min(used)
+    at = {n: term for n, term in enumerate([*left, None, *right], first) if term is not None}
+    pairs = [at[term] == n for n, term in at.items() if term in at]
+    source = next((n for n, term in at.items() if term == len(left) + first), None)
+    if source is not None and all(pairs):
+        yield Proposal(source, "unused", Support(len(pairs), votes=len(pairs)), "involution")
+
+
+def sieve(left: list[int], right: list[int]) -> Iterator[Proposal]:
+    """A rising list goes on with a number like its others: in their residue classes, or prime."""
+    known = (left + right)[2:]
+    if len(known) < 6 or not left or known[-1] > 2**64 or any(a >= b for a, b in pairwise(known)):
+        return
+    stride = gcd(*(b - a for a, b in pairwise(known)))
+    start = left[-1] + ((known[0] - left[-1]) % stride or stride)
+    stop = min(right[0], start + 400 * stride) if right else start + 400 * stride
+    candidates: Iterable[int] = range(start, stop, stride)
+    filters = 0
+    for modulus in _MODULI:
+        seen = {term % modulus for term in known}
+        # Only if so few classes are unlikely to be chance.
+        if comb(modulus, len(seen)) * (len(seen) / modulus) ** len(known) < 0.02:
+            candidates = [n for n in candidates if n % modulus in seen]
+            filters += 1
+    via = "terms"
+    for name, has in _PROPERTIES.items():
+        if all(has(term) for term in known[::-1]):
+            candidates, via, filters = filter(has, candidates), name, filters + 2
+            break
+    chosen = list(islice(candidates, 7))
+    typical = (known[-1] - known[-6]) / 5
+    if right and len(chosen) == 7:
+        return
+    for rank, value in enumerate(chosen if right else chosen[:3]):
+        if right or value - left[-1] <= 4 * typical and chosen[-1] - left[-1] > typical:
+            support = Support(
+                filters,
+                order=rank,
+                against=len(chosen) - 1,
+                bits=log2((value - left[-1]) / typical),
+            )
+            yield Proposal(value, "sieve", support, via)
+
+
+_PROPERTIES: dict[str, Callable[[int], bool]] = {
+    "primes": looks_prime,
+    "palindromes": lambda n: str(n) == str(n)[::-1],
+    "before-primes": lambda n: looks_prime(n + 1),
+    "after-primes": lambda n: looks_prime(n - 1),
+    "half-primes": lambda n: looks_prime(2 * n + 1),
+    "composites": lambda n: not looks_prime(n),
+}

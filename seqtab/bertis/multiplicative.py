@@ -1,0 +1,115 @@
+"""Sequences whose n-th term follows from the factors of n."""
+
+from collections.abc import Callable, Iterator
+from functools import cache, partial
+
+from seqtab.bertis.backtest import Terms, backtest
+from seqtab.bertis.primes import factors
+from seqtab.bertis.proposal import Proposal, divide
+
+_MIN_TERMS = 10
+
+
+def multiplicative_rules(terms: Terms) -> Iterator[Proposal]:
+    """A question does not say where n starts, so 1 and 0 are both tried, and 2."""
+    if len(terms) < _MIN_TERMS:
+        return
+    for first in (1, 0, 2):
+        a = {n: term for n, term in enumerate(terms, first) if term is not None and n}
+        for via, rule in _RULES.items():
+            predict = partial(_at_index, rule, a, first)
+            for proposal in backtest(terms, predict, "multiplicative", via):
+                if proposal.support.votes > proposal.support.against:
+                    yield proposal
+
+
+def _at_index(rule: "_Rule", a: dict[int, int], first: int, index: int) -> int | None:
+    return rule(a, index + first) if index + first > 1 else None
+
+
+@cache
+def _split(n: int) -> tuple[int, int, int]:
+    """Coprime u and v, and their product, one of which is n."""
+    prime, exponent = factors(n)[0]
+    if prime**exponent < n:
+        return prime**exponent, n // prime**exponent, n
+    other = 3 if prime == 2 else 2
+    return n, other, n * other
+
+
+def _product(a: dict[int, int], n: int) -> int | None:
+    u, v, whole = _split(n)
+    unit = a.get(1, 1)
+    if whole == n:
+        return divide(a[u] * a[v], unit) if u in a and v in a else None
+    return divide(a[whole] * unit, a[v]) if whole in a and v in a else None
+
+
+def _sum(a: dict[int, int], n: int) -> int | None:
+    u, v, whole = _split(n)
+    zero = a.get(1, 0)
+    if whole == n:
+        return a[u] + a[v] - zero if u in a and v in a else None
+    return a[whole] - a[v] + zero if whole in a and v in a else None
+
+
+@cache
+def _alike(n: int, modulus: int) -> list[int]:
+    """The nearest numbers whose factors have n's exponents and residues, nearest first."""
+
+    def signature(m: int) -> list[tuple[int, int]]:
+        return sorted((exponent, prime % modulus) for prime, exponent in factors(m))
+
+    own = signature(n)
+    return sorted(
+        (m for m in range(2, n + 24) if m != n and signature(m) == own),
+        key=lambda m: (m > n, abs(m - n)),
+    )
+
+
+def _same_signature(modulus: int, a: dict[int, int], n: int) -> int | None:
+    return next((a[m] for m in _alike(n, modulus) if m in a), None)
+
+
+def _polynomial_in_signature(points: int, a: dict[int, int], n: int) -> int | None:
+    """Through the nearest numbers that differ from n only in their largest prime."""
+    known = [m for m in _same_cofactor(n) if m in a][:points]
+    if len(known) < points:
+        return None
+    numerator, denominator = 0, 1
+    for m in known:
+        top, bottom = a[m], 1
+        for other in known:
+            if other != m:
+                top, bottom = top * (n - other), bottom * (m - other)
+        numerator, denominator = numerator * bottom + top * denominator, denominator * bottom
+    return divide(numerator, denominator)
+
+
+@cache
+def _same_cofactor(n: int) -> list[int]:
+    *rest, (_, exponent) = factors(n)
+    return [
+        m for m in _alike(n, 1) if list(factors(m)[:-1]) == rest and factors(m)[-1][1] == exponent
+    ][:5]
+
+
+def _prime_power(a: dict[int, int], n: int) -> int | None:
+    """a(m), a(p m), a(p p m) as a geometric progression, for n = p p m."""
+    prime = next((prime for prime, exponent in factors(n) if exponent > 1), None)
+    if prime is None or n // prime not in a or n // prime**2 not in a:
+        return None
+    return divide(a[n // prime] ** 2, a[n // prime**2])
+
+
+_Rule = Callable[[dict[int, int], int], int | None]
+_RULES: dict[str, _Rule] = {
+    "product": _product,
+    "sum": _sum,
+    "signature": partial(_same_signature, 1),
+    "signature-mod-3": partial(_same_signature, 3),
+    "signature-mod-4": partial(_same_signature, 4),
+    "linear-in-prime": partial(_polynomial_in_signature, 2),
+    "quadratic-in-prime": partial(_polynomial_in_signature, 3),
+    "prime-power": _prime_power,
+}

@@ -1,0 +1,92 @@
+"""What the exact rules are asked, and what they answer."""
+
+import operator
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+RULES = (
+    "polynomial",
+    "quasi-polynomial",
+    "linear-recurrence",
+    "polynomial-recurrence",
+    "quadratic-recurrence",
+    "halving-recurrence",
+    "triangle-recurrence",
+    "period",
+    "repetition",
+    "reflection",
+    "lookup",
+    "scaled-lookup",
+    "transformed-lookup",
+    "multiplicative",
+    "triangle",
+    "copy",
+    "mean",
+    "geometric",
+    "smooth",
+    "unused",
+    "sieve",
+)
+
+
+class Support(NamedTuple):
+    """The evidence for a proposal. A field that a rule has no use for is 0."""
+
+    confirmed: int = 0  # equations or terms that agree, beyond those spent on unknowns
+    misses: int = 0  # equations or terms that the rule leaves unexplained
+    order: int = 0  # unknowns fitted, degree, period or distance
+    left: int = 0  # matching terms just before the gap
+    right: int = 0  # and just after it
+    votes: int = 0  # matches or trials that favour this value
+    against: int = 0  # and those that do not
+    bits: float = 0.0  # the information in the matched terms; for `smooth`, the precision
+
+
+@dataclass(frozen=True, slots=True)
+class Proposal:
+    """`rule` is one of `RULES`. `via` names the transform or the variant that it used."""
+
+    value: int
+    rule: str
+    support: Support
+    via: str = "terms"
+
+
+@dataclass(frozen=True, slots=True)
+class Stream:
+    """A question, or a transform of it: `width` unknown terms between `left` and `right`.
+
+    `restore` turns the unknown terms into the question's answer, or None if none fits them.
+    """
+
+    name: str
+    left: list[int]
+    right: list[int]
+    restore: Callable[[Sequence[int]], int | None]
+    width: int = 1
+
+
+def sides(terms: Sequence[int | None]) -> tuple[list[int], list[int]]:
+    """The terms before and after the one None."""
+    known = [operator.index(term) for term in terms if term is not None]
+    if len(known) != len(terms) - 1:
+        raise ValueError(
+            f"Expected exactly one None among the terms, got {len(terms) - len(known)}."
+        )
+    gap = terms.index(None)
+    return known[:gap], known[gap:]
+
+
+def divide(numerator: int, denominator: int) -> int | None:
+    """The quotient, if it is an integer."""
+    if denominator == 0:
+        return None
+    quotient, remainder = divmod(numerator, denominator)
+    return None if remainder else quotient
+
+
+def information(terms: Sequence[int]) -> float:
+    """Roughly how hard `terms` are to match by chance: constant or linear runs count little."""
+    steps = {terms[i] - terms[i - 1] for i in range(1, len(terms))}
+    return float(sum(min(step.bit_length(), 32) + 1 for step in steps))

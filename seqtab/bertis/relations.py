@@ -1,0 +1,171 @@
+"""Find an integer relation among a sequence's terms, and solve it for the gap.
+
+The search runs modulo a prime. What it finds is then checked and solved in exact integers.
+"""
+
+from collections import Counter
+from dataclasses import dataclass
+from math import isqrt
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from seqtab.bertis.proposal import Support, divide
+
+# Indices that stand for a constant, or for a term outside the sequence.
+ONE, ZERO, OUTSIDE = -1, -2, -3
+_FAST_PRIME = 2**31 - 1  # products fit in int64
+_LARGE_PRIME = 2**255 - 19  # for coefficients too large to recover from the fast one
+_UNRELATED = 1_234_567_891
+
+
+@dataclass(frozen=True)
+class Ansatz:
+    """Equation e says: sum over c of x[c] weight[c, e] a(first[c, e]) a(second[c, e]) = 0.
+
+    Simple columns come first, so the simplest relation is found first. Late equations come
+    first, so that irregular initial terms only cut a run of agreeing equations short.
+    """
+
+    first: NDArray[np.int64]  # [columns, equations]
+    weight: NDArray[np.int64]
+    second: NDArray[np.int64] | None = None
+
+    def uses(self, index: int) -> NDArray[np.bool_]:
+        found = self.first == index
+        return found if self.second is None else found | (self.second == index)
+
+    def select(self, index: Any) -> "Ansatz":
+        second = None if self.second is None else self.second[index]
+        return Ansatz(self.first[index], self.weight[index], second)
+
+    def modulo(self, values: NDArray[Any], prime: int) -> NDArray[Any]:
+        matrix = values[self.first] * (self.weight.astype(values.dtype) % prime) % prime
+        return matrix if self.second is None else matrix * values[self.second] % prime
+
+    def residuals(self, values: NDArray[Any], coefficients: NDArray[Any]) -> list[int]:
+        matrix = values[self.first] * self.weight
+        if self.second is not None:
+            matrix = matrix * values[self.second]
+        return (coefficients @ matrix).tolist()
+
+
+class Solver:
+    """Fits any number of ansatzes to one question."""
+
+    def __init__(self, left: list[int], right: list[int]) -> None:
+        self.gap, self.length = len(left), len(left) + 1 + len(right)
+        terms = [*left, 0, *right, _UNRELATED, 0, 1]
+        self._exact = np.array(terms, object)
+        self._fast = np.array([term % _FAST_PRIME for term in terms])
+
+    def solve(self, ansatz: Ansatz) -> tuple[int, Support] | None:
+        clear = np.flatnonzero(~ansatz.uses(self.gap).any(0))
+        if len(clear) < 2:
+            return None
+        known = ansatz.select(np.s_[:, clear[: 2 * len(ansatz.first) + 8]])
+        for surplus, run, relation in _relations(known.modulo(self._fast, _FAST_PRIME)):
+            columns = np.flatnonzero(relation)
+            unknowns = run - surplus
+            coefficients = _integers(relation[columns].tolist(), _FAST_PRIME)
+            fitted = known.select(np.s_[columns, :run])
+            if not self._holds(fitted, coefficients):
+                if surplus == 0:
+                    continue
+                coefficients = self._large_coefficients(fitted)
+                if not self._holds(fitted, coefficients):
+                    continue
+            found = self._fill(ansatz.select(columns), np.array(coefficients, object), unknowns)
+            if found is not None:
+                return found
+        return None
+
+    def _holds(self, ansatz: Ansatz, coefficients: list[int]) -> bool:
+        if not coefficients:
+            return False
+        return not any(ansatz.residuals(self._exact, np.array(coefficients, object)))
+
+    def _large_coefficients(self, ansatz: Ansatz) -> list[int]:
+        size = len(ansatz.first)
+        few = ansatz.select(np.s_[:, : size + 2])
+        matrix = np.hstack([few.modulo(self._exact, _LARGE_PRIME), np.eye(size, dtype=object)])
+        for column in range(size - 1):
+            _eliminate(matrix, column, _LARGE_PRIME)
+        return _integers(matrix[-1, -size:].tolist(), _LARGE_PRIME)
+
+    def _fill(
+        self, ansatz: Ansatz, coefficients: NDArray[Any], unknowns: int
+    ) -> tuple[int, Support] | None:
+        ansatz = ansatz.select(np.s_[:, ~ansatz.uses(OUTSIDE).any(0)])
+        at_gap = ansatz.select(np.s_[:, ansatz.uses(self.gap).any(0)])
+        values = self._exact.copy()
+        trials = []
+        for trial in (0, 1):
+            values[self.gap] = trial
+            trials.append(at_gap.residuals(values, coefficients))
+        roots = Counter(divide(zero, zero - one) for zero, one in zip(*trials, strict=True))
+        value = next((root for root, _ in roots.most_common() if root is not None), None)
+        if value is None:
+            return None
+        values[self.gap] = value
+        residuals = ansatz.residuals(values, coefficients)
+        agree = residuals.count(0)
+        # An equation that is quadratic in the gap may have been solved as if it were linear.
+        at_gap_agree = at_gap.residuals(values, coefficients).count(0)
+        if agree <= unknowns or not at_gap_agree:
+            return None
+        return value, Support(
+            confirmed=agree - 1 - unknowns,
+            misses=len(residuals) - agree,
+            order=unknowns,
+            votes=at_gap_agree,
+            against=len(trials[0]) - at_gap_agree,
+            bits=float(max(abs(c) for c in coefficients).bit_length()),
+        )
+
+
+def _eliminate(matrix: NDArray[Any], column: int, prime: int) -> int:
+    """Clear the first equation that `column` leaves unsolved from all later columns."""
+    own, later = matrix[column], matrix[column + 1 :]
+    pivot = int((own != 0).argmax())
+    later[:] = (later * own[pivot] - later[:, pivot, None] * own) % prime
+    return pivot
+
+
+def _relations(matrix: NDArray[np.int64]) -> list[tuple[int, int, NDArray[np.int64]]]:
+    """The best (surplus equations, leading equations that hold, coefficients), best first."""
+    columns, equations = matrix.shape
+    matrix = np.hstack([matrix, np.eye(columns, dtype=np.int64)])
+    pivots: list[int] = []
+    found = []
+    for column in range(columns):
+        run = min(_eliminate(matrix, column, _FAST_PRIME), equations)
+        surplus = run - sum(pivot < run for pivot in pivots)
+        # With no surplus, small integer coefficients are the only evidence.
+        last = run == equations or column == columns - 1
+        if (surplus > 1 and 2 * run >= equations) or (last and run) or surplus > column > 1:
+            found.append((surplus, run, matrix[column, equations:]))
+        if run == equations:
+            break
+        pivots.append(run)
+    return sorted(found, key=lambda relation: -relation[0])[:2]
+
+
+def _integers(residues: list[int], prime: int) -> list[int]:
+    """Small integers proportional to `residues` (rational reconstruction), or none."""
+    if not residues[-1]:
+        return []
+    bound = isqrt(prime // 2)
+    unit = pow(residues[-1], -1, prime)
+    denominator = 1
+    for residue in residues:
+        r0, r1, t0, t1 = prime, residue * unit * denominator % prime, 0, 1
+        while r1 > bound:
+            quotient = r0 // r1
+            r0, r1, t0, t1 = r1, r0 - quotient * r1, t1, t0 - quotient * t1
+        denominator *= abs(t1)
+        if denominator > bound:
+            return []
+    half = prime // 2
+    return [(residue * unit * denominator + half) % prime - half for residue in residues]

@@ -1,0 +1,224 @@
+"""Invertible transforms of a question, under which a simple rule or a look-up may succeed."""
+
+from collections.abc import Callable, Iterator, Sequence
+from itertools import accumulate, pairwise
+from math import factorial, isqrt
+from operator import itemgetter, mul, sub
+
+from seqtab.bertis.primes import prime_ranks, primes, proper_divisors
+from seqtab.bertis.proposal import Stream, divide
+
+_MIN_TERMS = 5
+_MAX_SERIES_TERMS = 100
+_MAX_SERIES_BITS = 1024
+
+Termwise = Callable[[int, int], int | None]  # of an index and a term
+
+
+def plain(left: list[int], right: list[int]) -> Stream:
+    return Stream("terms", left, right, itemgetter(0))
+
+
+def transforms(left: list[int], right: list[int]) -> Iterator[Stream]:
+    """Those that apply: square roots, for one, only if every term is a square."""
+    if len(left) + len(right) < _MIN_TERMS:
+        return
+    yield from _differences(left, right)
+    yield from _sections(left, right)
+    yield from _termwise(left, right)
+    yield from _sets(left, right)
+    if len(left) >= _MIN_TERMS:
+        yield from _running(left)
+        if len(left) <= _MAX_SERIES_TERMS:
+            yield from _series(left)
+
+
+def _steps(terms: list[int]) -> list[int]:
+    return list(map(sub, terms[1:], terms))
+
+
+def _pairwise(
+    name: str,
+    left: list[int],
+    right: list[int],
+    combine: Callable[[int, int], int | None],
+    forward: Callable[[int, int], int | None],
+    backward: Callable[[int, int], int | None],
+) -> Iterator[Stream]:
+    """Of each two neighbours, so an interior gap leaves two unknowns that must agree."""
+    sides = []
+    for side in (left, right):
+        combined = []
+        for a, b in pairwise(side):
+            if (term := combine(a, b)) is None:
+                return
+            combined.append(term)
+        sides.append(combined)
+
+    def restore(gap: Sequence[int]) -> int | None:
+        values = {forward(left[-1], gap[0])} if left else set()
+        if right:
+            values.add(backward(right[0], gap[-1]))
+        return values.pop() if len(values) == 1 else None
+
+    yield Stream(name, sides[0], sides[1], restore, bool(left) + bool(right))
+
+
+def _differences(left: list[int], right: list[int]) -> Iterator[Stream]:
+    yield from _pairwise("differences", left, right, lambda a, b: b - a, int.__add__, sub)
+    yield from _pairwise("pair-sums", left, right, int.__add__, int.__rsub__, int.__rsub__)
+    yield from _pairwise("ratios", left, right, lambda a, b: divide(b, a), mul, divide)
+    yield from _pairwise(
+        "minus-double", left, right, lambda a, b: b - 2 * a,
+        lambda a, d: 2 * a + d, lambda b, d: divide(b - d, 2),
+    )  # fmt: skip
+
+
+def _sections(left: list[int], right: list[int]) -> Iterator[Stream]:
+    for name, step in (("bisection", 2), ("trisection", 3), ("quadrisection", 4)):
+        before, after = left[len(left) % step :: step], right[step - 1 :: step]
+        if len(before) + len(after) >= _MIN_TERMS - 1:
+            yield Stream(name, before, after, itemgetter(0))
+
+
+def _map(
+    name: str, left: list[int], right: list[int], there: Termwise, back: Termwise
+) -> Iterator[Stream]:
+    gap = len(left)
+    mapped = []
+    for i, term in [*enumerate(left), *enumerate(right, gap + 1)]:
+        if (image := there(i, term)) is None:
+            return
+        mapped.append(image)
+    yield Stream(name, mapped[:gap], mapped[gap:], lambda unknown: back(gap, unknown[0]))
+
+
+def _root(term: int) -> int | None:
+    return root if term >= 0 and (root := isqrt(term)) ** 2 == term else None
+
+
+def _logarithm(term: int) -> int | None:
+    return term.bit_length() - 1 if term > 0 and term.bit_count() == 1 else None
+
+
+def _from_binary(term: int) -> int | None:
+    digits = str(term) if 0 <= term < 10**1000 else ""
+    return int(digits, 2) if digits and not digits.strip("01") else None
+
+
+def _to_binary(term: int) -> int | None:
+    return int(f"{term:b}") if 0 <= term < 2**1000 else None
+
+
+def _prime(rank: int) -> int | None:
+    return primes()[rank - 1] if 0 < rank <= len(primes()) else None
+
+
+_TERMWISE: dict[str, tuple[Termwise, Termwise]] = {
+    "minus-n": (lambda i, t: t - i, lambda i, t: t + i),
+    "plus-n": (lambda i, t: t + i, lambda i, t: t - i),
+    "times-n": (lambda i, t: t * (i + 1), lambda i, t: divide(t, i + 1)),
+    "over-n": (lambda i, t: divide(t, i + 1), lambda i, t: t * (i + 1)),
+    "over-n-from-0": (lambda i, t: divide(t, i or 1), lambda i, t: t * (i or 1)),
+    "n-over": (lambda i, t: divide(i + 1, t), lambda i, t: divide(i + 1, t)),
+    "over-factorial": (lambda i, t: divide(t, factorial(i)), lambda i, t: t * factorial(i)),
+    "over-power-of-2": (lambda i, t: divide(t, 1 << i), lambda i, t: t << i),
+    "square-roots": (lambda _, t: _root(t), lambda _, t: t * t),
+    "exponents": (lambda _, t: _logarithm(t), lambda _, t: 1 << t if 0 <= t < 4000 else None),
+    "prime-ranks": (lambda _, t: prime_ranks().get(t), lambda _, t: _prime(t)),
+    "from-binary": (lambda _, t: _from_binary(t), lambda _, t: _to_binary(t)),
+    "primes-at": (lambda _, t: _prime(t), lambda _, t: prime_ranks().get(t)),
+}
+
+
+def _termwise(left: list[int], right: list[int]) -> Iterator[Stream]:
+    for name, (there, back) in _TERMWISE.items():
+        yield from _map(name, left, right, there, back)
+    if min(left + right) < 0:
+        sign = _likely_sign(left, right)
+        yield from _map("absolute", left, right, lambda _, t: abs(t), lambda _, t: sign * t)
+
+        def alternate(i: int, term: int) -> int:
+            return -term if i % 2 else term
+
+        yield from _map("alternating", left, right, alternate, alternate)
+
+
+def _likely_sign(left: list[int], right: list[int]) -> int:
+    """The sign one period away, for the period that the signs follow best."""
+    signs = [(term > 0) - (term < 0) for term in [*left, 0, *right]]
+    gap, best, sign = len(left), 0, 1
+    for period in range(1, min(13, len(signs))):
+        score = sum(map(mul, signs, signs[period:]))
+        near = [signs[i] for i in (gap - period, gap + period) if 0 <= i < len(signs) and signs[i]]
+        if near and abs(score) > best:
+            best, sign = abs(score), near[0] if score > 0 else -near[0]
+    return sign
+
+
+def _sets(left: list[int], right: list[int]) -> Iterator[Stream]:
+    """A rising list of numbers is also known by those that it leaves out."""
+    if right or len(left) < _MIN_TERMS or not 0 <= left[0] < left[-1] < 6 * len(left):
+        return
+    if any(step <= 0 for step in _steps(left)):
+        return
+    members = set(left)
+    missing = [n for n in range(1, left[-1]) if n not in members]
+    last = left[-1]
+
+    def restore(gap: Sequence[int]) -> int | None:
+        if gap[0] <= last:
+            return None
+        return last + 1 + (gap[0] == last + 1)
+
+    yield Stream("complement", missing, [], restore)
+
+
+def _running(left: list[int]) -> Iterator[Stream]:
+    """Transforms that an unknown term spoils from there on, so they use the left side only."""
+    sums = list(accumulate(left))
+    yield Stream("partial-sums", sums, [], lambda gap: gap[0] - sums[-1])
+    line = 2 * left[-1] - left[-2]
+    yield Stream("second-differences", _steps(_steps(left)), [], lambda gap: gap[0] + line)
+    apart = list(map(sub, left[2:], left))
+    yield Stream("differences-2-apart", apart, [], lambda gap: gap[0] + left[-2])
+    rest = list(map(sub, apart, left[1:]))
+    yield Stream("minus-fibonacci", rest, [], lambda gap: gap[0] + left[-2] + left[-1])
+
+
+def _series(left: list[int]) -> Iterator[Stream]:
+    """Each transform's last term is `sign` times the gap plus what a gap of 0 gives."""
+    if max(map(abs, left)).bit_length() > _MAX_SERIES_BITS:
+        return
+    terms = [*left, 0]
+
+    def stream(name: str, image: list[int], sign: int = 1) -> Stream:
+        return Stream(name, image[:-1], [], lambda gap: (gap[0] - image[-1]) * sign)
+
+    yield stream("moebius", _moebius(terms))
+    sums = [t + sum(terms[d - 1] for d in proper_divisors(n)) for n, t in enumerate(terms, 1)]
+    yield stream("divisor-sums", sums)
+    row, edge = terms, []
+    while row:
+        edge.append(row[0])
+        row = _steps(row)
+    yield stream("inverse-binomial", edge)
+    # As a power series. Only a slow start keeps the reciprocal's terms small.
+    series = terms[1:] if terms[0] == 0 else terms
+    series = series if series[0] == 1 else [1, *series]
+    if any(abs(term).bit_length() > 12 * n + 1 for n, term in enumerate(series)):
+        return
+    reciprocal, logarithm = [1], []
+    for n in range(1, len(series)):
+        backward = series[n:0:-1]
+        reciprocal.append(-sum(map(mul, reciprocal, backward)))
+        logarithm.append(n * series[n] - sum(map(mul, logarithm, backward[1:])))
+    yield stream("reciprocal", reciprocal, -1)
+    yield stream("inverse-euler", [c // n for n, c in enumerate(_moebius(logarithm), 1)])
+
+
+def _moebius(terms: list[int]) -> list[int]:
+    image: list[int] = []
+    for n, term in enumerate(terms, 1):
+        image.append(term - sum(image[d - 1] for d in proper_divisors(n)))
+    return image

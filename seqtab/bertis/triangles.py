@@ -1,0 +1,124 @@
+"""Sequences that are a triangle, or an array's antidiagonals, read by rows."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import pairwise
+from math import log2
+from operator import itemgetter
+
+from seqtab.bertis.backtest import Predictor, Terms, backtest
+from seqtab.bertis.proposal import Proposal, Stream, divide
+
+# (length of the first row, growth of each row, terms before the first row)
+_SHAPES = ((1, 1, 0), (2, 1, 0), (1, 1, 1), (1, 2, 0), (3, 1, 0), (2, 2, 0))
+_MIN_TERMS = 10
+
+
+@dataclass(frozen=True)
+class Triangle:
+    gap: int
+    starts: list[int]  # of each row, and of the one after the last
+    cells: list[tuple[int, int]]  # the row and column of each term
+
+    def index(self, row: int, column: int) -> int | None:
+        """A negative column counts from the row's end."""
+        if not 0 <= row < len(self.starts) - 1:
+            return None
+        start, stop = self.starts[row : row + 2]
+        index = (stop if column < 0 else start) + column
+        return index if start <= index < min(stop, len(self.cells)) else None
+
+    def from_end(self, index: int) -> int:
+        return index - self.starts[self.cells[index][0] + 1]
+
+
+def find_triangles(terms: Terms) -> list[Triangle]:
+    """The shape whose columns and diagonals are smoothest, unless the terms only rise."""
+    known = [abs(term) for term in terms if term is not None]
+    if len(known) < _MIN_TERMS or all(a <= b for a, b in pairwise(known[2:])):
+        return []
+    sizes = [None if term is None else log2(abs(term) + 1) for term in terms]
+    best = min(_SHAPES, key=lambda shape: _roughness(sizes, _starts(shape, len(terms))))
+    starts = _starts(best, len(terms))
+    cells = [(r, c) for r, (a, b) in enumerate(pairwise(starts)) for c in range(b - a)]
+    return [Triangle(terms.index(None), starts, cells[: len(terms)])]
+
+
+def _starts(shape: tuple[int, int, int], length: int) -> list[int]:
+    size, growth, skipped = shape
+    starts = [0, skipped] if skipped else [0]
+    while starts[-1] < length:
+        starts.append(starts[-1] + size)
+        size += growth
+    return starts
+
+
+def _roughness(sizes: list[float | None], starts: list[int]) -> float:
+    """How much the first two and last two columns bend, per cell."""
+    bends = []
+    for line in (
+        starts,
+        [s + 1 for s in starts[1:]],
+        *([s - k for s in starts[k:]] for k in (1, 2)),
+    ):
+        column = [size for i in line if 0 <= i < len(sizes) and (size := sizes[i]) is not None]
+        bends += [
+            abs(a - 2 * b + c) for a, b, c in zip(column, column[1:], column[2:], strict=False)
+        ]
+    usual = starts[:4] == [0, 1, 3, 6]
+    return (sum(bends) + 1) / (len(bends) + 1) * (0.7 if usual else 1)
+
+
+def triangle_streams(terms: Terms, triangle: Triangle) -> Iterator[Stream]:
+    """The gap's column and diagonal, and the sums of the rows."""
+    row, column = triangle.cells[triangle.gap]
+    rows = range(len(triangle.starts) - 1)
+
+    def line(rows: range, column: int) -> list[int]:
+        found = (triangle.index(r, column) for r in rows)
+        return [term for i in found if i is not None and (term := terms[i]) is not None]
+
+    for name, at in (("column", column), ("diagonal", triangle.from_end(triangle.gap))):
+        yield Stream(name, line(rows[:row], at), line(rows[row + 1 :], at), itemgetter(0))
+    whole = [(a, b) for a, b in pairwise(triangle.starts) if b <= len(terms)]
+    if row < len(whole):
+        sums = [sum(term or 0 for term in terms[a:b]) for a, b in whole]
+        yield Stream("row-sums", sums[:row], sums[row + 1 :], lambda gap: gap[0] - sums[row])
+
+
+def triangle_rules(terms: Terms, triangle: Triangle) -> Iterator[Proposal]:
+    def at(row: int, column: int) -> int | None:
+        index = triangle.index(row, column)
+        return None if index is None else terms[index]
+
+    def mirror(i: int) -> int | None:
+        row, column = triangle.cells[i]
+        return None if triangle.index(row, -1 - column) == i else at(row, -1 - column)
+
+    def along(diagonal: bool, step: int, degree: int) -> Predictor:
+        def predict(i: int) -> int | None:
+            row, column = triangle.cells[i]
+            column = triangle.from_end(i) if diagonal else column
+            near = at(row - step, column)
+            if degree == 0 or near is None:
+                return near
+            far = at(row - 2 * step, column)
+            return None if far is None else 2 * near - far
+
+        return predict
+
+    def rank_one(i: int) -> int | None:
+        """T(r, c) = f(c) g(r - c)."""
+        row, column = triangle.cells[i]
+        above, before, both = at(row - 1, column), at(row - 1, column - 1), at(row - 2, column - 1)
+        if column == 0 or above is None or before is None or both is None:
+            return None
+        return divide(above * before, both)
+
+    predictors: dict[str, Predictor] = {"mirror": mirror, "rank-one": rank_one}
+    for name, diagonal in (("column", False), ("diagonal", True)):
+        predictors[f"{name}-above"] = along(diagonal, 1, 0)
+        predictors[f"{name}-below"] = along(diagonal, -1, 0)
+        predictors[f"{name}-linear"] = along(diagonal, 1, 1)
+    for via, predictor in predictors.items():
+        yield from backtest(terms, predictor, "triangle", via)
