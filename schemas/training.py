@@ -19,7 +19,7 @@ class Optimisation(Schema):
     steps: int
     batch: int  # examples over all ranks
     learning_rate: float
-    optimiser: Literal["adam", "rmsprop", "sgd"] = "adam"
+    optimiser: Literal["adam", "muon", "rmsprop", "sgd"] = "adam"
     schedule: Literal["constant", "warmup-decay"] = "constant"
     clip: float | None = None  # the largest norm of a gradient
     seed: int = 0
