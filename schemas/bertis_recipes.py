@@ -1,0 +1,74 @@
+"""The two models of integer sequences, as plain numbers."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+from pydantic import Field, TypeAdapter
+
+from seqtab.schemas.base import Schema
+from seqtab.schemas.training import EncoderShape, Optimisation
+
+Share = Annotated[float, Field(ge=0, le=1)]
+
+
+class BertisRecipe(Schema):
+    name: Literal["bertis"] = "bertis"
+    encoder: EncoderShape
+    optimisation: Optimisation  # a batch counts sequences
+    context: int = Field(80, ge=2)  # the most terms that are read at once
+    window: int = Field(25, ge=2)  # terms read from both sides, and the length of a pair's parts
+    opening_share: Share = 0.8  # of those windows, the ones that start where the sequence does
+    pair_share: Share = 0.5  # of the sequences, the ones that also give a true and a false pair
+    matched_share: Share = 0.35  # of the false pairs, the ones matched in magnitude
+    pair_weight: float = Field(1.0, ge=0)
+
+    @property
+    def part(self) -> int:
+        """The most terms in either part of a pair."""
+        return min(self.window, self.context // 2)
+
+
+class ThesisFeatures(Schema):
+    """What stands beside each term's value. With all four, a term is 22 numbers."""
+
+    order: bool = True
+    log: bool = True
+    normalised: bool = True
+    digits: bool = True
+
+
+class ThesisRecipe(Schema):
+    name: Literal["bertis-thesis"] = "bertis-thesis"
+    encoder: EncoderShape
+    optimisation: Optimisation  # a batch counts pairs of windows
+    window: int = Field(25, ge=1)
+    validation_fraction: float = Field(0.1, ge=0, lt=1)
+    features: ThesisFeatures = ThesisFeatures()
+    mask_rate: Share = 0.15
+    mask_integer: int = -1
+    turn: int = Field(ge=1)  # steps on the masked task, then as many on pairs, and so on
+    # Not in the thesis: signed logarithms instead of raw values, to show why it fails on the OEIS.
+    log_inputs: bool = False
+    log_targets: bool = False
+
+
+SequenceRecipe = BertisRecipe | ThesisRecipe
+
+_EITHER: TypeAdapter[SequenceRecipe] = TypeAdapter(
+    Annotated[SequenceRecipe, Field(discriminator="name")]
+)
+
+
+def read_recipe(path: Path) -> SequenceRecipe:
+    return _EITHER.validate_json(path.read_bytes())
+
+
+class WindowCounts(Schema):
+    """What the thesis's preprocessing made of the training split."""
+
+    out_of_range: int  # sequences dropped for a term that float64 cannot hold
+    saturated: int  # sequences kept, with a term that the network reads as its largest value
+    training_sequences: int
+    validation_sequences: int
+    training_windows: int
+    training_pairs: int  # windows that have a continuation

@@ -1,0 +1,60 @@
+"""A corpus as the memory-mapped arrays that training reads."""
+
+from dataclasses import dataclass, fields
+from functools import cached_property
+from pathlib import Path
+from typing import Self, get_args
+
+import numpy as np
+from numpy.typing import NDArray
+
+from seqtab.bertis.corpus import Corpus, load_array
+from seqtab.bertis.splits import Split, split_of
+from seqtab.bertis.terms import Terms, describe
+from seqtab.nn.ragged import Ints
+
+_SPLITS = get_args(Split)
+
+
+@dataclass(frozen=True, eq=False)
+class SequenceArrays:
+    """Whole sequences, in the corpus's order."""
+
+    table: Terms  # [distinct terms]
+    codes: NDArray[np.int32]  # [terms] into the table
+    offsets: Ints  # [sequences + 1]
+    splits: NDArray[np.int8]  # [sequences]
+
+    @classmethod
+    def of(cls, corpus: Corpus) -> Self:
+        splits = [_SPLITS.index(split_of(*each)) for each in zip(corpus.ids, corpus, strict=True)]
+        table = describe(corpus.distinct())
+        return cls(table, corpus.codes, corpus.offsets, np.array(splits, np.int8))
+
+    @classmethod
+    def open(cls, folder: Path) -> Self:
+        return cls(*(load_array(folder / f"{field.name}.npy") for field in fields(cls)))
+
+    def save(self, folder: Path) -> None:
+        folder.mkdir(parents=True, exist_ok=True)
+        for field in fields(self):
+            np.save(folder / f"{field.name}.npy", getattr(self, field.name), allow_pickle=False)
+
+    def __len__(self) -> int:
+        return len(self.splits)
+
+    def __getitem__(self, row: int) -> Terms:
+        return self.table[self.codes[self.offsets[row] : self.offsets[row + 1]]]
+
+    @cached_property
+    def lengths(self) -> Ints:
+        return np.diff(self.offsets)
+
+    def rows(self, split: Split) -> Ints:
+        return np.flatnonzero(self.splits == _SPLITS.index(split))
+
+
+def encode(corpus: Path, out: Path) -> SequenceArrays:
+    """The arrays serve every recipe, and nothing in them is fitted."""
+    SequenceArrays.of(Corpus.load(corpus)).save(out)
+    return SequenceArrays.open(out)

@@ -1,0 +1,45 @@
+"""Fixed-width records of integers of any size: what the networks know about a term."""
+
+import math
+import sys
+from collections.abc import Iterable
+
+import numpy as np
+from numpy.typing import NDArray
+
+# A prime with no pattern in any base. Terms are compared modulo it, which is exact below 10^18;
+# two larger terms are mistaken for neighbours about once in 10^15 times.
+PRIME = 2_177_342_782_468_422_707
+# Every modulus that the network reads or predicts divides this one.
+MODULUS = math.lcm(16, 9, 7, 11, 13, 1000)
+
+TERM = np.dtype(
+    [
+        ("value", np.float64),  # rounded, and infinite beyond the range of float64
+        ("log", np.float64),  # ln(1 + |x|), always finite
+        ("fingerprint", np.int64),  # x modulo PRIME, centred on 0, so small terms are themselves
+        ("residue", np.int32),  # x modulo MODULUS
+    ]
+)
+
+Terms = NDArray[np.void]
+
+_LARGEST = int(sys.float_info.max)
+
+
+def describe(values: Iterable[int]) -> Terms:
+    return np.fromiter((_record(int(value)) for value in values), TERM)
+
+
+def difference(a: NDArray[np.int64], b: NDArray[np.int64]) -> NDArray[np.int64]:
+    """The fingerprint of a difference, from the fingerprints of its two terms."""
+    return (a - b + PRIME // 2) % PRIME - PRIME // 2
+
+
+def signed_log10(terms: Terms) -> NDArray[np.float64]:
+    return np.sign(terms["value"]) * terms["log"] / math.log(10)
+
+
+def _record(x: int) -> tuple[float, float, int, int]:
+    value = float(x) if abs(x) <= _LARGEST else math.inf if x > 0 else -math.inf
+    return value, math.log(1 + abs(x)), (x + PRIME // 2) % PRIME - PRIME // 2, x % MODULUS
