@@ -1,0 +1,73 @@
+"""How `bertis-thesis` answers questions.
+
+It predicts one number, not a distribution. To stand beside `bertis`, the nearest integer gets a
+probability of 1/3, and each step away from it halves that.
+"""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from seqtab.bertis.network import Network, Parts
+from seqtab.bertis.terms import describe
+from seqtab.bertis.thesis_model import ThesisBertis
+from seqtab.bertis.thesis_views import Floats, features, scaled
+
+_FARTHEST = 10**9  # keeps a log-probability finite
+_LARGEST_LOG = 700.0
+
+
+class ThesisNetwork(Network):
+    model: ThesisBertis
+
+    def __init__(self, model: ThesisBertis) -> None:
+        self.model, self.recipe = model.eval(), model.recipe
+
+    def _estimates(self, gaps: Sequence[Parts]) -> Floats:
+        """The gap's window is paired with the next one, or else with the one before it."""
+        window = self.recipe.window
+        values = np.zeros((len(gaps), 2 * window))
+        masked = np.zeros(values.shape, bool)
+        for row, (before, after) in enumerate(gaps):
+            terms, start = [*before, 0, *after], len(before) // window * window
+            if start > 0 and len(terms) <= start + window:
+                start -= window
+            shown = describe(terms[start : start + 2 * window])["value"]
+            values[row, : len(shown)], masked[row, len(before) - start] = shown, True
+        estimates = (
+            self.model.predict(features(values, masked, self.recipe))[0].cpu().numpy()[masked]
+        )
+        if self.recipe.log_targets:
+            return np.sign(estimates) * np.expm1(np.abs(estimates).clip(max=_LARGEST_LOG))
+        return estimates
+
+    def _candidates(self, gaps: Sequence[Parts], k: int) -> list[list[tuple[int, float]]]:
+        steps = [(n + 1) // 2 * (-1) ** (n + 1) for n in range(k)]  # 0, 1, -1, 2, ...
+        return [
+            [(round(x) + (step if x >= round(x) else -step), _log_prob(step)) for step in steps]
+            for x in self._estimates(gaps).tolist()
+        ]
+
+    def _log_probs(
+        self, gaps: Sequence[Parts], values: Sequence[Sequence[int]]
+    ) -> list[list[float]]:
+        estimates = zip(self._estimates(gaps).tolist(), values, strict=True)
+        return [[_log_prob(int(value) - round(x)) for value in each] for x, each in estimates]
+
+    def _magnitudes(self, gaps: Sequence[Parts]) -> list[float]:
+        return (scaled(self._estimates(gaps), log=True) / math.log(10)).tolist()
+
+    def _follows(self, pairs: Sequence[Parts]) -> list[float]:
+        window = self.recipe.window
+        values = np.zeros((len(pairs), 2 * window))
+        for row, (first, second) in zip(values, pairs, strict=True):
+            seam = min(len(first), window)
+            shown = describe(first[-window:] + second[:window])["value"]
+            row[window - seam : window - seam + len(shown)] = shown
+        inputs = features(values, np.zeros(values.shape, bool), self.recipe)
+        return self.model.predict(inputs)[1].tolist()
+
+
+def _log_prob(distance: int) -> float:
+    return -math.log(3) - math.log(2) * min(abs(distance), _FARTHEST)

@@ -1,0 +1,141 @@
+"""The thesis's preprocessing: windows of float64 values, masked and paired anew each epoch."""
+
+from dataclasses import dataclass
+from enum import IntEnum
+
+import numpy as np
+from numpy.typing import NDArray
+
+from seqtab.bertis.arrays import SequenceArrays
+from seqtab.errors import InputError
+from seqtab.nn.ragged import Ints, offsets_of, owners_of, positions_of
+from seqtab.schemas.bertis_recipes import ThesisRecipe, WindowCounts
+from seqtab.train.chance import uniform
+
+Floats = NDArray[np.float64]
+Flags = NDArray[np.bool_]
+
+DIGITS = 18
+# Attention and the loss square a value, and RMSProp squares their gradients. With larger values
+# that overflows even float64, so the network reads them as this one.
+SATURATION = 1e50
+
+
+class _Draw(IntEnum):
+    SPLIT = 0
+    TRUE = 1
+    SECOND = 2
+    CHOSEN = 3
+    FATE = 4
+    DONOR = 5
+    TERM = 6
+
+
+@dataclass(frozen=True)
+class ThesisBatch:
+    inputs: Floats  # [pairs, 2 * window, features]
+    targets: Floats  # [pairs, 2 * window]
+    chosen: Flags  # [pairs, 2 * window] the terms that the masked task asks for
+    true: Flags  # [pairs] whether the second window continues the first
+    train_masked: bool = True
+    train_pairs: bool = True
+
+
+class Windows:
+    """Consecutive windows of some sequences; the last of each is padded with 0."""
+
+    def __init__(self, arrays: SequenceArrays, rows: Ints, recipe: ThesisRecipe) -> None:
+        self.arrays, self.rows, self.recipe = arrays, rows, recipe
+        counts = -(-arrays.lengths[rows] // recipe.window)
+        self.owners = owners_of(counts)  # [windows] into `rows`
+        self.starts = arrays.offsets[rows][self.owners] + positions_of(counts) * recipe.window
+        self.stops = arrays.offsets[rows + 1][self.owners]
+        self.continued = np.delete(np.arange(len(self.owners)), offsets_of(counts)[1:] - 1)
+
+    def batch(
+        self, firsts: Ints, epoch: int, train_masked: bool = True, train_pairs: bool = True
+    ) -> ThesisBatch:
+        """The pairs that begin with these windows, which must be among `continued`."""
+        recipe, places = self.recipe, np.arange(2 * self.recipe.window)
+
+        def draw(what: _Draw, place: Ints | int = 0) -> Floats:
+            return uniform(recipe.optimisation.seed, what, epoch, firsts[:, None], place)
+
+        anywhere = (draw(_Draw.SECOND)[:, 0] * len(self.owners)).astype(np.int64)
+        seconds = np.where(draw(_Draw.TRUE)[:, 0] < 0.5, firsts + 1, anywhere)
+        windows = np.stack([firsts, seconds], 1).repeat(recipe.window, 1)  # [pairs, 2 * window]
+        terms = self.starts[windows] + places % recipe.window
+        real = terms < self.stops[windows]
+        values = self._values(terms * real) * real
+
+        chosen = (draw(_Draw.CHOSEN, places) < recipe.mask_rate) & real & train_masked
+        fate = draw(_Draw.FATE, places)
+        shift = 1 + (draw(_Draw.DONOR, places) * (len(self.rows) - 1)).astype(np.int64)
+        donors = self.rows[(self.owners[windows] + shift) % len(self.rows)]
+        within = (draw(_Draw.TERM, places) * self.arrays.lengths[donors]).astype(np.int64)
+        foreign = self._values(self.arrays.offsets[donors] + within)
+        shown = np.where(chosen & (fate >= 0.9), foreign, values)
+        inputs = features(shown, chosen & (fate < 0.8), recipe)
+        targets = scaled(values, recipe.log_targets)
+        return ThesisBatch(
+            inputs, targets, chosen, seconds == firsts + 1, train_masked, train_pairs
+        )
+
+    def _values(self, terms: Ints) -> Floats:
+        return self.arrays.table["value"][self.arrays.codes[terms]]
+
+
+def preprocess(
+    arrays: SequenceArrays, recipe: ThesisRecipe
+) -> tuple[Windows, Windows, WindowCounts]:
+    """Training and validation windows. Both come from the training split, so others stay unseen."""
+    rows = arrays.rows("train")
+    largest = np.maximum.reduceat(np.abs(arrays.table["value"])[arrays.codes], arrays.offsets[:-1])
+    kept = rows[np.isfinite(largest[rows])]
+    shuffled = kept[uniform(recipe.optimisation.seed, _Draw.SPLIT, kept).argsort()]
+    held_out = int(recipe.validation_fraction * len(kept))
+    validation, training = (Windows(arrays, r, recipe) for r in np.split(shuffled, [held_out]))
+    if len(training.continued) == 0:
+        raise InputError(
+            f"{recipe.name} needs training sequences of more than {recipe.window} terms within the"
+            " range of float64, and there are none. Give longer ones, or use the model bertis."
+        )
+    counts = WindowCounts(
+        out_of_range=len(rows) - len(kept),
+        saturated=int((largest[kept] > SATURATION).sum()),
+        training_sequences=len(training.rows),
+        validation_sequences=held_out,
+        training_windows=len(training.owners),
+        training_pairs=len(training.continued),
+    )
+    return training, validation, counts
+
+
+def features(values: Floats, masked: Flags, recipe: ThesisRecipe) -> Floats:
+    """[pairs, 2 * window] -> [pairs, 2 * window, features]"""
+    switches, shape = recipe.features, (len(values), 2, recipe.window, 1)
+    visible = ~masked.reshape(shape)
+    values = np.nan_to_num(values).reshape(shape) * visible
+    columns = [scaled(values, recipe.log_inputs)]
+    if switches.order:
+        columns.append(np.zeros(shape) + np.arange(recipe.window)[:, None])
+    if switches.log:
+        columns.append(scaled(values, log=True))
+    if switches.normalised:
+        # Over visible terms only: the whole window's mean would give a masked term away.
+        count = visible.sum(2, keepdims=True).clip(1)
+        raw = scaled(values, log=False)
+        centred = (raw - raw.sum(2, keepdims=True) / count) * visible
+        deviation = np.sqrt(np.square(centred).sum(2, keepdims=True) / count)
+        columns.append(centred / np.where(deviation > 0, deviation, 1))
+    if switches.digits:
+        last = np.fmod(np.abs(values), 10.0**DIGITS).astype(np.int64)
+        columns.append(last // 10 ** np.arange(DIGITS) % 10)
+    inputs = np.where(visible, np.concatenate(columns, 3), recipe.mask_integer)
+    return inputs.reshape(*masked.shape, inputs.shape[3])
+
+
+def scaled(values: Floats, log: bool) -> Floats:
+    if log:
+        return np.sign(values) * np.log1p(np.abs(values))
+    return values.clip(-SATURATION, SATURATION)
