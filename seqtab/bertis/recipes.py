@@ -1,0 +1,94 @@
+"""The two models, and the sizes they come in."""
+
+from collections.abc import Collection
+from typing import Any, Literal, NamedTuple
+
+from seqtab.errors import InputError
+from seqtab.schemas.bertis_recipes import BertisRecipe, SequenceRecipe, ThesisRecipe
+from seqtab.schemas.training import EncoderShape, Optimisation
+from seqtab.train.chance import steps_per_epoch
+
+Optimiser = Literal["adam", "muon", "rmsprop", "sgd"]
+
+
+class Size(NamedTuple):
+    width: int
+    blocks: int
+    heads: int
+    batch: int
+    learning_rate: float
+    steps: int  # the default, given enough data
+
+
+# "paper" is the thesis's example, and for `bertis` the size of the other paper's encoder.
+SIZES = {
+    "bertis": {
+        "tiny": Size(48, 2, 2, 32, 8e-3, 1000),
+        "small": Size(96, 3, 3, 24, 4e-3, 10_000),
+        "paper": Size(256, 4, 8, 256, 2e-3, 10_000),
+        "large": Size(512, 8, 8, 512, 1e-3, 10_000),
+    },
+    "bertis-thesis": {
+        "tiny": Size(16, 1, 2, 32, 1e-3, 1000),
+        "small": Size(32, 3, 2, 32, 1e-3, 2000),
+        "paper": Size(32, 3, 2, 32, 1e-3, 2000),
+        "large": Size(128, 6, 8, 32, 1e-3, 2000),
+    },
+}
+MODELS = tuple(SIZES)
+_MOST_EPOCHS = {"bertis": 10, "bertis-thesis": 50}  # beyond these, little data is only memorised
+_FEWEST_STEPS = 50
+
+
+def resolve(
+    name: str,
+    sequences: int,
+    *,
+    size: str = "small",
+    steps: int | None = None,
+    batch: int | None = None,
+    learning_rate: float | None = None,
+    optimiser: Optimiser | None = None,
+    seed: int = 0,
+    **settings: Any,
+) -> SequenceRecipe:
+    """Turn a model's name and the user's settings into plain numbers.
+
+    `sequences` counts the training split. `settings` are other fields of the model's recipe.
+    """
+    _check("model", name, MODELS)
+    _check("size", size, SIZES[name])
+    if sequences < 1:
+        raise InputError("No sequence falls in the training split. Give more sequences.")
+    preset, thesis = SIZES[name][size], name == "bertis-thesis"
+    batch = batch or preset.batch
+    if steps is None:
+        enough = _MOST_EPOCHS[name] * steps_per_epoch(sequences, batch)
+        steps = min(preset.steps, max(enough, _FEWEST_STEPS))
+    shared = {
+        "encoder": EncoderShape(
+            width=preset.width,
+            blocks=preset.blocks,
+            heads=preset.heads,
+            feedforward=(4 if thesis else 3) * preset.width,
+            norm="post" if thesis else "pre",
+            dropout=0.1 if thesis else 0.0,
+        ),
+        "optimisation": Optimisation(
+            steps=steps,
+            batch=batch,
+            learning_rate=learning_rate or preset.learning_rate,
+            optimiser=optimiser or ("rmsprop" if thesis else "muon"),
+            schedule="constant" if thesis else "warmup-decay",
+            clip=None if thesis else 1.0,
+            seed=seed,
+        ),
+    }
+    if thesis:
+        return ThesisRecipe.model_validate(shared | {"turn": 1} | settings)
+    return BertisRecipe.model_validate(shared | settings)
+
+
+def _check(what: str, given: str, known: Collection[str]) -> None:
+    if given not in known:
+        raise InputError(f"There is no {what} {given!r}. Choose one of {', '.join(known)}.")
