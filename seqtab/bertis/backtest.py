@@ -7,11 +7,14 @@ from seqtab.bertis.proposal import Proposal, Support
 Terms = list[int | None]
 Predictor = Callable[[int], int | None]  # a term from its index and the other terms
 
-_TRIALS = 16
+_TRIALS = 12
 _REACH = 48
 
 
-def backtest(terms: Terms, predict: Predictor, rule: str, via: str) -> Iterator[Proposal]:
+def backtest(
+    terms: Terms, predict: Predictor, rule: str, via: str, patience: int = _TRIALS
+) -> Iterator[Proposal]:
+    """Nothing is proposed once failures outnumber successes by more than `patience`."""
     gap = terms.index(None)
     value = predict(gap)
     if value is None:
@@ -24,6 +27,9 @@ def backtest(terms: Terms, predict: Predictor, rule: str, via: str) -> Iterator[
             outcomes.append(guess == terms[index])
             if outcomes[-1]:
                 hits.add(guess)
+            patience += 1 if outcomes[-1] else -1
+            if patience < 0:
+                return
             if len(outcomes) == _TRIALS:
                 break
     votes = sum(outcomes)

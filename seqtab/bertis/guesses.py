@@ -14,6 +14,7 @@ from seqtab.bertis.primes import looks_prime
 from seqtab.bertis.proposal import Proposal, Stream, Support, divide, information
 
 _MODULI = (16, 9, 5, 7, 11)
+_SIEVED = 600  # numbers tried on each side of the last term
 
 
 def _nearest(numerator: int, denominator: int) -> int | None:
@@ -145,33 +146,41 @@ def sieve(left: list[int], right: list[int]) -> Iterator[Proposal]:
         return
     stride = gcd(*(b - a for a, b in pairwise(known)))
     start = left[-1] + ((known[0] - left[-1]) % stride or stride)
-    stop = min(right[0], start + 400 * stride) if right else start + 400 * stride
-    candidates: Iterable[int] = range(start, stop, stride)
-    filters = 0
+    stop = min(right[0], start + _SIEVED * stride) if right else start + _SIEVED * stride
+    classes = []
     for modulus in _MODULI:
         seen = {term % modulus for term in known}
         # Only if so few classes are unlikely to be chance.
         if comb(modulus, len(seen)) * (len(seen) / modulus) ** len(known) < 0.02:
-            candidates = [n for n in candidates if n % modulus in seen]
-            filters += 1
-    via = "terms"
-    for name, has in _PROPERTIES.items():
-        if all(has(term) for term in known[::-1]):
-            candidates, via, filters = filter(has, candidates), name, filters + 2
-            break
-    chosen = list(islice(candidates, 7))
-    typical = (known[-1] - known[-6]) / 5
-    if right and len(chosen) == 7:
+            classes.append((modulus, seen))
+    via = next((name for name, has in _PROPERTIES.items() if all(map(has, known))), "terms")
+
+    def sieved(numbers: Iterable[int]) -> Iterable[int]:
+        for modulus, seen in classes:
+            numbers = _in_classes(numbers, modulus, seen)
+        return filter(_PROPERTIES[via], numbers) if via in _PROPERTIES else numbers
+
+    chosen = list(islice(sieved(range(start, stop, stride)), 7 if right else 3))
+    # How many of the numbers that pass the sieve just before the gap does the list hold?
+    earlier = range(start - stride, max(known[0] - 1, start - _SIEVED * stride), -stride)
+    members = set(known)
+    held = [n in members for n in islice(sieved(earlier), 16)]
+    if len(chosen) == 7 or (not right and sum(held) < 3):
         return
-    for rank, value in enumerate(chosen if right else chosen[:3]):
-        if right or value - left[-1] <= 4 * typical and chosen[-1] - left[-1] > typical:
-            support = Support(
-                filters,
-                order=rank,
-                against=len(chosen) - 1,
-                bits=log2((value - left[-1]) / typical),
-            )
-            yield Proposal(value, "sieve", support, via)
+    for rank, value in enumerate(chosen):
+        support = Support(
+            confirmed=[*held, False].index(False),
+            misses=len(held) - sum(held),
+            order=rank,
+            votes=sum(held),
+            against=len(chosen) - 1,
+            bits=log2(value - left[-1]),
+        )
+        yield Proposal(value, "sieve", support, via)
+
+
+def _in_classes(numbers: Iterable[int], modulus: int, classes: set[int]) -> Iterable[int]:
+    return (n for n in numbers if n % modulus in classes)
 
 
 _PROPERTIES: dict[str, Callable[[int], bool]] = {

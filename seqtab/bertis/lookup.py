@@ -96,6 +96,8 @@ class Lookup:
         if not matches:
             return
         longest = max(left + right for left, right, _, _ in matches)
+        if keep == 1 and longest < 2:
+            return
         # Shorter matches vote as well, but not those far shorter than the best.
         matches = [match for match in matches if 2 * (match[0] + match[1]) >= longest]
         votes = Counter(gap for _, _, gap, _ in matches)

@@ -2,23 +2,28 @@
 
 from collections.abc import Callable, Iterator
 from functools import cache, partial
+from itertools import islice
 
 from seqtab.bertis.backtest import Terms, backtest
 from seqtab.bertis.primes import factors
 from seqtab.bertis.proposal import Proposal, divide
 
 _MIN_TERMS = 10
+_MAX_DEGREE = 12  # faster growth is seldom arithmetic
 
 
 def multiplicative_rules(terms: Terms) -> Iterator[Proposal]:
-    """A question does not say where n starts, so 1 and 0 are both tried, and 2."""
-    if len(terms) < _MIN_TERMS:
+    """A question does not say where n starts, so the commonest rule also tries 0."""
+    known = [term for term in terms if term is not None]
+    if len(known) < _MIN_TERMS or max(map(abs, known)) > len(terms) ** _MAX_DEGREE:
         return
-    for first in (1, 0, 2):
+    if known == sorted(known) and known[-1] < len(terms) ** 2:
+        return
+    for first in (1, 0):
         a = {n: term for n, term in enumerate(terms, first) if term is not None and n}
-        for via, rule in _RULES.items():
+        for via, rule in islice(_RULES.items(), None if first else 1):
             predict = partial(_at_index, rule, a, first)
-            for proposal in backtest(terms, predict, "multiplicative", via):
+            for proposal in backtest(terms, predict, "multiplicative", via, patience=1):
                 if proposal.support.votes > proposal.support.against:
                     yield proposal
 
@@ -107,7 +112,6 @@ _RULES: dict[str, _Rule] = {
     "product": _product,
     "sum": _sum,
     "signature": partial(_same_signature, 1),
-    "signature-mod-3": partial(_same_signature, 3),
     "signature-mod-4": partial(_same_signature, 4),
     "linear-in-prime": partial(_polynomial_in_signature, 2),
     "quadratic-in-prime": partial(_polynomial_in_signature, 3),

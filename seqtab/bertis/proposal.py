@@ -52,6 +52,17 @@ class Proposal:
     support: Support
     via: str = "terms"
 
+    @property
+    def settles(self) -> bool:
+        """Whether the evidence is so strong that further rules would only cost time."""
+        support = self.support
+        if self.rule.endswith("lookup"):
+            return support.confirmed >= 12 and support.bits >= 60 and not support.against
+        fitted = self.rule == "polynomial" or self.rule.endswith("recurrence")
+        # A short formula also fits long plain stretches of sequences that it does not describe.
+        plausible = support.order >= 2 and support.misses <= 1 and not support.against
+        return fitted and plausible and support.confirmed >= 4 and support.bits >= 50
+
 
 @dataclass(frozen=True, slots=True)
 class Stream:

@@ -1,6 +1,7 @@
 """The families of recurrences that are fitted to a question."""
 
 from collections.abc import Iterator
+from functools import lru_cache
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,73 +10,81 @@ from seqtab.bertis.proposal import Proposal, Stream
 from seqtab.bertis.relations import ONE, OUTSIDE, ZERO, Ansatz, Solver
 from seqtab.bertis.triangles import Triangle
 
-MAX_UNKNOWNS = 36
-_CERTAIN = 6  # confirmations after which richer families only find the same relation again
-
-# (rule, variant, degree of the coefficients, terms of the free polynomial)
-_FAMILIES = (
-    ("linear-recurrence", "terms", 0, 1),
-    ("linear-recurrence", "homogeneous", 0, 0),
-    ("linear-recurrence", "plus-polynomial", 0, 4),
-    ("polynomial-recurrence", "degree-1", 1, 1),
-    ("polynomial-recurrence", "degree-2", 2, 0),
-    ("polynomial-recurrence", "degree-3", 3, 0),
-    ("polynomial-recurrence", "degree-4", 4, 0),
-    ("polynomial-recurrence", "degree-6", 6, 0),
-)
+_MAX_LINEAR_UNKNOWNS = 40
+_MAX_UNKNOWNS = 24
+# (degree of the coefficients, terms of the free polynomial)
+_POLYNOMIAL_FAMILIES = ((1, 1), (2, 0), (3, 0), (5, 0))
 _QUADRATIC_LAGS = ((-1, -1), (0, -1), (1, -1), (1, 1), (2, -1), (0, 2), (1, 2), (0, 1), (2, 2))
 _SOMOS_LAGS = ((2, 2), (1, 3), (0, 4), (2, 3), (1, 4), (0, 5), (3, 3), (2, 4), (1, 5), (0, 6))
-_CUBIC_LAGS = ((1, 1), (0, 2), (1, 2), (0, 3), (-1, -1), (1, -1), (2, -1), (0, -1))
 
 
-def recurrences(left: list[int], right: list[int], triangles: list[Triangle]) -> list[Proposal]:
+def linear_recurrences(left: list[int], right: list[int]) -> Iterator[Proposal]:
     solver = Solver(left, right)
-    proposals = []
-    for rule, via, ansatz in _ansatzes(solver.length, solver.gap, triangles):
-        if found := solver.solve(ansatz):
-            value, support = found
-            proposals.append(Proposal(value, rule, support, via))
-            if support.confirmed >= _CERTAIN and not support.misses and support.order > 1:
-                break
-    return proposals
+    # Without the constant, the terms determine one more lag; that matters only if they are few.
+    for via, free in (("terms", 1), ("homogeneous", 0))[: 1 + (solver.length < 32)]:
+        ansatz = _lagged(solver.length, solver.gap, 0, free)
+        if ansatz and (found := solver.solve(ansatz)):
+            yield Proposal(found[0], "linear-recurrence", found[1], via)
+            return
+
+
+def other_recurrences(
+    left: list[int], right: list[int], triangle: Triangle | None
+) -> Iterator[Proposal]:
+    solver = Solver(left, right)
+    bits = max(map(abs, left + right)).bit_length()
+    for rule, via, ansatz in _ansatzes(solver.length, solver.gap, bits, triangle):
+        if ansatz and (found := solver.solve(ansatz)):
+            proposal = Proposal(found[0], rule, found[1], via)
+            yield proposal
+            if proposal.settles:
+                return
 
 
 def stream_recurrences(stream: Stream) -> Iterator[Proposal]:
     """The two most fruitful families, on a transform of the question."""
     solver = Solver(stream.left, stream.right)
-    for rule, degree, free in (("linear-recurrence", 0, 1), ("polynomial-recurrence", 2, 0)):
+    grows = max(map(abs, stream.left + stream.right)).bit_length() > solver.length
+    families = [("linear-recurrence", 0, 1), ("polynomial-recurrence", 2, 0)]
+    for rule, degree, free in families[: 1 + grows]:
         ansatz = _lagged(solver.length, solver.gap, degree, free)
-        found = ansatz and solver.solve(ansatz)
+        found = solver.solve(ansatz) if ansatz else None
         if found and (value := stream.restore([found[0]])) is not None:
             yield Proposal(value, rule, found[1], stream.name)
             return
 
 
 def _ansatzes(
-    length: int, gap: int, triangles: list[Triangle]
-) -> Iterator[tuple[str, str, Ansatz]]:
-    for rule, via, degree, free in _FAMILIES:
-        if ansatz := _lagged(length, gap, degree, free):
-            yield rule, via, ansatz
-    for via, lags in (("terms", _QUADRATIC_LAGS), ("somos", _SOMOS_LAGS), ("cross", _CUBIC_LAGS)):
-        yield "quadratic-recurrence", via, _quadratic(length, lags)
-    for base in (2, 3):
-        yield "halving-recurrence", f"base-{base}", _halving(length, gap, base)
-    for triangle in triangles:
+    length: int, gap: int, bits: int, triangle: Triangle | None
+) -> Iterator[tuple[str, str, Ansatz | None]]:
+    """The families that terms of up to `bits` bits make likely."""
+    if bits > 12 and 3 * bits > length:
+        for degree, free in _POLYNOMIAL_FAMILIES:
+            yield "polynomial-recurrence", f"degree-{degree}", _lagged(length, gap, degree, free)
+    if bits > length:
+        for via, lags in (("terms", _QUADRATIC_LAGS), ("somos", _SOMOS_LAGS)):
+            yield "quadratic-recurrence", via, _quadratic(length, lags)
+    else:
+        for base in (2, 3):
+            yield "halving-recurrence", f"base-{base}", _halving(length, gap, base)
+    if triangle is not None:
         yield "triangle-recurrence", "constant", _pascal(triangle, weighted=False)
-        yield "triangle-recurrence", "weighted", _pascal(triangle, weighted=True)
+        if bits > 6:
+            yield "triangle-recurrence", "weighted", _pascal(triangle, weighted=True)
 
 
 def _inside(index: NDArray[np.int64], length: int) -> NDArray[np.int64]:
     return np.where((index >= 0) & (index < length), index, OUTSIDE)
 
 
+@lru_cache(256)
 def _lagged(length: int, gap: int, degree: int, free: int) -> Ansatz | None:
     """p0(n) a(n) + p1(n) a(n - 1) + ... = q(n), of the highest order the terms determine."""
+    most = _MAX_UNKNOWNS if degree else _MAX_LINEAR_UNKNOWNS
 
     def determined(order: int) -> bool:
         equations = max(gap - order, 0) + max(length - 1 - gap - order, 0)
-        return free + (order + 1) * (degree + 1) - 1 <= min(equations, MAX_UNKNOWNS)
+        return free + (order + 1) * (degree + 1) - 1 <= min(equations, most)
 
     order = 0
     while determined(order + 1):
@@ -88,6 +97,7 @@ def _lagged(length: int, gap: int, degree: int, free: int) -> Ansatz | None:
     return Ansatz(first, n ** np.concatenate([np.arange(free), power])[:, None])
 
 
+@lru_cache(256)
 def _quadratic(length: int, lags: tuple[tuple[int, int], ...]) -> Ansatz:
     """A sum of products a(n - i) a(n - j); a lag of -1 leaves its factor out."""
     n = np.arange(length - 1, 1, -1)
@@ -96,6 +106,7 @@ def _quadratic(length: int, lags: tuple[tuple[int, int], ...]) -> Ansatz:
     return Ansatz(first, np.ones_like(first), second)
 
 
+@lru_cache(256)
 def _halving(length: int, gap: int, base: int) -> Ansatz:
     """a(n), for n in the gap's class modulo `base`, from its predecessors and a(n / base)."""
     n = np.arange(gap % base, length, base)[::-1]

@@ -3,6 +3,7 @@
 The search runs modulo a prime. What it finds is then checked and solved in exact integers.
 """
 
+from bisect import bisect_left, insort
 from collections import Counter
 from dataclasses import dataclass
 from math import isqrt
@@ -11,7 +12,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from seqtab.bertis.proposal import Support, divide
+from seqtab.bertis.proposal import Support, divide, information
 
 # Indices that stand for a constant, or for a term outside the sequence.
 ONE, ZERO, OUTSIDE = -1, -2, -3
@@ -57,6 +58,7 @@ class Solver:
     def __init__(self, left: list[int], right: list[int]) -> None:
         self.gap, self.length = len(left), len(left) + 1 + len(right)
         terms = [*left, 0, *right, _UNRELATED, 0, 1]
+        self._information = information(left) + information(right)
         self._exact = np.array(terms, object)
         self._fast = np.array([term % _FAST_PRIME for term in terms])
 
@@ -64,11 +66,13 @@ class Solver:
         clear = np.flatnonzero(~ansatz.uses(self.gap).any(0))
         if len(clear) < 2:
             return None
-        known = ansatz.select(np.s_[:, clear[: 2 * len(ansatz.first) + 8]])
+        known = ansatz.select(np.s_[:, clear[: len(ansatz.first) + 8]])
         for surplus, run, relation in _relations(known.modulo(self._fast, _FAST_PRIME)):
             columns = np.flatnonzero(relation)
             unknowns = run - surplus
             coefficients = _integers(relation[columns].tolist(), _FAST_PRIME)
+            if not coefficients and surplus == 0:
+                continue
             fitted = known.select(np.s_[columns, :run])
             if not self._holds(fitted, coefficients):
                 if surplus == 0:
@@ -121,15 +125,18 @@ class Solver:
             order=unknowns,
             votes=at_gap_agree,
             against=len(trials[0]) - at_gap_agree,
-            bits=float(max(abs(c) for c in coefficients).bit_length()),
+            bits=self._information,
         )
 
 
 def _eliminate(matrix: NDArray[Any], column: int, prime: int) -> int:
     """Clear the first equation that `column` leaves unsolved from all later columns."""
     own, later = matrix[column], matrix[column + 1 :]
-    pivot = int((own != 0).argmax())
-    later[:] = (later * own[pivot] - later[:, pivot, None] * own) % prime
+    pivot = int(own.nonzero()[0][0])
+    reduced = later * own[pivot]
+    reduced -= later[:, pivot, None] * own
+    # NumPy divides by a constant several times as fast as it takes a remainder.
+    np.subtract(reduced, reduced // prime * prime, out=later)
     return pivot
 
 
@@ -141,14 +148,14 @@ def _relations(matrix: NDArray[np.int64]) -> list[tuple[int, int, NDArray[np.int
     found = []
     for column in range(columns):
         run = min(_eliminate(matrix, column, _FAST_PRIME), equations)
-        surplus = run - sum(pivot < run for pivot in pivots)
+        surplus = run - bisect_left(pivots, run)
         # With no surplus, small integer coefficients are the only evidence.
         last = run == equations or column == columns - 1
-        if (surplus > 1 and 2 * run >= equations) or (last and run) or surplus > column > 1:
+        if (surplus > 2 and 2 * run >= equations) or (last and run) or surplus > column > 1:
             found.append((surplus, run, matrix[column, equations:]))
         if run == equations:
             break
-        pivots.append(run)
+        insort(pivots, run)
     return sorted(found, key=lambda relation: -relation[0])[:2]
 
 

@@ -8,26 +8,31 @@ from seqtab.bertis.differences import polynomial, quasi_polynomial
 from seqtab.bertis.lookup import Lookup
 from seqtab.bertis.multiplicative import multiplicative_rules
 from seqtab.bertis.proposal import RULES, Proposal, Stream, Support, sides
-from seqtab.bertis.recurrences import recurrences, stream_recurrences
+from seqtab.bertis.recurrences import linear_recurrences, other_recurrences, stream_recurrences
 from seqtab.bertis.repetition import repetitions
 from seqtab.bertis.transforms import plain, transforms
-from seqtab.bertis.triangles import find_triangles, triangle_rules, triangle_streams
+from seqtab.bertis.triangles import find_triangle, triangle_rules, triangle_streams
 
 __all__ = ["RULES", "Proposal", "Support", "propose"]
 
 # The terms read on each side of the gap, which bounds the time for a question.
 MAX_LEFT, MAX_RIGHT = 255, 64
 
-_WITH_RECURRENCES = {
-    "bisection",
-    "trisection",
+# Each rule runs only on the transforms where it pays for its time.
+_PARTS = {"bisection", "trisection", "column", "diagonal", "row-sums"}
+_RARE = {"absolute", "exponents", "from-binary", "square-roots", "ratios", "prime-ranks"}
+_WITH_RECURRENCES = _RARE | {"bisection", "column", "diagonal"}
+_WITH_FORMULAS = _PARTS | _RARE | {"inverse-euler", "reciprocal", "moebius", "minus-fibonacci"}
+_WITH_REPETITIONS = {
     "absolute",
-    "column",
-    "diagonal",
-    "exponents",
-    "from-binary",
-    "square-roots",
+    "bisection",
+    "differences",
+    "inverse-euler",
+    "moebius",
+    "n-over",
     "ratios",
+    "reciprocal",
+    "second-differences",
 }
 
 
@@ -35,49 +40,61 @@ def propose(terms: Sequence[int | None], lookup: Lookup | None = None) -> list[P
     """Proposals for the one None in `terms`, in a fixed order that is not a ranking.
 
     Several may have the same value or the same rule. Any known term gives at least one.
+    The search stops at a proposal that `settles` the question.
     """
     left, right = sides(terms)
     left, right = left[-MAX_LEFT:], right[:MAX_RIGHT]
-    if not left and not right:
-        return []
+    proposals: list[Proposal] = []
+    if left or right:
+        for stage in _stages(left, right, lookup):
+            proposals += stage
+            if any(proposal.settles for proposal in stage):
+                break
+    return proposals
+
+
+def _stages(left: list[int], right: list[int], lookup: Lookup | None) -> Iterator[list[Proposal]]:
+    """Cheap and fruitful rules first."""
     question: Terms = [*left, None, *right]
     own = plain(left, right)
-    triangles = find_triangles(question)
-    proposals = [
-        *polynomial(own),
+    first = [*polynomial(own), *guesses.neighbour_rules(question)]
+    if lookup is not None:
+        first += lookup.exact(own, "lookup", limit=32, keep=4)
+        first += lookup.scaled(own, "scaled-lookup", limit=16, keep=2)
+    yield first
+    yield [*repetitions(own, keep=3), *linear_recurrences(left, right)]
+    triangle = find_triangle(question)
+    yield list(other_recurrences(left, right, triangle))
+    yield [
         *quasi_polynomial(left, right),
-        *recurrences(left, right, triangles),
-        *repetitions(own, keep=3),
         *repetitions(own, keep=1, reflect=True),
         *multiplicative_rules(question),
-        *guesses.neighbour_rules(question),
         *guesses.smooth(own),
         *guesses.rounded_curve(left, right),
         *guesses.unused(left, right),
         *guesses.sieve(left, right),
     ]
-    if lookup is not None:
-        proposals += lookup.exact(own, "lookup", limit=64, keep=4)
-        proposals += lookup.scaled(own, "scaled-lookup", limit=32, keep=3)
-    streams = list(transforms(left, right))
-    for triangle in triangles:
-        proposals += triangle_rules(question, triangle)
-        streams += triangle_streams(question, triangle)
-    for stream in streams:
-        proposals += _on_transform(stream, lookup)
-    return proposals
+    if triangle is not None:
+        yield list(triangle_rules(question, triangle))
+        for stream in triangle_streams(question, triangle):
+            yield list(_on_transform(stream, lookup))
+    for stream in transforms(left, right):
+        yield list(_on_transform(stream, lookup))
 
 
 def _on_transform(stream: Stream, lookup: Lookup | None) -> Iterator[Proposal]:
-    if len(stream.left) + len(stream.right) < 2:
+    known = stream.left + stream.right
+    if len(known) < 2:
         return
-    yield from repetitions(stream, keep=1)
-    if stream.width == 1:
+    if stream.name in _WITH_REPETITIONS:
+        yield from repetitions(stream, keep=1)
+    few_values = 2 * len(set(known)) <= len(known)
+    if stream.width == 1 and stream.name in _WITH_FORMULAS:
         yield from polynomial(stream)
         yield from guesses.geometric_stream(stream)
-        if stream.name in _WITH_RECURRENCES:
+        if stream.name in _WITH_RECURRENCES and not few_values:
             yield from stream_recurrences(stream)
-            yield from guesses.smooth(stream)
     if lookup is not None:
-        yield from lookup.exact(stream, "transformed-lookup", limit=8, keep=1)
-        yield from lookup.scaled(stream, "transformed-lookup", limit=6, keep=1)
+        # A scaled look-up finds exact copies too, but needs more terms and more variety.
+        search = lookup.exact if few_values or len(known) < 7 else lookup.scaled
+        yield from search(stream, "transformed-lookup", limit=4, keep=1)

@@ -71,7 +71,9 @@ class Suffixes:
         text, size = self._text, len(self)
         before, after = _pack(left[: -DEPTH - 1 : -1]), _pack(right[:DEPTH][::-1])
         places = set(self._nearest(before, limit)) if before else set()
-        places.update(place + skip + width for place in self._preceding(after, limit))
+        # A long left context finds the good places alone, and the right one costs more to seek.
+        if len(left) < max(len(right), min(limit, 8)):
+            places.update(place + skip + width for place in self._preceding(after, limit))
         before_bits, after_bits = int.from_bytes(before), int.from_bytes(after)
         found = []
         for place in sorted(places):

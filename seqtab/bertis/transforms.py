@@ -68,14 +68,10 @@ def _differences(left: list[int], right: list[int]) -> Iterator[Stream]:
     yield from _pairwise("differences", left, right, lambda a, b: b - a, int.__add__, sub)
     yield from _pairwise("pair-sums", left, right, int.__add__, int.__rsub__, int.__rsub__)
     yield from _pairwise("ratios", left, right, lambda a, b: divide(b, a), mul, divide)
-    yield from _pairwise(
-        "minus-double", left, right, lambda a, b: b - 2 * a,
-        lambda a, d: 2 * a + d, lambda b, d: divide(b - d, 2),
-    )  # fmt: skip
 
 
 def _sections(left: list[int], right: list[int]) -> Iterator[Stream]:
-    for name, step in (("bisection", 2), ("trisection", 3), ("quadrisection", 4)):
+    for name, step in (("bisection", 2), ("trisection", 3)):
         before, after = left[len(left) % step :: step], right[step - 1 :: step]
         if len(before) + len(after) >= _MIN_TERMS - 1:
             yield Stream(name, before, after, itemgetter(0))
@@ -116,8 +112,6 @@ def _prime(rank: int) -> int | None:
 
 _TERMWISE: dict[str, tuple[Termwise, Termwise]] = {
     "minus-n": (lambda i, t: t - i, lambda i, t: t + i),
-    "plus-n": (lambda i, t: t + i, lambda i, t: t - i),
-    "times-n": (lambda i, t: t * (i + 1), lambda i, t: divide(t, i + 1)),
     "over-n": (lambda i, t: divide(t, i + 1), lambda i, t: t * (i + 1)),
     "over-n-from-0": (lambda i, t: divide(t, i or 1), lambda i, t: t * (i or 1)),
     "n-over": (lambda i, t: divide(i + 1, t), lambda i, t: divide(i + 1, t)),
@@ -127,7 +121,6 @@ _TERMWISE: dict[str, tuple[Termwise, Termwise]] = {
     "exponents": (lambda _, t: _logarithm(t), lambda _, t: 1 << t if 0 <= t < 4000 else None),
     "prime-ranks": (lambda _, t: prime_ranks().get(t), lambda _, t: _prime(t)),
     "from-binary": (lambda _, t: _from_binary(t), lambda _, t: _to_binary(t)),
-    "primes-at": (lambda _, t: _prime(t), lambda _, t: prime_ranks().get(t)),
 }
 
 
@@ -137,11 +130,6 @@ def _termwise(left: list[int], right: list[int]) -> Iterator[Stream]:
     if min(left + right) < 0:
         sign = _likely_sign(left, right)
         yield from _map("absolute", left, right, lambda _, t: abs(t), lambda _, t: sign * t)
-
-        def alternate(i: int, term: int) -> int:
-            return -term if i % 2 else term
-
-        yield from _map("alternating", left, right, alternate, alternate)
 
 
 def _likely_sign(left: list[int], right: list[int]) -> int:
@@ -180,15 +168,15 @@ def _running(left: list[int]) -> Iterator[Stream]:
     yield Stream("partial-sums", sums, [], lambda gap: gap[0] - sums[-1])
     line = 2 * left[-1] - left[-2]
     yield Stream("second-differences", _steps(_steps(left)), [], lambda gap: gap[0] + line)
-    apart = list(map(sub, left[2:], left))
-    yield Stream("differences-2-apart", apart, [], lambda gap: gap[0] + left[-2])
-    rest = list(map(sub, apart, left[1:]))
-    yield Stream("minus-fibonacci", rest, [], lambda gap: gap[0] + left[-2] + left[-1])
+    if abs(left[-1]).bit_length() > len(left) // 2:
+        rest = [c - b - a for a, b, c in zip(left, left[1:], left[2:], strict=False)]
+        yield Stream("minus-fibonacci", rest, [], lambda gap: gap[0] + left[-2] + left[-1])
 
 
 def _series(left: list[int]) -> Iterator[Stream]:
     """Each transform's last term is `sign` times the gap plus what a gap of 0 gives."""
-    if max(map(abs, left)).bit_length() > _MAX_SERIES_BITS:
+    bits = max(map(abs, left)).bit_length()
+    if bits > _MAX_SERIES_BITS:
         return
     terms = [*left, 0]
 
@@ -196,17 +184,16 @@ def _series(left: list[int]) -> Iterator[Stream]:
         return Stream(name, image[:-1], [], lambda gap: (gap[0] - image[-1]) * sign)
 
     yield stream("moebius", _moebius(terms))
-    sums = [t + sum(terms[d - 1] for d in proper_divisors(n)) for n, t in enumerate(terms, 1)]
-    yield stream("divisor-sums", sums)
-    row, edge = terms, []
-    while row:
-        edge.append(row[0])
-        row = _steps(row)
-    yield stream("inverse-binomial", edge)
+    if bits > len(left):
+        row, edge = terms, []
+        while row:
+            edge.append(row[0])
+            row = _steps(row)
+        yield stream("inverse-binomial", edge)
     # As a power series. Only a slow start keeps the reciprocal's terms small.
     series = terms[1:] if terms[0] == 0 else terms
     series = series if series[0] == 1 else [1, *series]
-    if any(abs(term).bit_length() > 12 * n + 1 for n, term in enumerate(series)):
+    if bits < 3 or any(abs(term).bit_length() > 12 * n + 1 for n, term in enumerate(series)):
         return
     reciprocal, logarithm = [1], []
     for n in range(1, len(series)):

@@ -32,16 +32,16 @@ class Triangle:
         return index - self.starts[self.cells[index][0] + 1]
 
 
-def find_triangles(terms: Terms) -> list[Triangle]:
+def find_triangle(terms: Terms) -> Triangle | None:
     """The shape whose columns and diagonals are smoothest, unless the terms only rise."""
     known = [abs(term) for term in terms if term is not None]
     if len(known) < _MIN_TERMS or all(a <= b for a, b in pairwise(known[2:])):
-        return []
+        return None
     sizes = [None if term is None else log2(abs(term) + 1) for term in terms]
     best = min(_SHAPES, key=lambda shape: _roughness(sizes, _starts(shape, len(terms))))
     starts = _starts(best, len(terms))
     cells = [(r, c) for r, (a, b) in enumerate(pairwise(starts)) for c in range(b - a)]
-    return [Triangle(terms.index(None), starts, cells[: len(terms)])]
+    return Triangle(terms.index(None), starts, cells[: len(terms)])
 
 
 def _starts(shape: tuple[int, int, int], length: int) -> list[int]:
@@ -95,14 +95,14 @@ def triangle_rules(terms: Terms, triangle: Triangle) -> Iterator[Proposal]:
         row, column = triangle.cells[i]
         return None if triangle.index(row, -1 - column) == i else at(row, -1 - column)
 
-    def along(diagonal: bool, step: int, degree: int) -> Predictor:
+    def along(diagonal: bool, degree: int) -> Predictor:
         def predict(i: int) -> int | None:
             row, column = triangle.cells[i]
             column = triangle.from_end(i) if diagonal else column
-            near = at(row - step, column)
+            near = at(row - 1, column)
             if degree == 0 or near is None:
                 return near
-            far = at(row - 2 * step, column)
+            far = at(row - 2, column)
             return None if far is None else 2 * near - far
 
         return predict
@@ -117,8 +117,7 @@ def triangle_rules(terms: Terms, triangle: Triangle) -> Iterator[Proposal]:
 
     predictors: dict[str, Predictor] = {"mirror": mirror, "rank-one": rank_one}
     for name, diagonal in (("column", False), ("diagonal", True)):
-        predictors[f"{name}-above"] = along(diagonal, 1, 0)
-        predictors[f"{name}-below"] = along(diagonal, -1, 0)
-        predictors[f"{name}-linear"] = along(diagonal, 1, 1)
+        predictors[f"{name}-above"] = along(diagonal, 0)
+        predictors[f"{name}-linear"] = along(diagonal, 1)
     for via, predictor in predictors.items():
-        yield from backtest(terms, predictor, "triangle", via)
+        yield from backtest(terms, predictor, "triangle", via, patience=5)
