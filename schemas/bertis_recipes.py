@@ -19,7 +19,7 @@ class BertisRecipe(Schema):
     window: int = Field(25, ge=2)  # terms read from both sides, and the length of a pair's parts
     opening_share: Share = 0.8  # of those windows, the ones that start where the sequence does
     pair_share: Share = 0.5  # of the sequences, the ones that also give a true and a false pair
-    matched_share: Share = 0.35  # of the false pairs, the ones matched in magnitude
+    matched_share: Share = 0.4  # of the false pairs, the ones matched in magnitude
     pair_weight: float = Field(1.0, ge=0)
 
     @property
@@ -46,7 +46,7 @@ class ThesisRecipe(Schema):
     features: ThesisFeatures = ThesisFeatures()
     mask_rate: Share = 0.15
     mask_integer: int = -1
-    turn: int = Field(ge=1)  # steps on the masked task, then as many on pairs, and so on
+    turn: int = Field(1, ge=1)  # steps on the masked task, then as many on pairs, and so on
     # Not in the thesis: signed logarithms instead of raw values, to show why it fails on the OEIS.
     log_inputs: bool = False
     log_targets: bool = False

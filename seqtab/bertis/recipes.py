@@ -24,15 +24,15 @@ class Size(NamedTuple):
 SIZES = {
     "bertis": {
         "tiny": Size(48, 2, 2, 32, 8e-3, 1000),
-        "small": Size(96, 3, 3, 24, 4e-3, 10_000),
+        "small": Size(96, 3, 3, 32, 4e-3, 7000),
         "paper": Size(256, 4, 8, 256, 2e-3, 10_000),
         "large": Size(512, 8, 8, 512, 1e-3, 10_000),
     },
     "bertis-thesis": {
-        "tiny": Size(16, 1, 2, 32, 1e-3, 1000),
-        "small": Size(32, 3, 2, 32, 1e-3, 2000),
-        "paper": Size(32, 3, 2, 32, 1e-3, 2000),
-        "large": Size(128, 6, 8, 32, 1e-3, 2000),
+        "tiny": Size(16, 1, 2, 16, 3e-3, 1000),
+        "small": Size(32, 3, 2, 16, 3e-3, 2000),
+        "paper": Size(32, 3, 2, 16, 3e-3, 2000),
+        "large": Size(128, 6, 8, 16, 1e-3, 2000),
     },
 }
 MODELS = tuple(SIZES)
@@ -79,13 +79,13 @@ def resolve(
             batch=batch,
             learning_rate=learning_rate or preset.learning_rate,
             optimiser=optimiser or ("rmsprop" if thesis else "muon"),
-            schedule="constant" if thesis else "warmup-decay",
+            schedule="warmup-decay",
             clip=None if thesis else 1.0,
             seed=seed,
         ),
     }
     if thesis:
-        return ThesisRecipe.model_validate(shared | {"turn": 1} | settings)
+        return ThesisRecipe.model_validate(shared | settings)
     return BertisRecipe.model_validate(shared | settings)
 
 

@@ -25,7 +25,7 @@ class ThesisNetwork(Network):
         self.model, self.recipe = model.eval(), model.recipe
 
     def _estimates(self, gaps: Sequence[Parts]) -> Floats:
-        """The gap's window is paired with the next one, or else with the one before it."""
+        """The gap's window is paired with the next one, else the one before, else itself."""
         window = self.recipe.window
         values = np.zeros((len(gaps), 2 * window))
         masked = np.zeros(values.shape, bool)
@@ -35,9 +35,11 @@ class ThesisNetwork(Network):
                 start -= window
             shown = describe(terms[start : start + 2 * window])["value"]
             values[row, : len(shown)], masked[row, len(before) - start] = shown, True
-        estimates = (
-            self.model.predict(features(values, masked, self.recipe))[0].cpu().numpy()[masked]
-        )
+            if len(terms) <= window:  # training never shows a window of nothing but padding
+                values[row, window:] = values[row, :window]
+                masked[row, window:] = masked[row, :window]
+        predicted = self.model.predict(features(values, masked, self.recipe))[0].cpu().numpy()
+        estimates = predicted[np.arange(len(gaps)), masked.argmax(1)]
         if self.recipe.log_targets:
             return np.sign(estimates) * np.expm1(np.abs(estimates).clip(max=_LARGEST_LOG))
         return estimates
