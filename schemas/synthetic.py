@@ -1,0 +1,45 @@
+"""The settings of the synthetic sequences in section 3.1 of the BERTIS thesis."""
+
+from typing import Annotated, Self
+
+from pydantic import BaseModel, ConfigDict, Field, StrictInt, model_validator
+
+_Fraction = Annotated[float, Field(ge=0, le=1, strict=True)]
+
+
+class Synthetic(BaseModel):
+    """Sequences that are neither constant nor periodic ascend or descend in equal steps."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    count: StrictInt = Field(default=10_000, ge=1, description="How many sequences")
+    length: StrictInt = Field(default=50, ge=2, description="Terms in each")
+    min_value: StrictInt = Field(default=0, description="The smallest term allowed")
+    max_value: StrictInt = Field(default=1000, description="The largest term allowed")
+    constant_fraction: _Fraction = 0.1
+    periodic_fraction: _Fraction = 0.3
+    descending_fraction: _Fraction = Field(
+        default=0.5, description="Of the rest; the others ascend"
+    )
+    min_period: StrictInt = Field(default=2, ge=2)
+    max_period: StrictInt = Field(default=10, ge=2)
+    seed: StrictInt = Field(default=0, ge=0)
+
+    @model_validator(mode="after")
+    def _can_be_generated(self) -> Self:
+        regular = self.constant_fraction + self.periodic_fraction
+        span = self.max_value - self.min_value
+        if regular > 1 + 1e-9:
+            raise ValueError("constant_fraction and periodic_fraction must add up to 1 or less")
+        if span < 0 or (span == 0 and self.constant_fraction < 1):
+            raise ValueError("max_value must be above min_value")
+        if self.min_period > self.max_period:
+            raise ValueError("min_period must not be above max_period")
+        if self.periodic_fraction and self.max_period >= self.length:
+            raise ValueError("max_period must be below length, or no term would repeat")
+        if regular < 1 - 1e-9 and span < self.length - 1:
+            raise ValueError(
+                f"{self.length} ascending or descending terms do not fit between min_value and"
+                " max_value: widen that range, or lower length"
+            )
+        return self

@@ -1,0 +1,41 @@
+"""The thesis's synthetic sequences: constant, periodic, ascending and descending."""
+
+from random import Random
+
+from seqtab.schemas.synthetic import Synthetic
+
+
+def generate(settings: Synthetic) -> list[list[int]]:
+    """Each kind gets its exact share, to the nearest sequence, and the order is random."""
+    # Unlike NumPy's generators, this one draws integers of any size.
+    random = Random(settings.seed)
+    count = settings.count
+    constant = round(count * settings.constant_fraction)
+    regular = round(count * (settings.constant_fraction + settings.periodic_fraction))
+    descending = round((count - regular) * settings.descending_fraction)
+    sequences = [[_term(settings, random)] * settings.length for _ in range(constant)]
+    sequences += [_periodic(settings, random) for _ in range(regular - constant)]
+    sequences += [_ascending(settings, random)[::-1] for _ in range(descending)]
+    sequences += [_ascending(settings, random) for _ in range(count - regular - descending)]
+    random.shuffle(sequences)
+    return sequences
+
+
+def _term(settings: Synthetic, random: Random) -> int:
+    return random.randint(settings.min_value, settings.max_value)
+
+
+def _periodic(settings: Synthetic, random: Random) -> list[int]:
+    period = random.randint(settings.min_period, settings.max_period)
+    while True:
+        cycle = [_term(settings, random) for _ in range(period)]
+        # A cycle that equals a rotation of itself has a shorter period than was asked for.
+        if all(cycle != cycle[shift:] + cycle[:shift] for shift in range(1, period)):
+            return [cycle[i % period] for i in range(settings.length)]
+
+
+def _ascending(settings: Synthetic, random: Random) -> list[int]:
+    steps = settings.length - 1
+    step = random.randint(1, (settings.max_value - settings.min_value) // steps)
+    start = random.randint(settings.min_value, settings.max_value - steps * step)
+    return [start + i * step for i in range(settings.length)]
