@@ -24,7 +24,7 @@ def polynomial(stream: Stream) -> Iterator[Proposal]:
     best: tuple[int, int, int, int] | None = None
     for order in range(1, min(_MAX_DEGREE + 2, len(row) - 1)):
         row = list(map(sub, row[1:], row))
-        # Entry i holds the gap, so far taken as 0, with the weight (-1)^(i + order - gap) C(order, gap - i).
+        # The gap, so far taken as 0, adds weights[gap - i] times itself to entry i.
         first, last = max(gap - order, 0), min(gap, len(row) - 1)
         weights = _weights(order)
         value = divide(-row[last], weights[gap - last])

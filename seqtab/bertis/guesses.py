@@ -82,7 +82,8 @@ def smooth(stream: Stream) -> Iterator[Proposal]:
         changes = np.abs(np.diff(estimate))
         doubt = changes[1:] + changes[:-1] / 2
         order = int(doubt.argmin())
-        if doubt[order] < 8 and (value := stream.restore([round(estimate[order + 2])])) is not None:
+        settled = doubt[order] < 8 and abs(estimate[order + 2]) < 2**52
+        if settled and (value := stream.restore([round(estimate[order + 2])])) is not None:
             support = Support(order=order + 2, bits=-log2(doubt[order] + 1e-3))
             yield Proposal(value, "smooth", support, stream.name)
 
@@ -119,7 +120,7 @@ def rounded_curve(left: list[int], right: list[int]) -> Iterator[Proposal]:
 
 
 def unused(left: list[int], right: list[int]) -> Iterator[Proposal]:
-    """A permutation of the integers goes on with one that it has not used, or is its own inverse."""
+    """A permutation goes on with a number that it has not used, or is its own inverse."""
     known = left + right
     used = set(known)
     if (

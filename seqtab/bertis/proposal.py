@@ -11,6 +11,7 @@ RULES = (
     "linear-recurrence",
     "polynomial-recurrence",
     "quadratic-recurrence",
+    "algebraic-recurrence",
     "halving-recurrence",
     "triangle-recurrence",
     "period",

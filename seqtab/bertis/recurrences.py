@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from functools import lru_cache
+from operator import mul
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,6 +13,7 @@ from seqtab.bertis.triangles import Triangle
 
 _MAX_LINEAR_UNKNOWNS = 40
 _MAX_UNKNOWNS = 24
+_MAX_POWER = 5
 # (degree of the coefficients, terms of the free polynomial)
 _POLYNOMIAL_FAMILIES = ((1, 1), (2, 0), (3, 0), (5, 0))
 _QUADRATIC_LAGS = ((-1, -1), (0, -1), (1, -1), (1, 1), (2, -1), (0, 2), (1, 2), (0, 1), (2, 2))
@@ -39,6 +41,24 @@ def other_recurrences(
             yield proposal
             if proposal.settles:
                 return
+
+
+def algebraic_recurrences(left: list[int]) -> Iterator[Proposal]:
+    """A polynomial equation in x and the generating function, for the term after `left`."""
+    size = len(left) + 1
+    if not 12 <= size <= 64 or not size // 2 < abs(left[-1]).bit_length() < 8 * size:
+        return
+    # Without a constant term, the series' higher powers do not reach the gap.
+    series = [0, *left[1:], 0]
+    powers = [series]
+    while len(powers) < _MAX_POWER:
+        last = powers[-1]
+        powers.append([sum(map(mul, last, series[n:0:-1])) for n in range(size)])
+    solver = Solver(series[:-1], [], [term for power in powers[1:] for term in power])
+    for degree in range(2, _MAX_POWER + 1):
+        if found := solver.solve(_algebraic(size, degree)):
+            yield Proposal(found[0], "algebraic-recurrence", found[1], f"degree-{degree}")
+            return
 
 
 def stream_recurrences(stream: Stream) -> Iterator[Proposal]:
@@ -115,6 +135,18 @@ def _halving(length: int, gap: int, base: int) -> Ansatz:
     weight = np.ones_like(first)
     first[[0, 4]], weight[4] = ONE, n
     return Ansatz(first, weight)
+
+
+@lru_cache(256)
+def _algebraic(size: int, degree: int) -> Ansatz:
+    """The coefficients of x^shift A(x)^power, where power p starts at index (p - 1) size.
+
+    Leaving out the first equations stands for a free polynomial in x.
+    """
+    shifts = min(size, 32) // (degree + 1)
+    shift, power = np.divmod(np.arange(shifts * degree)[:, None], degree)
+    first = power * size + np.arange(size - 1, shifts - 1, -1) - shift
+    return Ansatz(first, np.ones_like(first))
 
 
 def _pascal(triangle: Triangle, weighted: bool) -> Ansatz:

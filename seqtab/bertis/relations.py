@@ -5,6 +5,7 @@ The search runs modulo a prime. What it finds is then checked and solved in exac
 
 from bisect import bisect_left, insort
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
 from math import isqrt
 from typing import Any
@@ -53,11 +54,11 @@ class Ansatz:
 
 
 class Solver:
-    """Fits any number of ansatzes to one question."""
+    """Fits any number of ansatzes to one question. Indices past its end refer to `extra`."""
 
-    def __init__(self, left: list[int], right: list[int]) -> None:
+    def __init__(self, left: list[int], right: list[int], extra: Sequence[int] = ()) -> None:
         self.gap, self.length = len(left), len(left) + 1 + len(right)
-        terms = [*left, 0, *right, _UNRELATED, 0, 1]
+        terms = [*left, 0, *right, *extra, _UNRELATED, 0, 1]
         self._information = information(left) + information(right)
         self._exact = np.array(terms, object)
         self._fast = np.array([term % _FAST_PRIME for term in terms])

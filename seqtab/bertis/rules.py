@@ -8,7 +8,12 @@ from seqtab.bertis.differences import polynomial, quasi_polynomial
 from seqtab.bertis.lookup import Lookup
 from seqtab.bertis.multiplicative import multiplicative_rules
 from seqtab.bertis.proposal import RULES, Proposal, Stream, Support, sides
-from seqtab.bertis.recurrences import linear_recurrences, other_recurrences, stream_recurrences
+from seqtab.bertis.recurrences import (
+    algebraic_recurrences,
+    linear_recurrences,
+    other_recurrences,
+    stream_recurrences,
+)
 from seqtab.bertis.repetition import repetitions
 from seqtab.bertis.transforms import plain, transforms
 from seqtab.bertis.triangles import find_triangle, triangle_rules, triangle_streams
@@ -65,6 +70,8 @@ def _stages(left: list[int], right: list[int], lookup: Lookup | None) -> Iterato
     yield [*repetitions(own, keep=3), *linear_recurrences(left, right)]
     triangle = find_triangle(question)
     yield list(other_recurrences(left, right, triangle))
+    if not right:
+        yield list(algebraic_recurrences(left))
     yield [
         *quasi_polynomial(left, right),
         *repetitions(own, keep=1, reflect=True),

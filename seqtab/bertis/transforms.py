@@ -190,12 +190,13 @@ def _series(left: list[int]) -> Iterator[Stream]:
             edge.append(row[0])
             row = _steps(row)
         yield stream("inverse-binomial", edge)
-    # As a power series. Only a slow start keeps the reciprocal's terms small.
+    # As a power series that starts with 1. Large early terms would make its reciprocal huge.
     series = terms[1:] if terms[0] == 0 else terms
     series = series if series[0] == 1 else [1, *series]
     if bits < 3 or any(abs(term).bit_length() > 12 * n + 1 for n, term in enumerate(series)):
         return
-    reciprocal, logarithm = [1], []
+    reciprocal = [1]
+    logarithm: list[int] = []  # the coefficients of x A'(x) / A(x)
     for n in range(1, len(series)):
         backward = series[n:0:-1]
         reciprocal.append(-sum(map(mul, reciprocal, backward)))
