@@ -12,6 +12,7 @@ MISSING, UNKNOWN, MASKED = 0, 1, 2
 RESERVED = 3
 
 GAP = "time since previous event"
+_NARROWEST_FIELD = 4
 
 
 class Symbolic(Schema):
@@ -38,8 +39,22 @@ class TableLayout(Schema):
     numeric: tuple[Numeric, ...] = ()
 
     @property
+    def names(self) -> list[str]:
+        return [column.name for column in self.symbolic] + [column.name for column in self.numeric]
+
+    @property
     def fields(self) -> int:
-        return len(self.symbolic) + len(self.numeric)
+        return len(self.names)
+
+    def field_widths(self, width: int) -> list[int] | None:
+        """Widths of the symbolic fields that fill `width`, if there are any that are not tiny.
+
+        A numeric field takes two places: its value, and whether it is missing or masked.
+        """
+        count, room = len(self.symbolic), width - 2 * len(self.numeric)
+        if count == 0 or room < _NARROWEST_FIELD * count:
+            return None
+        return [(room + index) // count for index in range(count)]
 
 
 class Layout(Schema):

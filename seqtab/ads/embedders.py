@@ -7,7 +7,6 @@ from torch.nn import functional as F
 from seqtab.ads.batches import Rows, Symbols
 from seqtab.schemas.features import TableLayout
 
-_NARROWEST_FIELD = 4
 _PROJECTED_FIELD = 16
 
 
@@ -36,14 +35,14 @@ class EventEmbedder(nn.Module):
 
     def __init__(self, layout: TableLayout, width: int) -> None:
         super().__init__()
-        count, numeric = len(layout.symbolic), 2 * len(layout.numeric)
-        fits = count > 0 and width - numeric >= _NARROWEST_FIELD * count
-        room = width - numeric if fits else _PROJECTED_FIELD * count
+        fitting = layout.field_widths(width)
+        widths = fitting or [_PROJECTED_FIELD] * len(layout.symbolic)
         self.symbols = nn.ModuleList(
-            SymbolEmbedder(column.size, (room + index) // count)
-            for index, column in enumerate(layout.symbolic)
+            SymbolEmbedder(column.size, w)
+            for column, w in zip(layout.symbolic, widths, strict=True)
         )
-        self.fit_width = nn.Identity() if fits else nn.Linear(room + numeric, width)
+        joined = sum(widths) + 2 * len(layout.numeric)
+        self.fit_width = nn.Identity() if fitting else nn.Linear(joined, width)
 
     def forward(self, rows: Rows) -> Tensor:
         fields = [embed(column) for embed, column in zip(self.symbols, rows.symbols, strict=True)]

@@ -18,7 +18,7 @@ class Heads(nn.Module):
         self, table: str, layout: TableLayout, embedders: nn.ModuleList, recipe: Recipe
     ) -> None:
         super().__init__()
-        self.names = [f"{table}/{column.name}" for column in (*layout.symbolic, *layout.numeric)]
+        self.names = [f"{table}/{name}" for name in layout.names]
         self.sampled = [c.kind == "text" or c.size > recipe.softmax_up_to for c in layout.symbolic]
         self.symbols = nn.ModuleList(
             nn.Linear(recipe.output, e.get_parameter("table").shape[1] if sampled else column.size)

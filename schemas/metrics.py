@@ -1,0 +1,24 @@
+"""Figures with their uncertainty."""
+
+from seqtab.schemas.base import Schema
+
+
+class Estimate(Schema):
+    """A figure and its 95% interval."""
+
+    value: float
+    low: float
+    high: float
+
+    def shown(self) -> str:
+        return f"{self.value:.3f} [{self.low:.3f}, {self.high:.3f}]"
+
+
+class Measured(Schema):
+    """A figure, and the same figure under each resampling of the users.
+
+    All models are resampled alike, so the interval of a ratio between two of them is paired.
+    """
+
+    value: float
+    draws: list[float]

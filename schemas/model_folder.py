@@ -1,0 +1,39 @@
+"""`model.json`, the description of a model folder."""
+
+from datetime import datetime
+from typing import Literal
+
+from seqtab.schemas.base import Schema
+from seqtab.schemas.features import Features, Layout
+from seqtab.schemas.recipes import Recipe
+
+
+class InputSchema(Schema):
+    """How the training files were read."""
+
+    user: str
+    time: str
+    event_features: Features
+    static_user: str | None
+    static_features: Features
+    timezone: str
+    as_of: datetime | None
+    lookback_seconds: int | None
+
+
+class SavedBotRule(Schema):
+    """A user is flagged when the score of the nearest cluster is above `cut`."""
+
+    cut: float
+    fpr: float
+    unit: Literal["events", "users"]
+
+
+class ModelFolder(Schema):
+    format_version: Literal[1] = 1
+    flow: Literal["ads"] = "ads"
+    recipe: Recipe
+    inputs: InputSchema
+    layout: Layout
+    probes: list[str]  # the label of each row in probes.safetensors
+    bots: SavedBotRule | None

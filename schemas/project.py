@@ -1,0 +1,79 @@
+"""The project file."""
+
+from datetime import UTC, datetime, time
+from typing import Literal, Self
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
+
+from pydantic import Field, ValidationInfo, field_validator, model_validator
+
+from seqtab.schemas.base import Schema
+from seqtab.schemas.bots import Bots
+from seqtab.schemas.settings import Tracking, Train
+from seqtab.schemas.sources import ByLabel, Duration, Events, Labels, Users, Window
+
+ModelName = Literal["sequence-mlm", "sequence-gpt", "sequence-tab-mlm"]
+
+
+class AdsProject(Schema):
+    version: Literal[1] = 1
+    flow: Literal["ads"]
+    events: Events
+    users: Users | None = None
+    timezone: str = "UTC"
+    as_of: datetime | None = None
+    lookback: Duration | None = None
+    labels: Labels | None = None
+    bots: Bots | None = None
+    models: list[ModelName] = Field(
+        default=["sequence-mlm", "sequence-gpt", "sequence-tab-mlm"], min_length=1
+    )
+    train: Train = Train()
+    wandb: Tracking = Tracking()
+
+    @property
+    def window(self) -> Window:
+        return Window(as_of=self.as_of, lookback=self.lookback, timezone=self.timezone)
+
+    @field_validator("timezone")
+    @classmethod
+    def _known_zone(cls, name: str) -> str:
+        try:
+            ZoneInfo(name)
+        except (ZoneInfoNotFoundError, ValueError, OSError):
+            raise ValueError("expected a zone such as UTC or Europe/Berlin") from None
+        return name
+
+    @field_validator("as_of", mode="before")
+    @classmethod
+    def _moment(cls, value: object, info: ValidationInfo) -> datetime | None:
+        if value is None:
+            return None
+        zone = ZoneInfo(info.data.get("timezone", "UTC"))
+        try:
+            if value == "today":
+                moment = datetime.combine(datetime.now(zone).date(), time())
+            else:
+                moment = datetime.fromisoformat(str(value))
+            return moment.replace(tzinfo=moment.tzinfo or zone).astimezone(UTC)
+        except (ValueError, OverflowError):
+            raise ValueError("expected 2024-03-01, 2024-03-01T12:00+02:00 or `today`") from None
+
+    @field_validator("models")
+    @classmethod
+    def _each_once(cls, names: list[ModelName]) -> list[ModelName]:
+        if len(set(names)) < len(names):
+            raise ValueError("name each model once")
+        return names
+
+    @model_validator(mode="after")
+    def _tables_agree(self) -> Self:
+        if self.users and (self.users.user or self.events.user) in self.users.features:
+            raise ValueError("the user id column cannot be one of `users.features`")
+        if self.events.user in ("embedding", "cluster", "score", "flagged"):
+            raise ValueError(
+                f"the outputs have a column {self.events.user!r}: rename the id column"
+            )
+        sets = (self.bots.humans, self.bots.known_bots) if self.bots else ()
+        if self.labels is None and any(isinstance(members, ByLabel) for members in sets):
+            raise ValueError("`bots` picks users by a label: add `labels: {path: ...}`")
+        return self

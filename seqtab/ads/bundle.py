@@ -1,0 +1,37 @@
+"""The bundle stage: all that was fitted, as one movable folder with no pickle."""
+
+import shutil
+from pathlib import Path
+
+from seqtab.schemas.ads_metrics import BotsResult, ProbeResult
+from seqtab.schemas.features import Layout
+from seqtab.schemas.model_folder import InputSchema, ModelFolder, SavedBotRule
+from seqtab.schemas.recipes import Recipe
+
+
+def bundle(
+    inputs: InputSchema,
+    arrays: Path,
+    trained: Path,
+    probe: Path | None,
+    bots: Path | None,
+    out: Path,
+) -> None:
+    files, labels, rule = [arrays / "vocabularies.json", trained / "weights.safetensors"], [], None
+    if probe:
+        files.append(probe / "probes.safetensors")
+        labels = list(ProbeResult.read(probe / "probe.json").labels)
+    if bots:
+        files.append(bots / "clusters.safetensors")
+        result = BotsResult.read(bots / "bots.json")
+        rule = SavedBotRule(cut=result.cut, fpr=result.asked_fpr, unit=result.unit)
+    out.mkdir()
+    for file in files:
+        shutil.copyfile(file, out / file.name)
+    ModelFolder(
+        recipe=Recipe.read(trained / "recipe.json"),
+        inputs=inputs,
+        layout=Layout.read(arrays / "layout.json"),
+        probes=labels,
+        bots=rule,
+    ).write(out / "model.json")

@@ -1,0 +1,98 @@
+"""The encode stage: valid tables to the arrays of `seqtab.data.arrays`."""
+
+from collections.abc import Iterable
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+from numpy.lib.format import open_memmap
+
+from seqtab.data.arrays import TableName, array_path
+from seqtab.data.fitting import Fitted, fit, signed_log, words_of
+from seqtab.data.ids import write_ids
+from seqtab.data.scans import aligned, all_ids, read, scan
+from seqtab.data.tables import info_of, shards_of
+from seqtab.nn.ragged import offsets_of
+from seqtab.schemas.features import GAP, MISSING, RESERVED, UNKNOWN, Features, Layout, Vocabularies
+
+
+def encode(events: Path, users: Path | None, out: Path) -> None:
+    ids, info = all_ids(events, users), info_of(events)
+    write_ids(ids, events, users, out)
+
+    features: Features = {**info.features, GAP: "numeric"}
+    # The gap takes the next free alias. Shards are sorted by user, then time.
+    same_user = pl.col("id") == pl.col("id").shift()
+    gap = pl.when(same_user).then(pl.col("time").diff() / 1e6).alias(f"f{len(info.features)}")
+    fitted = fit(scan(events).with_columns(gap), features, len(ids))
+    shards = (read(shard).with_columns(gap) for shard in shards_of(events))
+    _write_table(shards, info.rows, fitted, out, "events")
+    _write_clock(ids, events, info.rows, out)
+
+    rows = aligned(ids, users) if users else ids
+    static = fit(rows.lazy(), info_of(users).features if users else {}, len(ids))
+    _write_table([rows], len(rows), static, out, "static")
+
+    Layout(events=fitted.layout, static=static.layout).write(out / "layout.json")
+    vocabularies = Vocabularies(events=fitted.vocabularies, static=static.vocabularies)
+    vocabularies.write(out / "vocabularies.json")
+
+
+def _write_clock(ids: pl.DataFrame, events: Path, rows: int, out: Path) -> None:
+    counts = scan(events).group_by("id").len()
+    lengths = ids.lazy().join(counts, "id", "left", maintain_order="left").collect()["len"]
+    np.save(array_path(out, "offsets"), offsets_of(lengths.fill_null(0).to_numpy()))
+    times, start = open_memmap(array_path(out, "times"), "w+", np.int64, (rows,)), 0
+    for shard in shards_of(events):
+        part = read(shard, ["time"])["time"].to_numpy()
+        times[start : start + len(part)] = part
+        start += len(part)
+    times.flush()
+
+
+def _write_table(
+    shards: Iterable[pl.DataFrame], rows: int, fitted: Fitted, out: Path, name: TableName
+) -> None:
+    symbolic, numeric = fitted.layout.symbolic, fitted.layout.numeric
+    codes = open_memmap(array_path(out, name, "codes"), "w+", np.int32, (rows, len(symbolic)))
+    numbers = open_memmap(array_path(out, name, "numbers"), "w+", np.float32, (rows, len(numeric)))
+    bags = {i: _BagWriter() for i, column in enumerate(symbolic) if column.kind == "text"}
+    start = 0
+    for shard in shards:
+        here = slice(start, start := start + len(shard))
+        for i, (column, vocabulary) in enumerate(zip(symbolic, fitted.vocabularies, strict=True)):
+            values = shard[fitted.aliases[column.name]]
+            coded = bags[i].add(values, vocabulary) if i in bags else _codes(values, vocabulary)
+            codes[here, i] = coded.to_numpy()
+        for i, scaler in enumerate(numeric):
+            scaled = (signed_log(pl.col(fitted.aliases[scaler.name])) - scaler.mean) / scaler.scale
+            numbers[here, i] = shard.select(scaled).to_series().to_numpy()
+    codes.flush()
+    numbers.flush()
+    for i, writer in bags.items():
+        np.save(array_path(out, name, i, "words"), np.concatenate(writer.words))
+        np.save(array_path(out, name, i, "bags"), offsets_of(np.concatenate(writer.lengths)))
+
+
+def _codes(
+    values: pl.Series, vocabulary: list[str] | pl.Series, first: int = RESERVED
+) -> pl.Series:
+    index = values.cast(pl.Enum(vocabulary), strict=False).to_physical().cast(pl.Int32)
+    code = pl.when(values.is_null()).then(MISSING).otherwise((index + first).fill_null(UNKNOWN))
+    return pl.select(code.cast(pl.Int32)).to_series()
+
+
+class _BagWriter:
+    """Numbers each shard's distinct texts, after the reserved bags, and keeps their words."""
+
+    def __init__(self) -> None:
+        self.words: list[np.ndarray] = [np.arange(RESERVED, dtype=np.int32)]
+        self.lengths: list[np.ndarray] = [np.ones(RESERVED, np.int64)]
+
+    def add(self, texts: pl.Series, vocabulary: list[str]) -> pl.Series:
+        first = sum(map(len, self.lengths))
+        distinct = texts.drop_nulls().unique().sort()
+        words = distinct.to_frame("text").select(words_of(pl.col("text"))).to_series()
+        self.words.append(_codes(words.explode().drop_nulls(), vocabulary).to_numpy())
+        self.lengths.append(words.list.len().to_numpy())
+        return _codes(texts, distinct, first)

@@ -1,0 +1,51 @@
+"""DuckDB, set up to download nothing and to ignore the machine's time zone."""
+
+import glob
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import duckdb
+
+Database = duckdb.DuckDBPyConnection
+
+
+@contextmanager
+def database(folder: Path, timezone: str = "UTC") -> Iterator[Database]:
+    """A database in memory that spills to a temporary folder inside `folder`."""
+    with tempfile.TemporaryDirectory(dir=folder) as spill:
+        config: dict[str, Any] = {
+            "autoinstall_known_extensions": False,
+            "autoload_known_extensions": False,
+            "temp_directory": spill,
+        }
+        with duckdb.connect(config=config) as db:
+            db.execute(f"SET TimeZone = {text(timezone)}; SET enable_progress_bar = false")
+            yield db
+
+
+def name(identifier: str) -> str:
+    return '"' + identifier.replace('"', '""') + '"'
+
+
+def text(value: object) -> str:
+    return "'" + str(value).replace("'", "''") + "'"
+
+
+def path(file: Path) -> str:
+    """DuckDB reads every path as a glob."""
+    return text(glob.escape(str(file)))
+
+
+def parquet(*files: Path) -> str:
+    return f"read_parquet([{', '.join(map(path, files))}], hive_partitioning = false)"
+
+
+def write_parquet(db: Database, query: str, file: Path) -> None:
+    db.execute(f"COPY ({query}) TO {text(file)} (FORMAT parquet)")
+
+
+def one_row(db: Database, query: str, parameters: Sequence[object] = ()) -> tuple[Any, ...]:
+    return db.execute(query, parameters).fetchall()[0]

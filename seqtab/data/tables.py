@@ -1,0 +1,37 @@
+"""Ingested tables on disk."""
+
+from collections.abc import Sized
+from pathlib import Path
+from typing import NamedTuple
+
+from seqtab.schemas.tables import TableInfo
+
+# The key of a Parquet file's metadata that marks generated data, so that reports can say so.
+SIMULATED = "seqtab.simulated"
+
+
+class Tables(NamedTuple):
+    """The folder of each ingested table."""
+
+    events: Path
+    users: Path | None = None
+    labels: Path | None = None
+    humans: Path | None = None
+    known_bots: Path | None = None
+
+
+def info_of(table: Path) -> TableInfo:
+    return TableInfo.read(table / "table.json")
+
+
+def shard_path(table: Path, shard: int) -> Path:
+    return table / f"shard-{shard:05}.parquet"
+
+
+def shards_of(table: Path) -> list[Path]:
+    """In the order of their ids. All of a user's rows are in one shard."""
+    return sorted(table.glob("shard-*.parquet"))
+
+
+def aliases(columns: Sized) -> list[str]:
+    return [f"f{index}" for index in range(len(columns))]

@@ -1,0 +1,34 @@
+"""Intervals by the Bayesian bootstrap, whose weights never leave a small class empty."""
+
+from collections.abc import Callable
+
+import numpy as np
+from numpy.typing import NDArray
+
+from seqtab.schemas.metrics import Estimate, Measured
+
+Floats = NDArray[np.float64]
+_DRAWS = 500
+
+
+def measure(statistic: Callable[[Floats], float], cases: int) -> Measured:
+    """`statistic` takes a weight for each case. The same cases always get the same weights."""
+    rng = np.random.default_rng(0)
+    draws = [round(statistic(rng.exponential(size=cases)), 6) for _ in range(_DRAWS)]
+    return Measured(value=statistic(np.ones(cases)), draws=draws)
+
+
+def weighted_mean(values: np.ndarray, sizes: np.ndarray) -> Measured:
+    return measure(lambda weights: float(np.average(values, weights=weights * sizes)), len(values))
+
+
+def estimate(measured: Measured) -> Estimate:
+    low, high = np.quantile(measured.draws, [0.025, 0.975])
+    return Estimate(value=measured.value, low=float(low), high=float(high))
+
+
+def ratio(measured: Measured, base: Measured) -> Estimate | None:
+    if min(base.draws) <= 0:
+        return None
+    draws = np.divide(measured.draws, base.draws).tolist()
+    return estimate(Measured(value=measured.value / base.value, draws=draws))

@@ -1,0 +1,79 @@
+"""A cross-validated linear classifier on embeddings, and its ROC AUC."""
+
+from typing import NamedTuple
+
+import numpy as np
+from sklearn.linear_model import LogisticRegression, LogisticRegressionCV
+from sklearn.model_selection import StratifiedKFold
+from sklearn.preprocessing import StandardScaler
+
+from seqtab.evaluate.intervals import Floats, measure
+from seqtab.nn.ragged import Ints
+from seqtab.schemas.metrics import Measured
+
+_FOLDS, _INNER_FOLDS = 5, 3
+_INVERSE_STRENGTHS = [1e-4, 1e-3, 1e-2, 1e-1, 1.0, 10.0]
+
+
+class Linear(NamedTuple):
+    """The logit is `embedding @ weights + bias`; standardising is folded in."""
+
+    weights: Floats
+    bias: float
+
+
+def fit_linear(x: np.ndarray, y: np.ndarray) -> Linear:
+    """L2 logistic regression, its strength chosen by cross-validation within these rows."""
+    x = x.astype(np.float64)
+    scaler = StandardScaler().fit(x)
+    if np.bincount(y).min() < _INNER_FOLDS:
+        model = LogisticRegression(solver="newton-cholesky")
+    else:
+        model = LogisticRegressionCV(
+            Cs=_INVERSE_STRENGTHS,
+            cv=StratifiedKFold(_INNER_FOLDS, shuffle=True, random_state=0),
+            scoring="roc_auc",
+            solver="newton-cholesky",
+            l1_ratios=(0.0,),
+            use_legacy_attributes=False,
+        )
+    model.fit(scaler.transform(x), y)
+    weights = model.coef_[0] / scaler.scale_
+    return Linear(weights, float(model.intercept_[0] - weights @ scaler.mean_))
+
+
+def stratified_folds(y: np.ndarray) -> Ints:
+    """Five folds, or as many as the rarer class has members."""
+    splitter = StratifiedKFold(min(_FOLDS, np.bincount(y).min()), shuffle=True, random_state=0)
+    folds = np.empty(len(y), np.int64)
+    for fold, (_, rows) in enumerate(splitter.split(y, y)):
+        folds[rows] = fold
+    return folds
+
+
+def cross_validated_auc(x: np.ndarray, y: np.ndarray, folds: np.ndarray) -> Measured:
+    """The mean of each fold's AUC, by a classifier fitted on the other folds."""
+    scores = np.empty(len(y))
+    for fold in np.unique(folds):
+        held_out = folds == fold
+        weights, bias = fit_linear(x[~held_out], y[~held_out])
+        scores[held_out] = x[held_out] @ weights + bias
+    return mean_auc(scores, y, folds)
+
+
+def mean_auc(scores: Floats, y: np.ndarray, folds: np.ndarray) -> Measured:
+    # Ranked once: scikit-learn would sort again for each of the bootstrap's draws.
+    members = [np.flatnonzero(folds == fold) for fold in np.unique(folds)]
+    ranks = [np.unique(scores[rows], return_inverse=True)[1] for rows in members]
+
+    def auc(weights: Floats, rows: Ints, rank: Ints) -> float:
+        ones = np.bincount(rank, weights[rows] * y[rows])
+        zeros = np.bincount(rank, weights[rows] * (1 - y[rows]))
+        return float((ones * (zeros.cumsum() - zeros / 2)).sum() / (ones.sum() * zeros.sum()))
+
+    return measure(
+        lambda weights: float(
+            np.mean([auc(weights, *fold) for fold in zip(members, ranks, strict=True)])
+        ),
+        len(y),
+    )

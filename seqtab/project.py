@@ -1,0 +1,126 @@
+"""Reading a project file."""
+
+import difflib
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import yaml
+from pydantic import ValidationError
+from pydantic_core import ErrorDetails
+
+from seqtab.errors import InputError, bad_input, excerpt
+from seqtab.schemas.project import AdsProject
+
+_KEPT_TYPES = {
+    "null": r"~|null|",
+    "bool": r"true|false|True|False",
+    "int": r"0|-?[1-9][0-9]*",
+    "float": r"-?([0-9]*\.[0-9]+([eE][-+]?[0-9]+)?|[0-9]+[eE][-+]?[0-9]+)",
+    "merge": r"<<",
+}
+
+
+class _Loader(yaml.SafeLoader):
+    """YAML without its guesses: keys are text, `no` and `007` are text, and no key comes twice."""
+
+    yaml_implicit_resolvers: dict[Any, Any] = {  # noqa: RUF012
+        None: [
+            (f"tag:yaml.org,2002:{name}", re.compile(rf"(?:{pattern})\Z"))
+            for name, pattern in _KEPT_TYPES.items()
+        ]
+    }
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+        seen = set()
+        for key, _ in node.value:
+            if isinstance(key, yaml.ScalarNode) and key.value != "<<":
+                if key.value in seen:
+                    problem = f"the key {key.value!r} comes twice"
+                    raise yaml.MarkedYAMLError(problem=problem, problem_mark=key.start_mark)
+                seen.add(key.value)
+                key.tag = "tag:yaml.org,2002:str"
+        return super().construct_mapping(node, deep)
+
+
+def load_project(path: Path, overrides: Sequence[str] = ()) -> AdsProject:
+    """`overrides` are `key.path=value`, with values in YAML."""
+    try:
+        content = path.read_bytes()
+    except OSError as error:
+        raise bad_input(path, str(error.strerror).lower(), "Give a project file's path") from None
+    settings = _parse(content, path)
+    if not isinstance(settings, dict):
+        raise bad_input(path, "expected keys and values", "Start with `flow: ads` and `events:`")
+    for override in overrides:
+        _apply(override, settings)
+    try:
+        return AdsProject.model_validate(settings, context={"folder": path.absolute().parent})
+    except ValidationError as error:
+        tree = yaml.compose(content, _Loader)
+        messages = [_explain(detail, path, tree, overrides) for detail in error.errors()]
+        raise InputError("\n".join(messages)) from None
+
+
+def _parse(content: bytes | str, source: Path | str) -> Any:
+    try:
+        return yaml.load(content, _Loader)
+    except yaml.MarkedYAMLError as error:
+        line = f"line {error.problem_mark.line + 1}" if error.problem_mark else None
+        raise bad_input(source, str(error.problem), "Correct the YAML there", row=line) from None
+    except yaml.YAMLError:
+        raise bad_input(source, "this is not UTF-8 text", "Save it as UTF-8") from None
+
+
+def _apply(override: str, settings: dict[str, Any]) -> None:
+    key, equals, value = override.partition("=")
+    source = f"--set {override}"
+    if not equals or not key:
+        raise bad_input(source, "expected key.path=value", "Write, say, --set bots.fpr=0.05")
+    *parents, last = key.split(".")
+    for parent in parents:
+        if settings.get(parent) is None:
+            settings[parent] = {}
+        if not isinstance(settings[parent], dict):
+            raise bad_input(source, f"`{parent}` has no keys", f"Set `{parent}` as a whole")
+        settings = settings[parent]
+    settings[last] = _parse(value, source)
+
+
+def _explain(
+    detail: ErrorDetails, path: Path, tree: yaml.Node | None, overrides: Sequence[str]
+) -> str:
+    keys = [str(part) for part in detail["loc"] if not str(part).startswith("<")]
+    key = ".".join(keys)
+    if detail["type"] == "extra_forbidden":
+        close = difflib.get_close_matches(keys[-1], _known_keys() - {keys[-1]}, 1)
+        problem = f"unknown key `{key}`"
+        cure = f"Did you mean `{close[0]}`? If not, remove it" if close else "Remove it"
+    elif detail["type"] == "missing":
+        problem, cure = f"`{key}` is missing", "Add it"
+    else:
+        message = detail["msg"].removeprefix("Value error, ")
+        got = "" if isinstance(detail["input"], dict) else f" is {excerpt(detail['input'])}"
+        problem, cure = f"`{key}`{got}" if key else "conflict", message[0].upper() + message[1:]
+    for override in reversed(overrides):
+        changed = override.partition("=")[0].split(".")
+        if keys and all(a == b for a, b in zip(changed, keys, strict=False)):
+            return str(bad_input(f"--set {override}", problem, cure))
+    return str(bad_input(path, problem, cure, row=_line_of(keys, tree)))
+
+
+def _known_keys() -> set[str]:
+    schema = AdsProject.model_json_schema()
+    return {key for part in (schema, *schema["$defs"].values()) for key in part["properties"]}
+
+
+def _line_of(keys: list[str], node: yaml.Node | None) -> str | None:
+    line = None
+    for key in keys:
+        pairs = node.value if isinstance(node, yaml.MappingNode) else []
+        found = next((pair for pair in pairs if pair[0].value == key), None)
+        if found is None:
+            break
+        line, node = f"line {found[0].start_mark.line + 1}", found[1]
+    return line

@@ -1,0 +1,45 @@
+"""The report's plots."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from seqtab.schemas.metrics import Estimate
+from seqtab.schemas.training import TrainingRecord
+
+_ACROSS = 3
+
+
+def plot_losses(trainings: Mapping[str, TrainingRecord], file: Path) -> None:
+    figure, panels = _panels(list(trainings), 2.8)
+    for axes, training in zip(panels, trainings.values(), strict=True):
+        axes.plot(*zip(*training.curve("train"), strict=True), color="#a9bdd6", label="training")
+        axes.plot(*zip(*training.curve("validation"), strict=True), "o-", ms=3, label="validation")
+        axes.set(xlabel="step", ylabel="sum of all losses")
+    panels[0].legend(frameon=False)
+    figure.savefig(file, dpi=110)
+
+
+def plot_estimates(estimates: Mapping[str, Mapping[str, Estimate]], file: Path) -> None:
+    """A panel for each metric, with a row for each model."""
+    figure, panels = _panels(list(estimates), 1.7)
+    for axes, models in zip(panels, estimates.values(), strict=True):
+        for row, figure_of_model in enumerate(models.values()):
+            axes.hlines(row, figure_of_model.low, figure_of_model.high, f"C{row}")
+            axes.plot(figure_of_model.value, row, "o", color=f"C{row}")
+        axes.set_yticks(range(len(models)), list(models))
+        axes.set_ylim(len(models) - 0.5, -0.5)
+        axes.locator_params("x", nbins=4)
+    figure.savefig(file, dpi=110)
+
+
+def _panels(titles: list[str], height: float) -> tuple[Figure, list[Axes]]:
+    columns, rows = min(_ACROSS, len(titles)), -(-len(titles) // _ACROSS)
+    figure = Figure(figsize=(3.4 * columns, height * rows), layout="constrained")
+    panels = [figure.add_subplot(rows, columns, index + 1) for index in range(len(titles))]
+    for axes, title in zip(panels, titles, strict=True):
+        axes.set_title(title[:40], fontsize=10, parse_math=False)  # a user's $ is not TeX
+        axes.spines[["top", "right"]].set_visible(False)
+    return figure, panels
