@@ -1,7 +1,30 @@
-"""What is known about the ingested tables."""
+"""Tables: how each is read from the user's files, and what is known of it afterwards."""
+
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+from pydantic import Field
 
 from seqtab.schemas.base import Schema
 from seqtab.schemas.features import Features, Kind
+from seqtab.schemas.sources import ByLabel, Window
+
+Form = Literal["id", "time", "text", "number", "label"]
+
+
+class Column(NamedTuple):
+    name: str  # in the user's files
+    alias: str  # in the ingested table; the user's names never become ours
+    form: Form
+    key: str  # the project-file key that names it
+
+
+class Source(Schema):
+    location: Path = Field(exclude=True)  # the cache knows files by their content
+    columns: list[Column]  # the user id first
+    features: Features = Field(default_factory=dict)
+    window: Window | None = None  # events alone have one
+    select: ByLabel | None = None
 
 
 class TableInfo(Schema):

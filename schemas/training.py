@@ -5,6 +5,10 @@ from typing import Literal
 
 from seqtab.schemas.base import Schema
 
+# The environment variable that tells ranks to meet through a file instead of a TCP port.
+MEETING_PLACE = "SEQTAB_INIT_METHOD"
+Flow = Literal["ads", "bertis"]
+
 
 class EncoderShape(Schema):
     width: int
@@ -28,7 +32,7 @@ class Optimisation(Schema):
 class Job(Schema):
     """One torchrun call."""
 
-    flow: Literal["ads", "bertis"]
+    flow: Flow
     action: Literal["pretrain", "export"]
     arrays: Path
     recipe: Path

@@ -1,10 +1,14 @@
-"""The one error that means "fix your input": never retried, and exit code 2."""
+"""Errors that are shown as a message, without a traceback."""
 
 from pathlib import Path
 
 
 class InputError(Exception):
-    """Something the user gave is wrong. The message says where, what and the cure."""
+    """Something the user gave is wrong. It is never retried, and the exit code is 2."""
+
+
+class ServerError(Exception):
+    """There is no Prefect server to talk to."""
 
 
 def bad_input(

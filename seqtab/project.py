@@ -1,6 +1,7 @@
 """Reading a project file."""
 
 import difflib
+import os
 import re
 from collections.abc import Sequence
 from pathlib import Path
@@ -10,6 +11,8 @@ import yaml
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
+from seqtab.data.ingest import check_headers
+from seqtab.data.sources import sources_of
 from seqtab.errors import InputError, bad_input, excerpt
 from seqtab.schemas.project import AdsProject
 
@@ -61,6 +64,19 @@ def load_project(path: Path, overrides: Sequence[str] = ()) -> AdsProject:
         tree = yaml.compose(content, _Loader)
         messages = [_explain(detail, path, tree, overrides) for detail in error.errors()]
         raise InputError("\n".join(messages)) from None
+
+
+def check_run(project: AdsProject, path: Path, stage: str, folders: Sequence[Path]) -> None:
+    """The mistakes that show without reading any rows. `folders` will be written to."""
+    needs = {"probe": "labels", "bots": "bots"}.get(stage)
+    if needs and getattr(project, needs) is None:
+        raise bad_input(path, f"the stage {stage} needs `{needs}`", "Add it, or pick another stage")
+    for folder in folders:
+        nearest = next(place for place in (folder, *folder.absolute().parents) if place.exists())
+        if not (nearest.is_dir() and os.access(nearest, os.W_OK)):
+            cure = "Give another --out, or set SEQTAB_STORE"
+            raise bad_input(nearest, "not a folder that can be written to", cure)
+    check_headers(sources_of(project).values())
 
 
 def _parse(content: bytes | str, source: Path | str) -> Any:

@@ -1,1 +1,13 @@
-"""Prefect tasks."""
+"""Prefect tasks, the stage cache, the torchrun launcher and W&B. Internal."""
+
+import os
+
+# Prefect and W&B read these when they are imported. A user's own setting wins.
+for _name, _value in {
+    "DO_NOT_TRACK": "1",
+    "PREFECT_SERVER_ANALYTICS_ENABLED": "false",
+    "PREFECT_CLOUD_ENABLE_ORCHESTRATION_TELEMETRY": "false",
+    "WANDB_ERROR_REPORTING": "false",
+    "WANDB_SILENT": "true",
+}.items():
+    os.environ.setdefault(_name, _value)

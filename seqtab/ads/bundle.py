@@ -3,8 +3,8 @@
 import shutil
 from pathlib import Path
 
+from seqtab.data.arrays import layout_of
 from seqtab.schemas.ads_metrics import BotsResult, ProbeResult
-from seqtab.schemas.features import Layout
 from seqtab.schemas.model_folder import InputSchema, ModelFolder, SavedBotRule
 from seqtab.schemas.recipes import Recipe
 
@@ -31,7 +31,7 @@ def bundle(
     ModelFolder(
         recipe=Recipe.read(trained / "recipe.json"),
         inputs=inputs,
-        layout=Layout.read(arrays / "layout.json"),
+        layout=layout_of(arrays),
         probes=labels,
         bots=rule,
     ).write(out / "model.json")

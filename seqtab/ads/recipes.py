@@ -6,10 +6,16 @@ from seqtab.schemas.recipes import Recipe
 from seqtab.schemas.training import EncoderShape, Optimisation
 from seqtab.train.chance import steps_per_epoch
 
-MODELS: dict[str, tuple[Literal["masked", "next"], bool]] = {
-    "sequence-mlm": ("masked", False),
-    "sequence-gpt": ("next", False),
-    "sequence-tab-mlm": ("masked", True),
+
+class Model(NamedTuple):
+    objective: Literal["masked", "next"]
+    static: bool
+
+
+MODELS = {
+    "sequence-mlm": Model("masked", static=False),
+    "sequence-gpt": Model("next", static=False),
+    "sequence-tab-mlm": Model("masked", static=True),
 }
 
 

@@ -17,6 +17,18 @@ def array_path(folder: Path, *name: object) -> Path:
     return folder / f"{'.'.join(map(str, name))}.npy"
 
 
+def layout_path(folder: Path, name: TableName) -> Path:
+    """A file a table, so that the cache can tell which table changed."""
+    return folder / f"{name}.layout.json"
+
+
+def layout_of(folder: Path) -> Layout:
+    return Layout(
+        events=TableLayout.read(layout_path(folder, "events")),
+        static=TableLayout.read(layout_path(folder, "static")),
+    )
+
+
 def _mapped(folder: Path, *name: object) -> np.ndarray:
     return np.asarray(np.load(array_path(folder, *name), mmap_mode="r"))
 
@@ -58,7 +70,7 @@ class Arrays:
 
     @classmethod
     def open(cls, folder: Path) -> Self:
-        layout = Layout.read(folder / "layout.json")
+        layout = layout_of(folder)
         return cls(
             layout,
             _mapped(folder, "offsets"),

@@ -7,13 +7,13 @@ import numpy as np
 import polars as pl
 from numpy.lib.format import open_memmap
 
-from seqtab.data.arrays import TableName, array_path
+from seqtab.data.arrays import TableName, array_path, layout_path
 from seqtab.data.fitting import Fitted, fit, signed_log, words_of
 from seqtab.data.ids import write_ids
 from seqtab.data.scans import aligned, all_ids, read, scan
 from seqtab.data.tables import info_of, shards_of
 from seqtab.nn.ragged import offsets_of
-from seqtab.schemas.features import GAP, MISSING, RESERVED, UNKNOWN, Features, Layout, Vocabularies
+from seqtab.schemas.features import GAP, MISSING, RESERVED, UNKNOWN, Features, Vocabularies
 
 
 def encode(events: Path, users: Path | None, out: Path) -> None:
@@ -33,7 +33,6 @@ def encode(events: Path, users: Path | None, out: Path) -> None:
     static = fit(rows.lazy(), info_of(users).features if users else {}, len(ids))
     _write_table([rows], len(rows), static, out, "static")
 
-    Layout(events=fitted.layout, static=static.layout).write(out / "layout.json")
     vocabularies = Vocabularies(events=fitted.vocabularies, static=static.vocabularies)
     vocabularies.write(out / "vocabularies.json")
 
@@ -67,6 +66,7 @@ def _write_table(
         for i, scaler in enumerate(numeric):
             scaled = (signed_log(pl.col(fitted.aliases[scaler.name])) - scaler.mean) / scaler.scale
             numbers[here, i] = shard.select(scaled).to_series().to_numpy()
+    fitted.layout.write(layout_path(out, name))
     codes.flush()
     numbers.flush()
     for i, writer in bags.items():

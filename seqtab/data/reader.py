@@ -2,18 +2,18 @@
 
 import difflib
 from bisect import bisect_right
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 import duckdb
 
 from seqtab.data import sql
 from seqtab.data.files import LONGEST_ROW, csv_header, describe_row, is_gzipped, is_parquet
 from seqtab.errors import InputError, bad_input, excerpt
-
-Form = Literal["id", "time", "text", "number", "label"]
+from seqtab.schemas.tables import Column, Form
 
 
 class _Parsing(NamedTuple):
@@ -39,13 +39,6 @@ _FORMS: dict[Form, _Parsing] = {
 }
 
 
-class Column(NamedTuple):
-    name: str  # in the user's files
-    alias: str  # in the table; the user's names never become ours
-    form: Form
-    key: str  # the project-file key that names it
-
-
 @dataclass
 class Loaded:
     """Where the rows of the table `source` came from."""
@@ -67,21 +60,33 @@ def load(db: sql.Database, files: Sequence[Path], columns: Sequence[Column]) -> 
     loaded = Loaded(files)
     for file in files:
         loaded.first_rows.append(sql.one_row(db, "SELECT count(*) FROM source")[0])
-        try:
+        with _blaming(file):
             relation, types = _open(db, file, columns)
             db.execute(f"INSERT INTO source {_typed(relation, types, columns)}")
-        except (duckdb.OutOfMemoryException, duckdb.InterruptException):
-            raise
-        except duckdb.Error as error:
-            if "No space left" in str(error):
-                raise
-            problem = f"cannot be read ({str(error).splitlines()[0]})"
-            raise bad_input(file, problem, "Export it again as Parquet or UTF-8 CSV") from None
         if not is_parquet(file):
             _raise_rejected_line(db, file)
         loaded.id_types.add(types[0])
     _raise_bad_value(db, loaded, columns)
     return loaded
+
+
+def check_columns(db: sql.Database, files: Sequence[Path], columns: Sequence[Column]) -> None:
+    """Raise what the headers alone show."""
+    for file in files:
+        with _blaming(file):
+            _open(db, file, columns)
+
+
+@contextmanager
+def _blaming(file: Path) -> Iterator[None]:
+    try:
+        yield
+    except duckdb.Error as error:
+        ours = isinstance(error, duckdb.OutOfMemoryException | duckdb.InterruptException)
+        if ours or "No space left" in str(error):
+            raise
+        problem = f"cannot be read ({str(error).splitlines()[0]})"
+        raise bad_input(file, problem, "Export it again as Parquet or UTF-8 CSV") from None
 
 
 def _open(db: sql.Database, file: Path, columns: Sequence[Column]) -> tuple[str, list[str]]:

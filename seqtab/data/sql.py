@@ -13,7 +13,7 @@ Database = duckdb.DuckDBPyConnection
 
 
 @contextmanager
-def database(folder: Path, timezone: str = "UTC") -> Iterator[Database]:
+def database(folder: Path | None = None, timezone: str = "UTC") -> Iterator[Database]:
     """A database in memory that spills to a temporary folder inside `folder`."""
     with tempfile.TemporaryDirectory(dir=folder) as spill:
         config: dict[str, Any] = {
@@ -24,10 +24,6 @@ def database(folder: Path, timezone: str = "UTC") -> Iterator[Database]:
         with duckdb.connect(config=config) as db:
             db.execute(f"SET TimeZone = {text(timezone)}; SET enable_progress_bar = false")
             yield db
-
-
-def name(identifier: str) -> str:
-    return '"' + identifier.replace('"', '""') + '"'
 
 
 def text(value: object) -> str:

@@ -74,8 +74,6 @@ def _matching(ids: pl.DataFrame, table: Path, source: Path) -> pl.DataFrame:
     rows = aligned(ids, table).filter("present")
     if rows.is_empty():
         theirs = scan(table).head(1).collect()["id"]
-        if theirs.is_empty():
-            raise bad_input(source, "there are no rows", "Export it again")
         problem = (
             f"none of its users has events (its ids look like {excerpt(theirs[0])}, "
             f"the events' like {excerpt(ids['id'][0])})"

@@ -1,11 +1,14 @@
 """A cross-validated linear classifier on embeddings, and its ROC AUC."""
 
+from concurrent.futures import ThreadPoolExecutor
+from os import cpu_count
 from typing import NamedTuple
 
 import numpy as np
 from sklearn.linear_model import LogisticRegression, LogisticRegressionCV
 from sklearn.model_selection import StratifiedKFold
 from sklearn.preprocessing import StandardScaler
+from threadpoolctl import threadpool_limits
 
 from seqtab.evaluate.intervals import Floats, measure
 from seqtab.nn.ragged import Ints
@@ -51,14 +54,17 @@ def stratified_folds(y: np.ndarray) -> Ints:
     return folds
 
 
-def cross_validated_auc(x: np.ndarray, y: np.ndarray, folds: np.ndarray) -> Measured:
-    """The mean of each fold's AUC, by a classifier fitted on the other folds."""
-    scores = np.empty(len(y))
-    for fold in np.unique(folds):
-        held_out = folds == fold
-        weights, bias = fit_linear(x[~held_out], y[~held_out])
-        scores[held_out] = x[held_out] @ weights + bias
-    return mean_auc(scores, y, folds)
+def cross_validate(x: np.ndarray, y: np.ndarray, folds: np.ndarray) -> tuple[Measured, Linear]:
+    """The mean AUC of each fold under a classifier fitted on the others, and one fitted on all."""
+    held_out = [folds == fold for fold in np.unique(folds)]
+    training = [np.ones(len(y), bool), *(~rows for rows in held_out)]
+    # A thread a fit: BLAS's own threads gain little here, and crawl on a busy machine.
+    with threadpool_limits(1), ThreadPoolExecutor(cpu_count()) as pool:
+        final, *fitted = pool.map(lambda rows: fit_linear(x[rows], y[rows]), training)
+        scores = np.empty(len(y))
+        for rows, (weights, bias) in zip(held_out, fitted, strict=True):
+            scores[rows] = x[rows] @ weights + bias
+    return mean_auc(scores, y, folds), final
 
 
 def mean_auc(scores: Floats, y: np.ndarray, folds: np.ndarray) -> Measured:

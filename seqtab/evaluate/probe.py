@@ -9,7 +9,7 @@ from seqtab.data.ids import text_ids
 from seqtab.data.outputs import read_embeddings
 from seqtab.data.scans import aligned
 from seqtab.data.tables import aliases, info_of
-from seqtab.evaluate.linear import cross_validated_auc, fit_linear, stratified_folds
+from seqtab.evaluate.linear import cross_validate, stratified_folds
 from seqtab.schemas.ads_metrics import LabelResult, ProbeResult
 
 
@@ -21,13 +21,14 @@ def probe(embeddings: Path, arrays: Path, labels: Path, out: Path) -> None:
         rows = table.filter(known)
         x, y = vectors[known.to_numpy()], rows[alias].to_numpy().astype(np.int64)
         folds = rows["fold"].rank("dense").to_numpy() if "fold" in rows else stratified_folds(y)
+        auc, classifier = cross_validate(x, y, folds)
         results[name] = LabelResult(
-            auc=cross_validated_auc(x, y, folds),
+            auc=auc,
             users=len(y),
             positives=int(y.sum()),
             folds=len(np.unique(folds)),
         )
-        fitted.append(fit_linear(x, y))
+        fitted.append(classifier)
     ProbeResult(labels=results).write(out / "probe.json")
     weights, biases = zip(*fitted, strict=True)
     save_file({"weights": np.stack(weights), "bias": np.array(biases)}, out / "probes.safetensors")

@@ -1,7 +1,8 @@
 """The paper's Table 1: each model beside Sequence MLM, and how the run differs from the paper."""
 
 from collections.abc import Iterator, Mapping
-from typing import NamedTuple
+from pathlib import Path
+from typing import NamedTuple, Self
 
 from seqtab.ads.recipes import EPOCHS, SIZES
 from seqtab.evaluate.intervals import estimate, ratio
@@ -31,6 +32,16 @@ class ModelRun(NamedTuple):
     probe: ProbeResult | None
     bots: BotsResult | None
 
+    @classmethod
+    def read(cls, views: Path, trained: Path, probe: Path | None, bots: Path | None) -> Self:
+        return cls(
+            Recipe.read(views / "recipe.json"),
+            ViewPlan.read(views / "views.json"),
+            TrainingRecord.read(trained / "training.json"),
+            ProbeResult.read(probe / "probe.json") if probe else None,
+            BotsResult.read(bots / "bots.json") if bots else None,
+        )
+
 
 def compare(profile: Profile, layout: Layout, runs: Mapping[str, ModelRun]) -> AdsMetrics:
     return AdsMetrics(
@@ -38,6 +49,17 @@ def compare(profile: Profile, layout: Layout, runs: Mapping[str, ModelRun]) -> A
         models={name: _model(run, runs.get(BASELINE), layout) for name, run in runs.items()},
         warnings=[*profile.warnings, *_warnings(layout, runs)],
     )
+
+
+def headline_figures(metrics: AdsMetrics) -> dict[str, float]:
+    figures: dict[str, float] = {}
+    for name, model in metrics.models.items():
+        figures |= {f"{name}/auc/{label}": auc.absolute.value for label, auc in model.auc.items()}
+        if model.bots:
+            figures[f"{name}/fpr"] = model.bots.fpr.value
+            if model.bots.recall:
+                figures[f"{name}/recall"] = model.bots.recall.absolute.value
+    return figures
 
 
 def _model(run: ModelRun, base: ModelRun | None, layout: Layout) -> ModelMetrics:

@@ -15,7 +15,7 @@ from seqtab.schemas.tables import Profile
 _INTERVALS = "Brackets are 95% intervals over users, paired for ratios; the seed is not varied."
 
 
-def report(profile: Profile, layout: Layout, runs: Mapping[str, ModelRun], out: Path) -> None:
+def report(profile: Profile, layout: Layout, runs: Mapping[str, ModelRun], out: Path) -> AdsMetrics:
     metrics = compare(profile, layout, runs)
     metrics.write(out / "metrics.json")
     plot_losses({name: run.training for name, run in runs.items()}, out / "losses.png")
@@ -41,6 +41,7 @@ def report(profile: Profile, layout: Layout, runs: Mapping[str, ModelRun], out: 
         details=[table for table in (*details, _columns(profile, layout)) if table.rows],
     )
     write_report(content, out)
+    return metrics
 
 
 def _estimates(metrics: AdsMetrics) -> dict[str, dict[str, Estimate]]:

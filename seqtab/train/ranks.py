@@ -10,6 +10,8 @@ import torch
 from torch import Tensor
 from torch import distributed as dist
 
+from seqtab.schemas.training import MEETING_PLACE
+
 
 @dataclass(frozen=True)
 class Ranks:
@@ -61,13 +63,18 @@ class _Sum(torch.autograd.Function):
 @contextmanager
 def joined() -> Iterator[Ranks]:
     """Join the process group that torchrun describes: NCCL on GPUs, gloo on a CPU."""
+    meeting: dict[str, Any] = {
+        "init_method": os.environ.get(MEETING_PLACE, "env://"),
+        "rank": int(os.environ["RANK"]),
+        "world_size": int(os.environ["WORLD_SIZE"]),
+    }
     if torch.cuda.is_available():
         device = torch.device("cuda", int(os.environ["LOCAL_RANK"]))
         torch.cuda.set_device(device)
-        dist.init_process_group("nccl", device_id=device)
+        dist.init_process_group("nccl", device_id=device, **meeting)
     else:
         device = torch.device("cpu")
-        dist.init_process_group("gloo")
+        dist.init_process_group("gloo", **meeting)
     yield Ranks(dist.get_rank(), dist.get_world_size(), device)
     # Not after an error: waiting for the other ranks would hide it.
     dist.barrier()

@@ -1,0 +1,69 @@
+"""Running and serving the flows from a terminal.
+
+Prefect reads its settings when it is first imported, so it is imported late here.
+"""
+
+import importlib
+import os
+import tempfile
+from contextlib import nullcontext
+from pathlib import Path
+from typing import Any
+
+from seqtab.errors import ServerError
+from seqtab.tasks.console import say
+from seqtab.tasks.server import local_server
+
+
+def run_flow(store: Path, **parameters: Any) -> None:
+    """Run against PREFECT_API_URL, or else a server that lasts as long as the run."""
+    # Stages announce themselves, and the server still gets Prefect's whole log.
+    os.environ.setdefault("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "CRITICAL")
+    url, home = os.environ.get("PREFECT_API_URL"), store / "prefect"
+    if not url:
+        say("Starting a Prefect server. To skip this wait, see `seqtab serve`.")
+    with nullcontext() if url else local_server(home / "server.log", home=home, meanwhile=_load):
+        from prefect import get_client
+
+        from seqtab.flows.full import full
+
+        with get_client(sync_client=True) as client:
+            if error := client.api_healthcheck():
+                raise ServerError(
+                    f"no Prefect server answers at {client.api_url} ({error}). "
+                    "Start one with `seqtab serve`, or unset PREFECT_API_URL."
+                )
+        try:
+            full(**parameters)
+        finally:
+            _flush()
+
+
+def serve(port: int) -> None:
+    os.environ.setdefault("PREFECT_RUNNER_POLL_FREQUENCY", "1")
+    with (
+        tempfile.TemporaryDirectory() as logs,
+        local_server(Path(logs) / "server.log", port, ui=True, meanwhile=_load) as url,
+    ):
+        from seqtab.flows.serving import serve_deployments
+
+        serve_deployments(
+            f"Prefect is at {url.removesuffix('/api')}. In another terminal, run:\n\n"
+            f"  export PREFECT_API_URL={url}\n"
+            "  prefect deployment run seqtab/full --watch -p project=/abs/project.yaml\n\n"
+            "Without `-p project=...` it runs on simulated data. Ctrl-C stops the server."
+        )
+
+
+def _load(url: str) -> None:
+    os.environ["PREFECT_API_URL"] = url
+    importlib.import_module("seqtab.flows.full")
+
+
+def _flush() -> None:
+    """Task states and logs are sent in the background, and must arrive before the server stops."""
+    from prefect.events.worker import EventsWorker
+    from prefect.logging.handlers import APILogWorker
+
+    EventsWorker.drain_all()
+    APILogWorker.drain_all()

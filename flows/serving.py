@@ -1,0 +1,31 @@
+"""The deployments that `seqtab serve` offers. deployments/prefect.yaml has the same for a pool."""
+
+from typing import Any
+
+from prefect import serve
+from prefect.types.entrypoint import EntrypointType
+
+from seqtab.flows.full import full
+from seqtab.tasks.console import say
+
+DEPLOYMENTS: dict[str, tuple[str, dict[str, Any]]] = {
+    "full": ("Run every stage of a project.", {}),
+    "stage": ("Run one stage of a project, and build what it needs.", {"stage": "validate"}),
+}
+
+
+def serve_deployments(message: str) -> None:
+    deployments: list[Any] = [
+        full.to_deployment(
+            name,
+            description=description,
+            parameters=parameters,
+            entrypoint_type=EntrypointType.MODULE_PATH,
+        )
+        for name, (description, parameters) in DEPLOYMENTS.items()
+    ]
+    for deployment in deployments:
+        deployment.apply()  # so that the message's command works as soon as it is shown
+    say(message)
+    # One at a time: a run takes every core or GPU.
+    serve(*deployments, limit=1, print_starting_message=False, pause_on_shutdown=False)

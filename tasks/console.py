@@ -1,0 +1,48 @@
+"""What a run shows while it works."""
+
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from datetime import timedelta
+
+from rich import progress as bars
+from rich.console import Console
+
+from seqtab.schemas.training import Progress
+
+_LOG_SECONDS = 15
+
+
+def say(line: str) -> None:
+    print(line, flush=True)
+
+
+@contextmanager
+def progress_bar(name: str, steps: int) -> Iterator[Callable[[Progress], None]]:
+    """A bar with the time left on a terminal, and a line now and then anywhere else."""
+    console = Console()
+    columns = (
+        *(bars.TextColumn(f"  {name}"), bars.BarColumn(), bars.MofNCompleteColumn()),
+        *(bars.TextColumn("{task.description}"), bars.TimeRemainingColumn(), "left"),
+    )
+    with bars.Progress(
+        *columns, console=console, transient=True, disable=not console.is_terminal
+    ) as bar:
+        task, said = bar.add_task("starting", total=steps), time.monotonic()
+        started = False
+
+        def show(point: Progress) -> None:
+            nonlocal said, started
+            if not started:  # steps before a checkpoint must not count towards the speed
+                bar.reset(task, completed=point.step)
+                started = True
+            if point.split == "train":
+                loss = f"loss {point.losses['total']:.3f}"
+                bar.update(task, completed=point.step, description=loss)
+                left = bar.tasks[0].time_remaining
+                if not console.is_terminal and left and time.monotonic() - said > _LOG_SECONDS:
+                    said = time.monotonic()
+                    clock = timedelta(seconds=left)
+                    say(f"  {name}: step {point.step}/{steps}, {loss}, {clock} left")
+
+        yield show

@@ -1,0 +1,14 @@
+"""Where things go unless the user says otherwise."""
+
+import os
+from pathlib import Path
+
+DEMO = "seqtab-demo"
+
+
+def store_in(folder: Path) -> Path:
+    return Path(os.environ.get("SEQTAB_STORE") or folder / ".seqtab").absolute()
+
+
+def default_out(project: Path) -> Path:
+    return project.parent / "runs" / project.stem

@@ -1,0 +1,49 @@
+"""Child processes that never outlive their parent."""
+
+import ctypes
+import signal
+import subprocess
+import sys
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+
+_PR_SET_PDEATHSIG = 1
+_GRACE_SECONDS = 30
+
+
+@contextmanager
+def child(
+    command: list[str], environment: Mapping[str, str], log: Path
+) -> Iterator["subprocess.Popen[bytes]"]:
+    with log.open("wb") as output:
+        process = subprocess.Popen(
+            command,
+            env=environment,
+            stdin=subprocess.DEVNULL,
+            stdout=output,
+            stderr=subprocess.STDOUT,
+            preexec_fn=_end_with_parent(),
+            start_new_session=True,  # Ctrl-C reaches the parent alone, which stops things in order
+        )
+    try:
+        yield process
+    finally:
+        process.terminate()
+        try:
+            process.wait(_GRACE_SECONDS)
+        except subprocess.TimeoutExpired:
+            process.kill()
+            process.wait()
+
+
+def tail(log: Path, characters: int = 2000) -> str:
+    return log.read_text(errors="replace")[-characters:]
+
+
+def _end_with_parent() -> Callable[[], object] | None:
+    """A parent that is killed runs no `finally`. Only Linux can pass that on."""
+    if sys.platform != "linux":
+        return None
+    prctl = ctypes.CDLL(None).prctl
+    return lambda: prctl(_PR_SET_PDEATHSIG, int(signal.SIGTERM))

@@ -1,0 +1,41 @@
+"""Copying results from the store to the user's folder, once all of them are built."""
+
+import shutil
+from pathlib import Path
+
+from filelock import FileLock
+
+from seqtab.tasks.store import Entry, Store
+
+
+class Publication:
+    def __init__(self, store: Store, out: Path) -> None:
+        self.store, self.out = store, out
+        self.files: dict[Path, tuple[Path, str]] = {}
+        self.withdrawn: list[Path] = []
+
+    def add(self, entry: Entry, *patterns: str, into: str = "") -> None:
+        for name, digest in entry.only(*patterns).items():
+            self.files[self.out / into / name] = (entry.folder / name, digest)
+
+    def withdraw(self, *names: str) -> None:
+        """Remove these files of an earlier run, unless they are added again."""
+        self.withdrawn += [self.out / name for name in names]
+
+    def commit(self) -> None:
+        """Copy first and rename last, so that a full disk leaves earlier results whole."""
+        drafts = {}
+        with FileLock(self.store.folder / "publish.lock"):
+            try:
+                for target, (source, digest) in self.files.items():
+                    if not (target.is_file() and self.store.digest(target) == digest):
+                        target.parent.mkdir(parents=True, exist_ok=True)
+                        drafts[target] = target.with_name(f".{target.name}.new")
+                        shutil.copyfile(source, drafts[target])
+                for target, draft in drafts.items():
+                    draft.replace(target)
+            finally:
+                for draft in drafts.values():
+                    draft.unlink(missing_ok=True)
+            for stale in set(self.withdrawn) - set(self.files):
+                stale.unlink(missing_ok=True)

@@ -1,0 +1,76 @@
+"""What makes a function a stage: a Prefect task that is retried, and says when it was cached."""
+
+import functools
+import inspect
+import logging
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, ParamSpec
+
+from prefect import task
+from prefect.cache_policies import NO_CACHE
+from prefect.client.schemas.objects import State
+from prefect.states import Completed
+
+from seqtab.errors import InputError
+from seqtab.tasks.console import say
+from seqtab.tasks.store import Entry, Store
+from seqtab.tasks.tracking import Tracker
+
+P = ParamSpec("P")
+_RETRY_DELAYS = [1.0, 10.0]
+
+
+class Run:
+    """What the stages of one flow run share. None of it is part of a stage's key."""
+
+    def __init__(self, store: Path, tracker: Tracker, processes: int | None) -> None:
+        self.store, self.tracker, self.processes = Store(store), tracker, processes
+
+
+def stage(function: Callable[P, Entry]) -> Callable[P, Entry]:
+    """The task has the function's name. Its runs also have the value of the argument `name`."""
+    title = function.__name__
+    named = "name" in inspect.signature(function).parameters
+
+    @functools.wraps(function)
+    def with_state(*args: P.args, **kwargs: P.kwargs) -> Any:
+        entry = function(*args, **kwargs)
+        return Completed(name="Cached", data=entry) if entry.cached else entry
+
+    prefect_task: Any = task(
+        name=title,
+        task_run_name=f"{title} {{name}}" if named else title,
+        cache_policy=NO_CACHE,
+        persist_result=False,
+        retries=len(_RETRY_DELAYS),
+        retry_delay_seconds=_RETRY_DELAYS,
+        retry_condition_fn=_may_pass,
+    )(with_state)
+
+    @functools.wraps(function)
+    def call(*args: P.args, **kwargs: P.kwargs) -> Entry:
+        began = time.monotonic()
+        entry: Entry = prefect_task(*args, **kwargs, return_state=True).result()
+        name = inspect.signature(function).bind(*args, **kwargs).arguments.get("name", "")
+        outcome = "Cached" if entry.cached else f"Completed in {time.monotonic() - began:.1f} s"
+        say(f"{title:9}{name:18} {outcome}")
+        return entry
+
+    return call
+
+
+def _may_pass(_task: Any, _task_run: Any, state: State[Any]) -> bool:
+    return not isinstance(state.result(raise_on_failure=False), InputError)
+
+
+def _without_traceback(record: logging.LogRecord) -> bool:
+    """Bad input is the user's to fix, and a traceback would bury the message."""
+    if record.exc_info and isinstance(record.exc_info[1], InputError):
+        record.exc_info = None
+    return True
+
+
+for _logger in ("prefect.flow_runs", "prefect.task_runs"):
+    logging.getLogger(_logger).addFilter(_without_traceback)

@@ -1,0 +1,109 @@
+"""Weights & Biases: a group for each flow run, with a run for each training and one for the report.
+
+Only aggregates are logged. Model folders hold vocabularies, so they are referenced, not copied.
+"""
+
+import shlex
+import uuid
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from seqtab.schemas.report import Report
+from seqtab.schemas.settings import Tracking
+from seqtab.schemas.training import Progress
+from seqtab.tasks.console import say
+
+if TYPE_CHECKING:
+    import wandb
+
+
+class Tracker:
+    def __init__(self, settings: Tracking, store: Path, project: Mapping[str, Any]) -> None:
+        self.settings, self.project, self.mode = settings, project, settings.mode
+        self.group = f"{datetime.now(UTC):%Y%m%d-%H%M%S}-{uuid.uuid4().hex[:6]}"
+        self.folder = store / "wandb" / self.group
+
+    @contextmanager
+    def training(
+        self, name: str, recipe: Mapping[str, Any]
+    ) -> Iterator[Callable[[Progress], None]]:
+        """Yields the function that logs a point of progress."""
+        if self.mode == "disabled":
+            yield lambda _: None
+            return
+        with self._start(name, "pretrain", {"recipe": recipe}) as run:
+            yield lambda point: run.log(
+                {f"{point.split}/{head}": loss for head, loss in point.losses.items()}, point.step
+            )
+
+    def report(
+        self, folder: Path, figures: Mapping[str, float], models: Mapping[str, Path]
+    ) -> None:
+        """`folder` is the report stage's, and `models` are model folders by name."""
+        if self.mode == "disabled":
+            return
+        import wandb
+
+        report = Report.read(folder / "report.json")
+        with self._start("report", "report", {}) as run:
+            run.notes = report.summary
+            tables = {
+                _slug(table.title): wandb.Table(columns=list(table.columns), data=table.rows)
+                for table in (*report.headline, *report.details)
+            }
+            images = {_slug(f.title): wandb.Image(folder / f.file) for f in report.figures}
+            run.log({**figures, **tables, **images})
+            files = wandb.Artifact("report", "report")
+            for name in ("report.html", "metrics.json"):
+                files.add_file(str(folder / name))
+            run.log_artifact(files)
+            for name, model in models.items():
+                reference = wandb.Artifact(name, "model")
+                reference.add_reference(f"file://{model}")
+                run.log_artifact(reference)
+
+    def sync_command(self) -> str | None:
+        """The command that uploads what this flow run has logged offline."""
+        runs = self.folder / "wandb"
+        if not any(runs.glob("offline-run-*")):
+            return None
+        return f"wandb sync {shlex.quote(str(runs))}/offline-run-*"
+
+    def _start(self, name: str, job_type: str, config: Mapping[str, Any]) -> "wandb.Run":
+        import wandb
+
+        self.folder.mkdir(parents=True, exist_ok=True)
+        try:
+            return wandb.init(
+                mode=self.mode,
+                project=self.settings.project,
+                entity=self.settings.entity,
+                group=self.group,
+                name=name,
+                job_type=job_type,
+                dir=self.folder,
+                config={"project": self.project, **config},
+                reinit="create_new",
+                settings=wandb.Settings(
+                    silent=True,
+                    console="off",  # the terminal may show a user's values, in an error
+                    disable_git=True,
+                    save_code=False,
+                    x_disable_meta=True,
+                    x_disable_stats=True,
+                    x_save_requirements=False,
+                ),
+            )
+        except wandb.Error as error:
+            if self.mode != "online":
+                raise
+            say(f"W&B cannot go online, so this run is logged offline: {error}")
+            self.mode = "offline"
+            return self._start(name, job_type, config)
+
+
+def _slug(title: str) -> str:
+    return "-".join("".join(c if c.isalnum() else " " for c in title.lower()).split())
