@@ -1,0 +1,56 @@
+"""Tables: how each is read from the user's files, and what is known of it afterwards."""
+
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+from pydantic import Field
+
+from seqtab.schemas.base import Schema
+from seqtab.schemas.features import Features, Kind
+from seqtab.schemas.sources import ByLabel, Window
+
+Form = Literal["id", "time", "text", "number", "label"]
+
+
+class Column(NamedTuple):
+    name: str  # in the user's files
+    alias: str  # in the ingested table; the user's names never become ours
+    form: Form
+    key: str  # the project-file key that names it
+
+
+class Source(Schema):
+    location: Path = Field(exclude=True)  # the cache knows files by their content
+    columns: list[Column]  # the user id first
+    features: Features = Field(default_factory=dict)
+    window: Window | None = None  # events alone have one
+    select: ByLabel | None = None
+
+
+class TableInfo(Schema):
+    """Stored beside an ingested table, whose columns are `id`, maybe `time`, and f0, f1, ..."""
+
+    features: Features
+    rows: int
+    id_types: list[str]  # as DuckDB names them, over all files
+    outside_window: int = 0  # events left out by `as_of` and `lookback`
+    simulated: bool = False
+
+
+class ColumnProfile(Schema):
+    table: str
+    name: str
+    kind: Kind
+    missing: float  # a share of the rows
+    distinct: int
+    lowest: float | None = None
+    highest: float | None = None
+
+
+class Profile(Schema):
+    users: int
+    events: int
+    outside_window: int
+    simulated: bool
+    columns: list[ColumnProfile]
+    warnings: list[str]

@@ -1,0 +1,122 @@
+"""The ingest stage: the user's files to typed, sorted Parquet."""
+
+from collections.abc import Iterable, Sequence
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+
+from seqtab.data import sql
+from seqtab.data.files import find_tables, is_parquet
+from seqtab.data.reader import Loaded, check_columns, load, number_in
+from seqtab.data.tables import SIMULATED, shard_path
+from seqtab.errors import bad_input, excerpt
+from seqtab.schemas.sources import Window
+from seqtab.schemas.tables import Source, TableInfo
+
+SHARD_EVENTS = 4_000_000
+_EPOCH, _MICROSECOND = datetime(1970, 1, 1, tzinfo=UTC), timedelta(microseconds=1)
+
+
+def ingest(source: Source, files: Sequence[Path], out: Path) -> None:
+    with sql.database(out, source.window.timezone if source.window else "UTC") as db:
+        loaded = load(db, files, source.columns)
+        (total,) = sql.one_row(db, "SELECT count(*) FROM source")
+        if not total:
+            raise bad_input(source.location, "there are no rows", "Export it again")
+        if source.window:
+            shards = _events(db, source, source.window)
+        elif source.features:
+            shards = _attributes(db, source, loaded)
+        else:
+            shards = _members(db, source)
+        for shard, condition in enumerate(shards):
+            # Ties in time are ordered by content, so the order of a file's rows never matters.
+            query = f"FROM kept WHERE {condition} ORDER BY ALL"
+            sql.write_parquet(db, query, shard_path(out, shard))
+        (rows,) = sql.one_row(db, "SELECT count(*) FROM kept")
+        TableInfo(
+            features=source.features,
+            rows=rows,
+            id_types=sorted(loaded.id_types),
+            outside_window=total - rows if source.window else 0,
+            simulated=_simulated(db, files),
+        ).write(out / "table.json")
+
+
+def check_headers(sources: Iterable[Source]) -> None:
+    """The mistakes that show without reading any rows."""
+    with sql.database() as db:
+        for source in sources:
+            check_columns(db, find_tables(source.location), source.columns)
+
+
+# Each of the next three defines the view `kept`, and returns the condition of each shard.
+
+
+def _events(db: sql.Database, source: Source, window: Window) -> list[str]:
+    db.execute(f"CREATE VIEW kept AS SELECT * EXCLUDE fault FROM source {_within(window)}")
+    # Ranges of ids rather than hashes, so that the order of users never depends on the shards.
+    ranges = db.execute(f"""
+        SELECT min(id), max(id) FROM (
+            SELECT id, (sum(count(*)) OVER (ORDER BY id) - count(*))::BIGINT // {SHARD_EVENTS} AS n
+            FROM kept GROUP BY id)
+        GROUP BY n ORDER BY n""").fetchall()
+    if not ranges:
+        first, last = sql.one_row(
+            db, "SELECT make_timestamp(min(time)), make_timestamp(max(time)) FROM source"
+        )
+        within = " and within `lookback`" if window.lookback else ""
+        problem = (
+            f"no events before `as_of` ({window.as_of}){within}; "
+            f"they run from {first} to {last} UTC"
+        )
+        raise bad_input(source.location, problem, "Move `as_of`", column=source.columns[1].name)
+    return [f"id BETWEEN {sql.text(first)} AND {sql.text(last)}" for first, last in ranges]
+
+
+def _attributes(db: sql.Database, source: Source, loaded: Loaded) -> list[str]:
+    _raise_duplicate(db, loaded, source.columns[0].name)
+    db.execute("CREATE VIEW kept AS SELECT * EXCLUDE fault FROM source")
+    return ["true"]
+
+
+def _members(db: sql.Database, source: Source) -> list[str]:
+    by, condition = source.select, "true"
+    if by and isinstance(by.value, str):
+        condition = f"label = {sql.text(by.value)}"
+    elif by:
+        condition = f"{number_in('label')} = {sql.text(float(by.value))}::DOUBLE"
+    db.execute(f"CREATE VIEW kept AS SELECT DISTINCT id FROM source WHERE {condition}")
+    if by and not sql.one_row(db, "SELECT count(*) FROM kept")[0]:
+        cure = f"Correct the `value` of `{source.columns[1].key}`"
+        raise bad_input(source.location, f"no row holds {by.value!r}", cure, column=by.label)
+    return ["true"]
+
+
+def _within(window: Window) -> str:
+    lookback = window.lookback // _MICROSECOND if window.lookback else None
+    if window.as_of is None:
+        # There is no common clock, so each history ends at its own last event.
+        end = "max(time) OVER (PARTITION BY id)"
+        return f"QUALIFY {end} - time <= {lookback}" if lookback else ""
+    as_of = (window.as_of - _EPOCH) // _MICROSECOND
+    return f"WHERE time < {as_of}" + (f" AND time >= {as_of - lookback}" if lookback else "")
+
+
+def _simulated(db: sql.Database, files: Sequence[Path]) -> bool:
+    marked = "SELECT count(*) FROM parquet_kv_metadata({}) WHERE key = {}"
+    return any(
+        sql.one_row(db, marked.format(sql.path(file), sql.text(SIMULATED)))[0]
+        for file in filter(is_parquet, files)
+    )
+
+
+def _raise_duplicate(db: sql.Database, loaded: Loaded, user: str) -> None:
+    query = """SELECT id, min(rowid, 2) AS rows, count(*) OVER () FROM source
+        GROUP BY id HAVING count(*) > 1 ORDER BY rows[2] LIMIT 1"""
+    for id_, (first, second), count in db.execute(query).fetchall():
+        (first_file, first_row), (file, row) = loaded.place(first), loaded.place(second)
+        where = first_row if first_file == file else f"{first_row} of {first_file}"
+        problem = f"duplicate user {excerpt(id_)}, also in {where}"
+        if count > 1:
+            problem += f" (one of {count:,} such users)"
+        raise bad_input(file, problem, "Keep one row for each user", column=user, row=row)
