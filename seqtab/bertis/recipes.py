@@ -24,7 +24,7 @@ class Size(NamedTuple):
 SIZES = {
     "bertis": {
         "tiny": Size(48, 2, 2, 32, 8e-3, 1000),
-        "small": Size(96, 3, 3, 32, 4e-3, 7000),
+        "small": Size(96, 3, 3, 32, 4e-3, 5600),
         "paper": Size(256, 4, 8, 256, 2e-3, 10_000),
         "large": Size(512, 8, 8, 512, 1e-3, 10_000),
     },
