@@ -77,7 +77,10 @@ def smooth(stream: Stream) -> Iterator[Proposal]:
     values = np.array([term for _, term in near], float)
     estimates = [weights @ values]
     if values.min() > 0:
-        estimates.append(np.exp(np.minimum(weights @ np.log(values), 40)))
+        logarithms = weights @ np.log(values)
+        # Estimates that collapse to 0 would seem to have settled.
+        if logarithms.min() > -3:
+            estimates.append(np.exp(np.minimum(logarithms, 40)))
     for estimate in estimates:
         changes = np.abs(np.diff(estimate))
         doubt = changes[1:] + changes[:-1] / 2

@@ -38,6 +38,9 @@ def other_recurrences(
     for rule, via, ansatz in _ansatzes(solver.length, solver.gap, bits, triangle):
         if ansatz and (found := solver.solve(ansatz)):
             proposal = Proposal(found[0], rule, found[1], via)
+            # Some weights vanish along a row or a column, where they fit any terms.
+            if rule == "triangle-recurrence" and found[1].misses > found[1].confirmed:
+                continue
             yield proposal
             if proposal.settles:
                 return
@@ -46,7 +49,7 @@ def other_recurrences(
 def algebraic_recurrences(left: list[int]) -> Iterator[Proposal]:
     """A polynomial equation in x and the generating function, for the term after `left`."""
     size = len(left) + 1
-    if not 12 <= size <= 64 or not size // 2 < abs(left[-1]).bit_length() < 8 * size:
+    if not 12 <= size <= 64 or not size // 2 < max(map(abs, left)).bit_length() < 8 * size:
         return
     # Without a constant term, the series' higher powers do not reach the gap.
     series = [0, *left[1:], 0]

@@ -102,7 +102,9 @@ class Solver:
     def _fill(
         self, ansatz: Ansatz, coefficients: NDArray[Any], unknowns: int
     ) -> tuple[int, Support] | None:
-        ansatz = ansatz.select(np.s_[:, ~ansatz.uses(OUTSIDE).any(0)])
+        # An equation with no term in it holds, but confirms nothing.
+        usable = ~ansatz.uses(OUTSIDE).any(0) & ~ansatz.uses(ZERO).all(0)
+        ansatz = ansatz.select(np.s_[:, usable])
         at_gap = ansatz.select(np.s_[:, ansatz.uses(self.gap).any(0)])
         values = self._exact.copy()
         trials = []
