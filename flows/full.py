@@ -19,10 +19,14 @@ def full(
 ) -> None:
     """Run a project up to `stage`. Without a project, run on simulated data."""
     if project is None:
-        from seqtab.ads.fixture import write_project
+        from seqtab.demo import write_ads_project
 
         demo = Path(out or DEMO).absolute()
-        path, results, store = write_project(demo / "ads" / "data"), demo / "ads", store_in(demo)
+        path, results, store = (
+            write_ads_project(demo / "ads" / "data"),
+            demo / "ads",
+            store_in(demo),
+        )
     else:
         path = Path(project).absolute()
         results = Path(out).absolute() if out else default_out(path)

@@ -28,7 +28,8 @@ def dependencies(
     source = textwrap.dedent(inspect.getsource(build))
     tree = ast.parse(source)
     used = (build.__globals__.get(node.id) for node in ast.walk(tree) if isinstance(node, ast.Name))
-    waiting = [*extra, *_imports(tree), *(getattr(value, "__module__", "") for value in used)]
+    homes = (str(getattr(value, "__module__", "")) for value in used)
+    waiting = [*extra, *_imports(tree), *(home for home in homes if home.startswith("seqtab."))]
     code, libraries = {"<stage>": hashlib.sha256(source.encode()).hexdigest()}, {}
     while waiting:
         name = waiting.pop()
@@ -37,7 +38,7 @@ def dependencies(
             if name not in code and not name.startswith("seqtab.tasks") and (found := _read(name)):
                 code[name] = found[0]
                 waiting += found[1]
-        elif package and package not in sys.stdlib_module_names:
+        elif package not in sys.stdlib_module_names:
             libraries[package] = _version(package)
     return dict(sorted(code.items())), dict(sorted(libraries.items()))
 

@@ -27,31 +27,41 @@ def launch(
     job: Job, processes: int | None, tell: Callable[[Progress], None] = lambda _: None
 ) -> None:
     """Run `job`, handing each line of its progress to `tell` as it is written."""
-    count = _process_count(processes)
     job.scratch.mkdir(exist_ok=True)
     job.progress.write_text("")
     job.write(job.scratch / "job.json")
-    log = job.scratch / "torchrun.log"
-    with tempfile.TemporaryDirectory() as temporary, job.progress.open("rb") as progress:
+    with job.progress.open("rb") as progress:
+        unread = b""
+
+        def forward() -> None:
+            nonlocal unread
+            *lines, unread = (unread + progress.read()).split(b"\n")
+            for line in lines:
+                tell(Progress.model_validate_json(line))
+
+        program = ["-m", "seqtab.train", str(job.scratch / "job.json")]
+        torchrun(program, _process_count(processes), job.scratch / "torchrun.log", forward)
+
+
+def torchrun(
+    program: list[str], count: int, log: Path, meanwhile: Callable[[], None] = lambda: None
+) -> None:
+    with tempfile.TemporaryDirectory() as temporary:
         meeting = Path(temporary)
         # `--standalone` would open a store on every network interface, so all meet through files.
         command = [
             *(sys.executable, "-m", "torch.distributed.run", "--nnodes=1"),
             *("--rdzv-backend=c10d", "--rdzv-conf=store_type=file", "--local-addr=127.0.0.1"),
             *(f"--rdzv-endpoint={meeting / 'agent'}", f"--log-dir={meeting / 'logs'}"),
-            *(f"--nproc-per-node={count}", "-m", "seqtab.train", str(job.scratch / "job.json")),
+            *(f"--nproc-per-node={count}", *program),
         ]
         with child(command, _environment(count, meeting), log) as process:
-            unread, running = b"", True
-            while running:
+            while process.returncode is None:
                 with suppress(subprocess.TimeoutExpired):
                     process.wait(0.25)
-                running = process.returncode is None
-                *lines, unread = (unread + progress.read()).split(b"\n")
-                for line in lines:
-                    tell(Progress.model_validate_json(line))
+                meanwhile()
         if process.returncode:
-            raise TrainerError(f"{_first_error(meeting) or tail(log)}\nThe whole log: {log}")
+            raise TrainerError(_first_error(meeting) or tail(log))
 
 
 def _process_count(asked: int | None) -> int:

@@ -7,13 +7,10 @@ Three labels tell what a model has read:
 - `purchased` follows from both, and from the user's interest. Bots never purchase.
 """
 
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-import polars as pl
 
-from seqtab.data.tables import SIMULATED
 from seqtab.nn.ragged import Ints, offsets_of, owners_of, positions_of
 
 PLACEMENTS = np.array(["home", "search", "detail", "basket"])
@@ -36,10 +33,13 @@ AS_OF = "2024-04-01"
 KINDS = {"human": 0.86, "burst": 0.035, "metronome": 0.035, "repeater": 0.035, "farm": 0.035}
 
 
+Columns = dict[str, np.ndarray]
+
+
 class Fixture(NamedTuple):
-    events: pl.DataFrame
-    users: pl.DataFrame
-    labels: pl.DataFrame
+    events: Columns
+    users: Columns
+    labels: Columns
 
 
 def generate(users: int, seed: int = 0) -> Fixture:
@@ -71,12 +71,12 @@ def generate(users: int, seed: int = 0) -> Fixture:
         "account_days": np.where(farm, rng.integers(0, 4, users), rng.integers(30, 3000, users)),
     }
     events = _clicks(rng, ids, kind, interest, forward)
-    return Fixture(events, pl.DataFrame(attributes), pl.DataFrame(labels))
+    return Fixture(events, attributes, labels)
 
 
 def _clicks(
     rng: np.random.Generator, ids: Ints, kind: np.ndarray, interest: Ints, forward: np.ndarray
-) -> pl.DataFrame:
+) -> Columns:
     busy = np.where(np.isin(kind, ["human", "farm"]), 1.0, 1.6)
     lengths = (rng.lognormal(2.5, 0.45, len(ids)) * busy).clip(4, 150).astype(np.int64)
     user, position = owners_of(lengths), positions_of(lengths)
@@ -107,19 +107,17 @@ def _clicks(
     # A repeater sends its first click again and again.
     source = np.arange(clicks) - position * (kind[user] == "repeater")
     prices = rng.lognormal(3, 0.8, len(TOPICS) * _PRODUCTS_PER_TOPIC).round(2)
-    return pl.DataFrame(
-        {
-            "user_id": ids[user],
-            "time": _START + (seconds * 1e6).astype("timedelta64[us]"),
-            "query": query[source],
-            "placement": PLACEMENTS[placement[source] % len(PLACEMENTS)],
-            "product": product[source],
-            "price": prices[product[source]],
-        }
-    ).sort("time", "user_id")
+    return {
+        "user_id": ids[user],
+        "time": _START + (seconds * 1e6).astype("timedelta64[us]"),
+        "query": query[source],
+        "placement": PLACEMENTS[placement[source] % len(PLACEMENTS)],
+        "product": product[source],
+        "price": prices[product[source]],
+    }
 
 
-_PROJECT = f"""\
+PROJECT = f"""\
 # Simulated ad clicks. The figures show that the pipeline works, and nothing about real traffic.
 flow: ads
 events:
@@ -141,13 +139,3 @@ bots:
   fpr: 0.02
 train: {{size: tiny, steps: 500, batch: 128}}
 """
-
-
-def write_project(folder: Path, users: int = 6000, seed: int = 0) -> Path:
-    """Write the tables and a project file that reads them, and return the project's path."""
-    folder.mkdir(parents=True, exist_ok=True)
-    for name, table in generate(users, seed)._asdict().items():
-        table.write_parquet(folder / f"{name}.parquet", metadata={SIMULATED: "true"})
-    project = folder / "project.yaml"
-    project.write_text(_PROJECT, encoding="utf-8")
-    return project

@@ -1,0 +1,27 @@
+# The deployments of `seqtab serve`, for a work pool. See docs/deploying.md.
+name: seqtab
+prefect-version: 3.9.8
+
+# seqtab is installed on the workers, so there is no code to build, push or pull.
+build: []
+push: []
+pull: []
+
+definitions:
+  pool: &pool
+    name: seqtab
+    job_variables:
+      env:
+        DO_NOT_TRACK: "1"
+        PREFECT_CLOUD_ENABLE_ORCHESTRATION_TELEMETRY: "false"
+
+deployments:
+  - name: full
+    description: Run every stage of a project.
+    entrypoint: seqtab.flows.full.full
+    work_pool: *pool
+  - name: stage
+    description: Run one stage of a project, and build what it needs.
+    entrypoint: seqtab.flows.full.full
+    parameters: {stage: validate}
+    work_pool: *pool

@@ -1,0 +1,19 @@
+"""Projects on simulated data."""
+
+from pathlib import Path
+
+import polars as pl
+
+from seqtab.ads import fixture
+from seqtab.data.tables import SIMULATED
+
+
+def write_ads_project(folder: Path, users: int = 6000, seed: int = 0) -> Path:
+    """Write the tables and a project file that reads them, and return the project's path."""
+    folder.mkdir(parents=True, exist_ok=True)
+    for name, columns in fixture.generate(users, seed)._asdict().items():
+        table = pl.DataFrame(columns)
+        table.write_parquet(folder / f"{name}.parquet", metadata={SIMULATED: "true"})
+    project = folder / "project.yaml"
+    project.write_text(fixture.PROJECT, encoding="utf-8")
+    return project

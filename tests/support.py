@@ -1,0 +1,131 @@
+"""Helpers that several test files share."""
+
+import os
+import re
+import socket
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import contextmanager
+from pathlib import Path
+from typing import NamedTuple
+
+import httpx
+import yaml
+
+from seqtab.data.encode import encode
+from seqtab.data.files import find_tables
+from seqtab.data.ingest import ingest
+from seqtab.data.sources import sources_of
+from seqtab.data.tables import Tables
+from seqtab.data.validate import validate
+from seqtab.project import load_project
+from seqtab.tasks.processes import child
+
+ROOT = Path(__file__).parents[1]
+BIN = Path(sys.executable).parent
+QUICK = ["--set=train.steps=4", "--set=train.batch=16"]
+
+
+def build_tables(project: Path, *overrides: str) -> tuple[Tables, Path]:
+    """Ingest and validate without Prefect. Returns the tables, and the folder of the profile."""
+    folder = Path(tempfile.mkdtemp(dir=project.parent))
+    sources = sources_of(load_project(project, overrides))
+    for name, source in sources.items():
+        (folder / name).mkdir()
+        ingest(source, find_tables(source.location), folder / name)
+    tables = Tables(**{name: folder / name for name in sources})
+    validate(tables, {name: source.location for name, source in sources.items()}, folder)
+    return tables, folder
+
+
+def build_arrays(project: Path, *overrides: str) -> Path:
+    tables, folder = build_tables(project, *overrides)
+    encode(tables.events, tables.users, folder)
+    return folder
+
+
+def write_project(folder: Path, files: dict[str, str], **settings) -> Path:
+    for name, content in files.items():
+        (folder / name).write_text(content, encoding="utf-8")
+    project = folder / "project.yaml"
+    project.write_text(yaml.safe_dump({"flow": "ads", **settings}, sort_keys=False))
+    return project
+
+
+def wait_for(condition, seconds=120):
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "gave up waiting"
+        time.sleep(0.2)
+    return result
+
+
+class Server(NamedTuple):
+    url: str
+    folder: Path
+    pid: int
+
+    def call(self, program, *arguments, **options) -> subprocess.CompletedProcess:
+        environment = {**os.environ, "PREFECT_API_URL": self.url, **options.pop("env", {})}
+        return subprocess.run(
+            [BIN / program, *map(str, arguments)],
+            env=environment,
+            capture_output=True,
+            text=True,
+            timeout=600,
+            **options,
+        )
+
+    def run(self, project, *arguments, **options) -> str:
+        done = self.call("seqtab", "run", project, *arguments, **options)
+        assert done.returncode == 0, done.stdout + done.stderr
+        return done.stdout
+
+    def query(self, what, **body):
+        response = httpx.post(f"{self.url}/{what}/filter", json=body, trust_env=False)
+        return response.raise_for_status().json()
+
+    def latest_tasks(self, count):
+        """The task runs of the latest flow run, once the server has recorded `count` as ended."""
+        latest = self.query("flow_runs", sort="START_TIME_DESC", limit=1)[0]["id"]
+
+        def ended():
+            runs = self.query("task_runs", flow_runs={"id": {"any_": [latest]}})
+            done = [run for run in runs if run["state_type"] in ("COMPLETED", "FAILED")]
+            return {run["name"]: run for run in done} if len(done) >= count else None
+
+        return wait_for(ended)
+
+
+def stages_in(output: str) -> dict[str, str]:
+    """`Cached` or `Completed`, by the name of each stage that a run printed."""
+    found = re.findall(r"^(\w+) +(\S*) +(Cached|Completed)", output, re.MULTILINE)
+    return {f"{stage} {name}".strip(): state for stage, name, state in found}
+
+
+def rebuilt(output: str) -> set[str]:
+    stages = stages_in(output)
+    assert stages
+    return {name for name, state in stages.items() if state != "Cached"}
+
+
+@contextmanager
+def served(folder: Path):
+    with socket.create_server(("127.0.0.1", 0)) as trial:
+        port = trial.getsockname()[1]
+    log = folder / "serve.log"
+    command = [
+        "sh",
+        "-c",
+        'cd "$0" && exec "$@"',
+        folder,
+        BIN / "seqtab",
+        "serve",
+        f"--port={port}",
+    ]
+    with child(command, os.environ, log) as process:
+        wait_for(lambda: "deployment run" in log.read_text() or process.poll() is not None, 240)
+        assert process.poll() is None, log.read_text()
+        yield Server(f"http://127.0.0.1:{port}/api", folder, process.pid)
