@@ -1,6 +1,7 @@
 """The `seqtab` command. Heavy imports wait until a command needs them."""
 
 import argparse
+import io
 import signal
 import sys
 from collections.abc import Sequence
@@ -15,6 +16,8 @@ from seqtab.tasks.locations import DEMO, default_out, store_in
 
 def main(arguments: Sequence[str] | None = None) -> int:
     options = _parser().parse_args(arguments)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a column name that the locale lacks
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that children are stopped
     try:
         options.command(options)

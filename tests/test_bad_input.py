@@ -65,6 +65,7 @@ def test_a_bad_event(tmp_path, row, parts):
     ("file", "content", "parts"),
     [
         ("events", "", ["empty"]),
+        ("events", EVENTS.replace("x\n", "x\r\n", 2), ["line end"]),
         ("events", "user_id,time,price,note\n", ["no rows"]),
         ("events", EVENTS.replace("price", "Price"), ["'price'", "Did you mean 'Price'"]),
         ("events", EVENTS.replace(",", ";"), ["commas"]),
@@ -110,6 +111,12 @@ def test_a_bad_setting(tmp_path, override, parts):
     message = message_of(project_with(tmp_path), override)
     for part in parts:
         assert part in message
+
+
+def test_blank_lines_in_a_list_of_ids_are_no_users(tmp_path):
+    project = project_with(tmp_path, humans="user_id\n1\n\n2\n  \n3\n\n")
+    tables, _ = build_tables(project, "bots.humans=humans.csv")
+    assert pl.read_parquet(tables.humans / "shard-00000.parquet")["id"].to_list() == ["1", "2", "3"]
 
 
 def test_a_bad_value_is_found_in_the_right_one_of_several_files(tmp_path):

@@ -137,5 +137,5 @@ bots:
   humans: {{label: purchased, value: 1}}
   known_bots: {{label: known_bot, value: 1}}
   fpr: 0.02
-train: {{size: tiny, steps: 500, batch: 128}}
+train: {{size: tiny, steps: 300, batch: 96}}
 """

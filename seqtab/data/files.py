@@ -70,15 +70,14 @@ def csv_header(file: Path) -> list[str]:
 def describe_row(file: Path, row: int) -> str:
     """Where data row number `row` is, counting from 1, as an editor would show it."""
     if not is_parquet(file):
-        # With one column, an empty line is a row that holds a missing value.
-        with closing(_records(file, keep_empty=len(csv_header(file)) == 1)) as records:
+        with closing(_records(file)) as records:
             for number, (line, _) in enumerate(records):
                 if number == row:
                     return f"row {row} (line {line})"
     return f"row {row}"
 
 
-def _records(file: Path, keep_empty: bool = False) -> Generator[tuple[int, list[str]], None, None]:
+def _records(file: Path) -> Generator[tuple[int, list[str]], None, None]:
     """Each record with the line it starts on."""
     csv.field_size_limit(LONGEST_ROW)
     opener = gzip.open if is_gzipped(file) else open
@@ -86,7 +85,7 @@ def _records(file: Path, keep_empty: bool = False) -> Generator[tuple[int, list[
         with opener(file, "rt", encoding="utf-8-sig", errors="replace", newline="") as text:
             reader, line = csv.reader(text), 1
             for fields in reader:
-                if fields or keep_empty:
+                if fields:
                     yield line, fields
                 line = reader.line_num + 1
     except (OSError, EOFError, zlib.error, csv.Error) as error:

@@ -85,6 +85,9 @@ def _blaming(file: Path) -> Iterator[None]:
         ours = isinstance(error, duckdb.OutOfMemoryException | duckdb.InterruptException)
         if ours or "No space left" in str(error):
             raise
+        if "invalid state" in str(error):
+            problem = "its quotes or line ends are inconsistent"
+            raise bad_input(file, problem, "Save it with one kind of line end") from None
         problem = f"cannot be read ({str(error).splitlines()[0]})"
         raise bad_input(file, problem, "Export it again as Parquet or UTF-8 CSV") from None
 
@@ -104,6 +107,8 @@ def _open(db: sql.Database, file: Path, columns: Sequence[Column]) -> tuple[str,
             store_rejects = true, rejects_limit = 1000, max_line_size = {LONGEST_ROW},
             compression = '{"gzip" if is_gzipped(file) else "none"}',
             columns = {{{", ".join(f"c{i}: 'VARCHAR'" for i in range(len(header)))}}})"""
+        if len(header) == 1:  # where DuckDB takes a blank line for a missing value
+            relation += " WHERE trim(c0) <> ''"
     places = [_find(file, header, column) for column in columns]
     for column, place in zip(columns, places, strict=True):
         if types[place].endswith("]") or types[place].startswith(("STRUCT", "MAP", "UNION")):
@@ -140,7 +145,7 @@ def _typed(relation: str, types: list[str], columns: Sequence[Column]) -> str:
         values.append(f"nullif({value}, 'NaN'::DOUBLE)" if numeric else value)
         unread = f"({value} IS NULL AND trim({raw}::VARCHAR) <> '')"
         bad = {
-            "id": f"coalesce({value}, '') = ''",
+            "id": f"coalesce(trim({value}), '') = ''",
             "time": f"{value} IS NULL",
             "text": "false",
             "number": f"{unread} OR isinf({value})",
