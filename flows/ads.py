@@ -1,19 +1,16 @@
 """ingest → validate → encode → views → pretrain → export → probe, bots → bundle → report"""
 
 from pathlib import Path
-from typing import get_args
 
 from prefect import flow
 
 from seqtab.data.sources import input_schema, sources_of
 from seqtab.schemas.project import AdsProject
-from seqtab.schemas.stages import Stage
+from seqtab.schemas.stages import Stage, reaches
 from seqtab.tasks import ads as stages
 from seqtab.tasks.publish import Publication
 from seqtab.tasks.reporting import announce
-from seqtab.tasks.stage import Run
-from seqtab.tasks.store import Entry
-from seqtab.tasks.tracking import Tracker
+from seqtab.tasks.stage import Built, Run
 from seqtab.tasks.training import export, pretrain
 
 # Files that only some projects produce. One left by an earlier run would mislead.
@@ -23,55 +20,51 @@ _OPTIONAL = ("bots.parquet", "model/probes.safetensors", "model/clusters.safeten
 @flow(name="seqtab-ads", validate_parameters=False)
 def ads(project: AdsProject, store: Path, out: Path, stage: Stage = "report") -> None:
     """Build `stage` and all that it needs."""
-    tracker = Tracker(project.wandb, store, project.model_dump(mode="json"))
-    run = Run(store, tracker, project.train.processes)
+    run = Run.of(project, store)
     results = Publication(run.store, out)
-    entries = _build(run, project, stage, results)
+    built = build(run, project, stage, results)
     results.commit()
-    announce(run, entries, results)
+    announce(run, built[stage], results)
 
 
-def _build(run: Run, project: AdsProject, stage: Stage, results: Publication) -> list[Entry]:
-    def reaches(other: Stage) -> bool:
-        return get_args(Stage).index(stage) >= get_args(Stage).index(other)
-
-    sources, user = sources_of(project), project.events.user
+def build(run: Run, project: AdsProject, stage: Stage, results: Publication) -> Built:
+    built, sources, user = Built(), sources_of(project), project.events.user
     tables = {name: stages.ingest(run, name, source) for name, source in sources.items()}
+    built["ingest"] = list(tables.values())
     if stage == "ingest":
-        return list(tables.values())
-    valid = stages.validate(run, tables, sources)
+        return built
+    valid = built.add("validate", stages.validate(run, tables, sources))
     if stage == "validate":
-        return [valid]
-    arrays = stages.encode(run, tables["events"], tables.get("users"), valid)
+        return built
+    arrays = built.add("encode", stages.encode(run, tables["events"], tables.get("users"), valid))
     if stage == "encode":
-        return [arrays]
+        return built
 
     models: dict[str, stages.Results] = {}
-    last: dict[str, Entry] = {}
     for name in project.models:
         inputs, probe, bots = stages.arrays_read_by(name), None, None
-        last[name] = views = stages.views(run, name, arrays, project.train)
-        if not reaches("pretrain"):
+        views = built.add("views", stages.views(run, name, arrays, project.train))
+        if not reaches(stage, "pretrain"):
             continue
-        last[name] = trained = pretrain(run, name, "ads", arrays, inputs, views)
-        if not reaches("export"):
+        trained = built.add("pretrain", pretrain(run, name, "ads", arrays, inputs, views))
+        if not reaches(stage, "export"):
             continue
-        last[name] = embeddings = export(run, name, "ads", arrays, inputs, trained, user)
+        embeddings = built.add("export", export(run, name, "ads", arrays, inputs, trained, user))
         results.add(embeddings, "embeddings.parquet", into=name)
-        if project.labels and reaches("probe") and stage != "bots":
-            last[name] = probe = stages.probe(run, name, embeddings, arrays, tables["labels"])
-        if project.bots and reaches("bots"):
+        if project.labels and reaches(stage, "probe") and stage != "bots":
+            probe = built.add(
+                "probe", stages.probe(run, name, embeddings, arrays, tables["labels"])
+            )
+        if project.bots and reaches(stage, "bots"):
             rule, seed = project.bots.rule, project.train.seed
-            last[name] = bots = stages.bots(run, name, embeddings, arrays, tables, rule, user, seed)
-            results.add(bots, "bots.parquet", into=name)
-        if reaches("bundle"):
-            schema = input_schema(project)
-            last[name] = bundle = stages.bundle(run, name, schema, arrays, trained, probe, bots)
-            results.add(bundle, "model/*", into=name)
+            bots = stages.bots(run, name, embeddings, arrays, tables, rule, user, seed)
+            results.add(built.add("bots", bots), "bots.parquet", into=name)
+        if reaches(stage, "bundle"):
+            bundle = stages.bundle(run, name, input_schema(project), arrays, trained, probe, bots)
+            results.add(built.add("bundle", bundle), "model/*", into=name)
             results.withdraw(*(f"{name}/{file}" for file in _OPTIONAL))
             models[name] = stages.Results(views, trained, probe, bots, bundle)
-    if stage != "report":
-        return list(last.values())
-    report = stages.report(run, valid, arrays, models)
-    results.add(report, "report.html", "metrics.json")
-    return [report]
+    if stage == "report":
+        report = built.add("report", stages.report(run, valid, arrays, models))
+        results.add(report, "report.html", "metrics.json")
+    return built

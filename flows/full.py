@@ -1,12 +1,14 @@
-"""The flow behind the CLI and every deployment."""
+"""The flow behind `seqtab run`, `seqtab demo` and every deployment."""
 
 from pathlib import Path
 
 from prefect import flow
 
 from seqtab.flows.ads import ads
+from seqtab.flows.bertis import bertis
 from seqtab.project import check_run, load_project
-from seqtab.schemas.stages import Stage
+from seqtab.schemas.project import AdsProject
+from seqtab.schemas.stages import Stage, stages_of
 from seqtab.tasks.locations import DEMO, default_out, store_in
 
 
@@ -17,20 +19,26 @@ def full(
     stage: Stage = "report",
     overrides: list[str] | None = None,
 ) -> None:
-    """Run a project up to `stage`. Without a project, run on simulated data."""
+    """Run a project up to `stage`. Without a project, run both flows on simulated data."""
     if project is None:
-        from seqtab.demo import write_ads_project
+        from seqtab.demo import PROJECTS
 
         demo = Path(out or DEMO).absolute()
-        path, results, store = (
-            write_ads_project(demo / "ads" / "data"),
-            demo / "ads",
-            store_in(demo),
-        )
+        store = store_in(demo)
+        results = {
+            write(demo / name / "data"): demo / name
+            for name, write in PROJECTS.items()
+            if stage in stages_of(name)
+        }
     else:
         path = Path(project).absolute()
-        results = Path(out).absolute() if out else default_out(path)
         store = store_in(path.parent)
-    settings = load_project(path, overrides or ())
-    check_run(settings, path, stage, [results, store])
-    ads(settings, store, results, stage)
+        results = {path: Path(out).absolute() if out else default_out(path)}
+    projects = {path: load_project(path, overrides or ()) for path in results}
+    for path, settings in projects.items():
+        check_run(settings, path, stage, [results[path], store])
+    for path, settings in projects.items():
+        if isinstance(settings, AdsProject):
+            ads(settings, store, results[path], stage)
+        else:
+            bertis(settings, store, results[path], stage)

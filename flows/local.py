@@ -15,7 +15,7 @@ from seqtab.tasks.console import say
 from seqtab.tasks.server import local_server
 
 
-def run_flow(store: Path, **parameters: Any) -> None:
+def run_flow(store: Path, sweep: bool = False, **parameters: Any) -> None:
     """Run against PREFECT_API_URL, or else a server that lasts as long as the run."""
     # Stages announce themselves, and the server still gets Prefect's whole log.
     os.environ.setdefault("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "CRITICAL")
@@ -26,6 +26,7 @@ def run_flow(store: Path, **parameters: Any) -> None:
         from prefect import get_client
 
         from seqtab.flows.full import full
+        from seqtab.flows.sweep import run_sweep
 
         with get_client(sync_client=True) as client:
             if error := client.api_healthcheck():
@@ -34,7 +35,7 @@ def run_flow(store: Path, **parameters: Any) -> None:
                     "Start one with `seqtab serve`, or unset PREFECT_API_URL."
                 )
         try:
-            full(**parameters)
+            (run_sweep if sweep else full)(**parameters)
         finally:
             _flush()
 

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Annotated, Literal
 
-from pydantic import Field, TypeAdapter
+from pydantic import Field, StrictBool, StrictInt, TypeAdapter
 
 from seqtab.schemas.base import Schema
 from seqtab.schemas.training import EncoderShape, Optimisation
@@ -31,25 +31,31 @@ class BertisRecipe(Schema):
 class ThesisFeatures(Schema):
     """What stands beside each term's value. With all four, a term is 22 numbers."""
 
-    order: bool = True
-    log: bool = True
-    normalised: bool = True
-    digits: bool = True
+    order: StrictBool = True
+    log: StrictBool = True
+    normalised: StrictBool = True
+    digits: StrictBool = True
 
 
-class ThesisRecipe(Schema):
+class ThesisSettings(Schema):
+    """The project file's `thesis`."""
+
+    window: StrictInt = Field(default=25, ge=1, le=512)
+    validation_fraction: float = Field(default=0.1, ge=0, lt=1)
+    features: ThesisFeatures = ThesisFeatures()
+    mask_rate: float = Field(default=0.15, gt=0, le=1)
+    mask_integer: StrictInt = Field(default=-1, ge=-(2**53), le=2**53)
+    # Steps on the masked task, then as many on pairs, and so on.
+    turn: StrictInt = Field(default=1, ge=1)
+    # Not in the thesis: signed logarithms instead of raw values, to show why it fails on the OEIS.
+    log_inputs: StrictBool = False
+    log_targets: StrictBool = False
+
+
+class ThesisRecipe(ThesisSettings):
     name: Literal["bertis-thesis"] = "bertis-thesis"
     encoder: EncoderShape
     optimisation: Optimisation  # a batch counts pairs of windows
-    window: int = Field(25, ge=1)
-    validation_fraction: float = Field(0.1, ge=0, lt=1)
-    features: ThesisFeatures = ThesisFeatures()
-    mask_rate: Share = 0.15
-    mask_integer: int = -1
-    turn: int = Field(1, ge=1)  # steps on the masked task, then as many on pairs, and so on
-    # Not in the thesis: signed logarithms instead of raw values, to show why it fails on the OEIS.
-    log_inputs: bool = False
-    log_targets: bool = False
 
 
 SequenceRecipe = BertisRecipe | ThesisRecipe

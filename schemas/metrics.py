@@ -11,7 +11,8 @@ class Estimate(Schema):
     high: float
 
     def shown(self) -> str:
-        return f"{self.value:.3f} [{self.low:.3f}, {self.high:.3f}]"
+        form = ".3f" if abs(self.high) < 1000 else ".3g"
+        return f"{self.value:{form}} [{self.low:{form}}, {self.high:{form}}]"
 
 
 class Measured(Schema):

@@ -3,7 +3,10 @@
 from datetime import datetime
 from typing import Literal
 
+from pydantic import Field
+
 from seqtab.schemas.base import Schema
+from seqtab.schemas.bertis_recipes import SequenceRecipe
 from seqtab.schemas.features import Features, Layout
 from seqtab.schemas.recipes import Recipe
 
@@ -37,3 +40,11 @@ class ModelFolder(Schema):
     layout: Layout
     probes: list[str]  # the label of each row in probes.safetensors
     bots: SavedBotRule | None
+
+
+class SequenceModelFolder(Schema):
+    format_version: Literal[1] = 1
+    flow: Literal["bertis"] = "bertis"
+    recipe: SequenceRecipe = Field(discriminator="name")
+    ranked: bool  # whether rules propose too, and ranking.safetensors chooses
+    probes: list[str]

@@ -8,7 +8,8 @@ from pydantic import Field, ValidationInfo, field_validator, model_validator
 
 from seqtab.schemas.base import Schema
 from seqtab.schemas.bots import Bots
-from seqtab.schemas.settings import Tracking, Train
+from seqtab.schemas.sequence_project import BertisProject
+from seqtab.schemas.settings import Models, Tracking, Train
 from seqtab.schemas.sources import ByLabel, Duration, Events, Labels, Users, Window
 
 ModelName = Literal["sequence-mlm", "sequence-gpt", "sequence-tab-mlm"]
@@ -24,9 +25,7 @@ class AdsProject(Schema):
     lookback: Duration | None = None
     labels: Labels | None = None
     bots: Bots | None = None
-    models: list[ModelName] = Field(
-        default=["sequence-mlm", "sequence-gpt", "sequence-tab-mlm"], min_length=1
-    )
+    models: Models[ModelName] = Field(default=["sequence-mlm", "sequence-gpt", "sequence-tab-mlm"])
     train: Train = Train()
     wandb: Tracking = Tracking()
 
@@ -58,13 +57,6 @@ class AdsProject(Schema):
         except (ValueError, OverflowError):
             raise ValueError("expected 2024-03-01, 2024-03-01T12:00+02:00 or `today`") from None
 
-    @field_validator("models")
-    @classmethod
-    def _each_once(cls, names: list[ModelName]) -> list[ModelName]:
-        if len(set(names)) < len(names):
-            raise ValueError("name each model once")
-        return names
-
     @model_validator(mode="after")
     def _tables_agree(self) -> Self:
         if self.users and (self.users.user or self.events.user) in self.users.features:
@@ -77,3 +69,6 @@ class AdsProject(Schema):
         if self.labels is None and any(isinstance(members, ByLabel) for members in sets):
             raise ValueError("`bots` picks users by a label: add `labels: {path: ...}`")
         return self
+
+
+Project = AdsProject | BertisProject

@@ -1,6 +1,6 @@
 """The stages, in the order in which they run."""
 
-from typing import Literal
+from typing import Literal, get_args
 
 Stage = Literal[
     "ingest",
@@ -11,6 +11,16 @@ Stage = Literal[
     "export",
     "probe",
     "bots",
+    "evaluate",
     "bundle",
     "report",
 ]
+
+
+def stages_of(flow: str) -> list[Stage]:
+    others = ("evaluate",) if flow == "ads" else ("probe", "bots")
+    return [stage for stage in get_args(Stage) if stage not in others]
+
+
+def reaches(last: Stage, stage: Stage) -> bool:
+    return get_args(Stage).index(last) >= get_args(Stage).index(stage)

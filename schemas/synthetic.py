@@ -2,15 +2,15 @@
 
 from typing import Annotated, Self
 
-from pydantic import BaseModel, ConfigDict, Field, StrictInt, model_validator
+from pydantic import Field, StrictInt, model_validator
+
+from seqtab.schemas.base import Schema
 
 _Fraction = Annotated[float, Field(ge=0, le=1, strict=True)]
 
 
-class Synthetic(BaseModel):
+class Synthetic(Schema):
     """Sequences that are neither constant nor periodic ascend or descend in equal steps."""
-
-    model_config = ConfigDict(frozen=True, extra="forbid")
 
     count: StrictInt = Field(default=10_000, ge=1, description="How many sequences")
     length: StrictInt = Field(default=50, ge=2, description="Terms in each")

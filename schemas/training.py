@@ -8,6 +8,7 @@ from seqtab.schemas.base import Schema
 # The environment variable that tells ranks to meet through a file instead of a TCP port.
 MEETING_PLACE = "SEQTAB_INIT_METHOD"
 Flow = Literal["ads", "bertis"]
+Optimiser = Literal["adam", "muon", "rmsprop", "sgd"]
 
 
 class EncoderShape(Schema):
@@ -23,7 +24,7 @@ class Optimisation(Schema):
     steps: int
     batch: int  # examples over all ranks
     learning_rate: float
-    optimiser: Literal["adam", "muon", "rmsprop", "sgd"] = "adam"
+    optimiser: Optimiser = "adam"
     schedule: Literal["constant", "warmup-decay"] = "constant"
     clip: float | None = None  # the largest norm of a gradient
     seed: int = 0
@@ -63,6 +64,10 @@ class TrainingRecord(Schema):
     ranks: int
     parameters: int
     history: list[Progress]
+
+    @property
+    def validations(self) -> list[dict[str, float]]:
+        return [point.losses for point in self.history if point.split == "validation"]
 
     def curve(self, split: str, head: str = "total") -> list[tuple[int, float]]:
         points = (p for p in self.history if p.split == split and head in p.losses)

@@ -4,14 +4,15 @@ import argparse
 import io
 import signal
 import sys
+from collections import Counter
 from collections.abc import Sequence
 from importlib import metadata
 from pathlib import Path
 from typing import Any, get_args
 
-from seqtab.errors import InputError, ServerError
+from seqtab.errors import DivergedError, InputError, ServerError
 from seqtab.schemas.stages import Stage
-from seqtab.tasks.locations import DEMO, default_out, store_in
+from seqtab.tasks.locations import DEMO, default_out, default_sweep_out, store_in
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -27,7 +28,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         print("seqtab: interrupted", file=sys.stderr)
         return 1
-    except ServerError as error:
+    except (DivergedError, ServerError) as error:
         print(f"seqtab: {error}", file=sys.stderr)
         return 1
     return 0
@@ -36,7 +37,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         "seqtab",
-        description="User embeddings, a probe and bot clusters from an event log.",
+        description="Embeddings of event logs and of integer sequences, learned without labels.",
         epilog="Exit codes: 0 done, 2 bad input, 1 anything else.",
         allow_abbrev=False,
     )
@@ -49,26 +50,46 @@ def _parser() -> argparse.ArgumentParser:
         added.set_defaults(command=function)
         return added
 
-    run = command(_run, "Run a project's pipeline.")
-    run.add_argument("project", type=Path, help="the project file")
-    run.add_argument(
-        "--out", type=Path, metavar="DIR", help="default: runs/NAME beside the project"
-    )
-    run.add_argument(
+    def on_project(function: Any, summary: str, results: str) -> argparse.ArgumentParser:
+        added = command(function, summary)
+        added.add_argument("project", type=Path, help="the project file")
+        added.add_argument(
+            "--out", type=Path, metavar="DIR", help=f"default: {results} beside the project"
+        )
+        added.add_argument(
+            "--set",
+            action="append",
+            default=[],
+            metavar="KEY=VALUE",
+            help="override a key of the project file, such as train.steps=500",
+        )
+        return added
+
+    on_project(_run, "Run a project's pipeline.", "runs/NAME").add_argument(
         "--stage",
         choices=get_args(Stage),
         default="report",
         metavar="NAME",
         help="stop after this stage: %(choices)s",
     )
-    run.add_argument(
-        "--set",
+    sweep = on_project(_sweep, "Train a project under many settings.", "runs/NAME-sweep")
+    sweep.add_argument(
+        "--vary",
         action="append",
-        default=[],
-        metavar="KEY=VALUE",
-        help="override a key of the project file, such as bots.fpr=0.05",
+        required=True,
+        metavar="KEY=[A,B]",
+        help="the values to try for a key; every combination is a trial",
     )
-    demo = command(_demo, "Run on simulated data.")
+    sweep.add_argument(
+        "--jobs", type=int, default=1, metavar="N", help="trials at once; default: 1"
+    )
+    predict = command(_predict, "Fill in the ? of integer sequences.")
+    predict.add_argument("model", type=Path, help="a model folder of the bertis flow")
+    predict.add_argument("file", type=Path, help="a sequence a line, each with one ?")
+    predict.add_argument(
+        "-o", dest="out", type=Path, required=True, metavar="FILE", help="gets an integer a line"
+    )
+    demo = command(_demo, "Run both flows on simulated data.")
     demo.add_argument(
         "--out", type=Path, default=Path(DEMO), metavar="DIR", help=f"default: {DEMO}"
     )
@@ -87,6 +108,30 @@ def _run(options: argparse.Namespace) -> None:
     from seqtab.flows.local import run_flow
 
     run_flow(store, project=str(path), out=str(out), stage=options.stage, overrides=options.set)
+
+
+def _sweep(options: argparse.Namespace) -> None:
+    from seqtab.project import check_run, plan_trials
+
+    if options.jobs < 1:
+        raise InputError(f"--jobs is {options.jobs}. Give 1 or more.")
+    path = options.project.absolute()
+    out, store = options.out or default_sweep_out(path), store_in(path.parent)
+    for trial in plan_trials(path, options.vary, options.set):
+        check_run(trial.project, path, "report", [out, store])
+    from seqtab.flows.local import run_flow
+
+    parameters = {"vary": options.vary, "overrides": options.set, "jobs": options.jobs}
+    run_flow(store, sweep=True, project=str(path), out=str(out), **parameters)
+
+
+def _predict(options: argparse.Namespace) -> None:
+    from seqtab.api import predict_file
+
+    answers = predict_file(options.model, options.file, options.out)
+    sources = Counter(answer.source.split()[0] for answer in answers).most_common()
+    counts = ", ".join(f"{source} {count:,}" for source, count in sources)
+    print(f"Wrote {len(answers):,} answers to {options.out} (from {counts}).", file=sys.stderr)
 
 
 def _demo(options: argparse.Namespace) -> None:

@@ -1,11 +1,21 @@
 """Projects on simulated data."""
 
+from collections.abc import Callable
 from pathlib import Path
 
 import polars as pl
 
 from seqtab.ads import fixture
 from seqtab.data.tables import SIMULATED
+
+_SEQUENCES = """\
+# Constant, periodic and evenly stepping sequences. They say nothing about real ones.
+flow: bertis
+synthetic: {count: 3000}
+models: [bertis]
+cases: {test: 300, ranking: 300}
+train: {size: tiny, steps: 200}
+"""
 
 
 def write_ads_project(folder: Path, users: int = 6000, seed: int = 0) -> Path:
@@ -17,3 +27,16 @@ def write_ads_project(folder: Path, users: int = 6000, seed: int = 0) -> Path:
     project = folder / "project.yaml"
     project.write_text(fixture.PROJECT, encoding="utf-8")
     return project
+
+
+def write_bertis_project(folder: Path) -> Path:
+    folder.mkdir(parents=True, exist_ok=True)
+    project = folder / "project.yaml"
+    project.write_text(_SEQUENCES, encoding="utf-8")
+    return project
+
+
+PROJECTS: dict[str, Callable[[Path], Path]] = {
+    "ads": write_ads_project,
+    "bertis": write_bertis_project,
+}

@@ -7,6 +7,10 @@ class InputError(Exception):
     """Something the user gave is wrong. It is never retried, and the exit code is 2."""
 
 
+class DivergedError(Exception):
+    """Training reached a loss that is not finite. It would do so again, so it is not retried."""
+
+
 class ServerError(Exception):
     """There is no Prefect server to talk to."""
 

@@ -1,21 +1,28 @@
 """Reading a project file."""
 
 import difflib
+import itertools
+import math
 import os
 import re
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import yaml
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
+from seqtab.data.files import find_files
 from seqtab.data.ingest import check_headers
 from seqtab.data.sources import sources_of
 from seqtab.errors import InputError, bad_input, excerpt
-from seqtab.schemas.project import AdsProject
+from seqtab.schemas.project import AdsProject, Project
+from seqtab.schemas.sequence_project import BertisProject
+from seqtab.schemas.stages import stages_of
 
+_FLOWS: dict[str, type[Project]] = {"ads": AdsProject, "bertis": BertisProject}
+_MOST_TRIALS = 1000
 _KEPT_TYPES = {
     "null": r"~|null|",
     "bool": r"true|false|True|False",
@@ -47,7 +54,7 @@ class _Loader(yaml.SafeLoader):
         return super().construct_mapping(node, deep)
 
 
-def load_project(path: Path, overrides: Sequence[str] = ()) -> AdsProject:
+def load_project(path: Path, overrides: Sequence[str] = ()) -> Project:
     """`overrides` are `key.path=value`, with values in YAML."""
     try:
         content = path.read_bytes()
@@ -58,16 +65,23 @@ def load_project(path: Path, overrides: Sequence[str] = ()) -> AdsProject:
         raise bad_input(path, "expected keys and values", "Start with `flow: ads` and `events:`")
     for override in overrides:
         _apply(override, settings)
+    tree, flow = yaml.compose(content, _Loader), settings.get("flow")
+    if not isinstance(flow, str) or flow not in _FLOWS:
+        problem = "`flow` is missing" if flow is None else f"`flow` is {excerpt(flow)}"
+        cure = "Write `flow: ads` for an event log, or `flow: bertis` for integer sequences"
+        raise bad_input(path, problem, cure, row=_line_of(["flow"], tree))
     try:
-        return AdsProject.model_validate(settings, context={"folder": path.absolute().parent})
+        return _FLOWS[flow].model_validate(settings, context={"folder": path.absolute().parent})
     except ValidationError as error:
-        tree = yaml.compose(content, _Loader)
         messages = [_explain(detail, path, tree, overrides) for detail in error.errors()]
         raise InputError("\n".join(messages)) from None
 
 
-def check_run(project: AdsProject, path: Path, stage: str, folders: Sequence[Path]) -> None:
+def check_run(project: Project, path: Path, stage: str, folders: Sequence[Path]) -> None:
     """The mistakes that show without reading any rows. `folders` will be written to."""
+    if stage not in (stages := stages_of(project.flow)):
+        problem = f"the {project.flow} flow has no stage {stage}"
+        raise bad_input(path, problem, f"Pick one of {', '.join(stages)}")
     needs = {"probe": "labels", "bots": "bots"}.get(stage)
     if needs and getattr(project, needs) is None:
         raise bad_input(path, f"the stage {stage} needs `{needs}`", "Add it, or pick another stage")
@@ -76,7 +90,40 @@ def check_run(project: AdsProject, path: Path, stage: str, folders: Sequence[Pat
         if not (nearest.is_dir() and os.access(nearest, os.W_OK)):
             cure = "Give another --out, or set SEQTAB_STORE"
             raise bad_input(nearest, "not a folder that can be written to", cure)
-    check_headers(sources_of(project).values())
+    if isinstance(project, AdsProject):
+        check_headers(sources_of(project).values())
+    else:
+        for source in (project.sequences, project.sample, project.labels):
+            if source:
+                find_files(source.path)
+
+
+class Planned(NamedTuple):
+    settings: list[str]  # what sets this trial apart, as overrides
+    project: Project  # with one model
+
+
+def plan_trials(path: Path, vary: Sequence[str], overrides: Sequence[str]) -> list[Planned]:
+    """Every combination of the values in `vary`, each `key.path=[a, b]`, for every model."""
+    choices = []
+    for varied in vary:
+        key, _, text = varied.partition("=")
+        source = f"--vary {varied}"
+        if not (key and isinstance(values := _parse(text, source), list) and values):
+            cure = "Write, say, --vary 'train.batch=[16, 64]'"
+            raise bad_input(source, "expected key.path=[value, ...]", cure)
+        # The user's own spelling of each value, so that it is parsed as --set would.
+        listed: Any = yaml.compose(text)
+        spans = ((node.start_mark.index, node.end_mark.index) for node in listed.value)
+        choices.append([f"{key}={text[start:end]}" for start, end in spans])
+    if (count := math.prod(map(len, choices))) > _MOST_TRIALS:
+        raise bad_input("--vary", f"this makes {count:,} trials", f"Keep to {_MOST_TRIALS:,}")
+    trials = []
+    for settings in itertools.product(*choices):
+        project = load_project(path, [*overrides, *settings])
+        for model in project.models:
+            trials.append(Planned(list(settings), project.model_copy(update={"models": [model]})))
+    return trials
 
 
 def _parse(content: bytes | str, source: Path | str) -> Any:
@@ -127,8 +174,9 @@ def _explain(
 
 
 def _known_keys() -> set[str]:
-    schema = AdsProject.model_json_schema()
-    return {key for part in (schema, *schema["$defs"].values()) for key in part["properties"]}
+    schemas = [flow.model_json_schema() for flow in _FLOWS.values()]
+    parts = [part for schema in schemas for part in (schema, *schema["$defs"].values())]
+    return {key for part in parts for key in part["properties"]}
 
 
 def _line_of(keys: list[str], node: yaml.Node | None) -> str | None:

@@ -16,7 +16,7 @@ from seqtab.schemas.settings import Train
 from seqtab.schemas.tables import Source
 from seqtab.tasks.reporting import post_artifact, track
 from seqtab.tasks.stage import Run, stage
-from seqtab.tasks.store import Entry
+from seqtab.tasks.store import Entry, folder_of
 
 _EVENT_ARRAYS = ["offsets.npy", "times.npy", "events.*"]
 
@@ -37,19 +37,14 @@ def arrays_read_by(model: str) -> list[str]:
 
 @stage
 def ingest(run: Run, name: str, source: Source) -> Entry:
-    def contents() -> list[tuple[list[str], str]]:
-        return [(file.suffixes[-1:], run.store.digest(file)) for file in files]
-
     def build(out: Path) -> None:
         from seqtab.data.ingest import ingest
 
         ingest(source, files, out)
-        if contents() != before:
-            raise RuntimeError(f"{source.location} changed while it was being read")
 
     files = find_tables(source.location)
-    before = contents()
-    return run.store.obtain("ingest", build, [before, source])
+    formats = [file.suffix for file in files]
+    return run.store.obtain("ingest", build, [formats, source], files=files)
 
 
 @stage
@@ -69,7 +64,7 @@ def encode(run: Run, events: Entry, users: Entry | None, valid: Entry) -> Entry:
     def build(out: Path) -> None:
         from seqtab.data.encode import encode
 
-        encode(events.folder, _of(users), out)
+        encode(events.folder, folder_of(users), out)
 
     return run.store.obtain("encode", build, [events, users])
 
@@ -136,7 +131,9 @@ def bundle(
     def build(out: Path) -> None:
         from seqtab.ads.bundle import bundle
 
-        bundle(inputs, arrays.folder, trained.folder, _of(probe), _of(bots), out / "model")
+        bundle(
+            inputs, arrays.folder, trained.folder, folder_of(probe), folder_of(bots), out / "model"
+        )
 
     reads = [inputs, arrays.only("*.json"), trained.only("recipe.json", "weights.*"), probe, bots]
     return run.store.obtain("bundle", build, reads)
@@ -151,7 +148,9 @@ def report(run: Run, valid: Entry, arrays: Entry, models: dict[str, Results]) ->
         from seqtab.schemas.tables import Profile
 
         runs = {
-            name: ModelRun.read(r.views.folder, r.trained.folder, _of(r.probe), _of(r.bots))
+            name: ModelRun.read(
+                r.views.folder, r.trained.folder, folder_of(r.probe), folder_of(r.bots)
+            )
             for name, r in models.items()
         }
         profile = Profile.read(valid.folder / "profile.json")
@@ -166,7 +165,3 @@ def report(run: Run, valid: Entry, arrays: Entry, models: dict[str, Results]) ->
 
 def _folders(tables: dict[str, Entry]) -> Tables:
     return Tables(**{name: entry.folder for name, entry in tables.items()})
-
-
-def _of(entry: Entry | None) -> Path | None:
-    return entry.folder if entry else None

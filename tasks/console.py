@@ -1,5 +1,6 @@
 """What a run shows while it works."""
 
+import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -14,20 +15,20 @@ _LOG_SECONDS = 15
 
 
 def say(line: str) -> None:
-    print(line, flush=True)
+    print(f"{line}\n", end="", flush=True)  # in one piece, as threads share the terminal
 
 
 @contextmanager
 def progress_bar(name: str, steps: int) -> Iterator[Callable[[Progress], None]]:
     """A bar with the time left on a terminal, and a line now and then anywhere else."""
     console = Console()
+    # The trials of a sweep run in threads, and their bars would overwrite each other.
+    live = console.is_terminal and threading.current_thread() is threading.main_thread()
     columns = (
         *(bars.TextColumn(f"  {name}"), bars.BarColumn(), bars.MofNCompleteColumn()),
         *(bars.TextColumn("{task.description}"), bars.TimeRemainingColumn(), "left"),
     )
-    with bars.Progress(
-        *columns, console=console, transient=True, disable=not console.is_terminal
-    ) as bar:
+    with bars.Progress(*columns, console=console, transient=True, disable=not live) as bar:
         task, said = bar.add_task("starting", total=steps), time.monotonic()
         started = False
 
@@ -40,7 +41,7 @@ def progress_bar(name: str, steps: int) -> Iterator[Callable[[Progress], None]]:
                 loss = f"loss {point.losses['total']:.3f}"
                 bar.update(task, completed=point.step, description=loss)
                 left = bar.tasks[0].time_remaining
-                if not console.is_terminal and left and time.monotonic() - said > _LOG_SECONDS:
+                if not live and left and time.monotonic() - said > _LOG_SECONDS:
                     said = time.monotonic()
                     clock = timedelta(seconds=left)
                     say(f"  {name}: step {point.step}/{steps}, {loss}, {clock} left")

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
-from seqtab.errors import InputError
+from seqtab.errors import DivergedError, InputError
 from seqtab.schemas.training import MEETING_PLACE, Job, Progress
 from seqtab.tasks.processes import child, tail
 
@@ -24,9 +24,12 @@ def trainer_modules(flow: str) -> list[str]:
 
 
 def launch(
-    job: Job, processes: int | None, tell: Callable[[Progress], None] = lambda _: None
+    job: Job,
+    processes: int | None,
+    tell: Callable[[Progress], None] = lambda _: None,
+    jobs: int = 1,
 ) -> None:
-    """Run `job`, handing each line of its progress to `tell` as it is written."""
+    """Run `job`, handing each line of its progress to `tell`. `jobs` share the machine's cores."""
     job.scratch.mkdir(exist_ok=True)
     job.progress.write_text("")
     job.write(job.scratch / "job.json")
@@ -40,11 +43,15 @@ def launch(
                 tell(Progress.model_validate_json(line))
 
         program = ["-m", "seqtab.train", str(job.scratch / "job.json")]
-        torchrun(program, _process_count(processes), job.scratch / "torchrun.log", forward)
+        torchrun(program, _process_count(processes), job.scratch / "torchrun.log", forward, jobs)
 
 
 def torchrun(
-    program: list[str], count: int, log: Path, meanwhile: Callable[[], None] = lambda: None
+    program: list[str],
+    count: int,
+    log: Path,
+    meanwhile: Callable[[], None] = lambda: None,
+    jobs: int = 1,
 ) -> None:
     with tempfile.TemporaryDirectory() as temporary:
         meeting = Path(temporary)
@@ -55,13 +62,15 @@ def torchrun(
             *(f"--rdzv-endpoint={meeting / 'agent'}", f"--log-dir={meeting / 'logs'}"),
             *(f"--nproc-per-node={count}", *program),
         ]
-        with child(command, _environment(count, meeting), log) as process:
+        with child(command, _environment(count * jobs, meeting), log) as process:
             while process.returncode is None:
                 with suppress(subprocess.TimeoutExpired):
                     process.wait(0.25)
                 meanwhile()
         if process.returncode:
-            raise TrainerError(_first_error(meeting) or tail(log))
+            error = _first_error(meeting) or tail(log)
+            kind, _, message = error.partition("\n")[0].partition(": ")
+            raise DivergedError(message) if kind == "DivergedError" else TrainerError(error)
 
 
 def _process_count(asked: int | None) -> int:

@@ -12,3 +12,7 @@ def store_in(folder: Path) -> Path:
 
 def default_out(project: Path) -> Path:
     return project.parent / "runs" / project.stem
+
+
+def default_sweep_out(project: Path) -> Path:
+    return project.parent / "runs" / f"{project.stem}-sweep"

@@ -1,19 +1,22 @@
 """What makes a function a stage: a Prefect task that is retried, and says when it was cached."""
 
+import copy
 import functools
 import inspect
 import logging
 import time
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, ParamSpec
+from typing import Any, ParamSpec, Self
 
 from prefect import task
 from prefect.cache_policies import NO_CACHE
 from prefect.client.schemas.objects import State
 from prefect.states import Completed
 
-from seqtab.errors import InputError
+from seqtab.errors import DivergedError, InputError
+from seqtab.schemas.project import Project
+from seqtab.schemas.stages import Stage
 from seqtab.tasks.console import say
 from seqtab.tasks.store import Entry, Store
 from seqtab.tasks.tracking import Tracker
@@ -25,13 +28,36 @@ _RETRY_DELAYS = [1.0, 10.0]
 class Run:
     """What the stages of one flow run share. None of it is part of a stage's key."""
 
-    def __init__(self, store: Path, tracker: Tracker, processes: int | None) -> None:
-        self.store, self.tracker, self.processes = Store(store), tracker, processes
+    def __init__(self, store: Store, tracker: Tracker, processes: int | None, jobs: int) -> None:
+        self.store, self.tracker, self.processes = store, tracker, processes
+        self.jobs = jobs  # how many trainings share this machine
+
+    @classmethod
+    def of(cls, project: Project, store: Path, jobs: int = 1) -> Self:
+        tracker = Tracker(project.wandb, store, project.model_dump(mode="json"))
+        return cls(Store(store), tracker, project.train.processes, jobs)
+
+    def for_trial(self, project: Project, title: str) -> "Run":
+        """The same store and W&B group."""
+        tracker = copy.copy(self.tracker)
+        tracker.project, tracker.title = project.model_dump(mode="json"), title
+        return Run(self.store, tracker, project.train.processes, self.jobs)
+
+
+class Built(dict[Stage, list[Entry]]):
+    """The entries that a flow has obtained, by stage."""
+
+    def add(self, stage: Stage, entry: Entry) -> Entry:
+        self.setdefault(stage, []).append(entry)
+        return entry
 
 
 def stage(function: Callable[P, Entry]) -> Callable[P, Entry]:
-    """The task has the function's name. Its runs also have the value of the argument `name`."""
-    title = function.__name__
+    """The task has the first word of the function's name.
+
+    Its runs also have the value of the argument `name`.
+    """
+    title = function.__name__.partition("_")[0]
     named = "name" in inspect.signature(function).parameters
 
     @functools.wraps(function)
@@ -55,19 +81,19 @@ def stage(function: Callable[P, Entry]) -> Callable[P, Entry]:
         entry: Entry = prefect_task(*args, **kwargs, return_state=True).result()
         name = inspect.signature(function).bind(*args, **kwargs).arguments.get("name", "")
         outcome = "Cached" if entry.cached else f"Completed in {time.monotonic() - began:.1f} s"
-        say(f"{title:9}{name:18} {outcome}")
+        say(f"{title:9} {name:18} {outcome}")
         return entry
 
     return call
 
 
 def _may_pass(_task: Any, _task_run: Any, state: State[Any]) -> bool:
-    return not isinstance(state.result(raise_on_failure=False), InputError)
+    return not isinstance(state.result(raise_on_failure=False), InputError | DivergedError)
 
 
 def _without_traceback(record: logging.LogRecord) -> bool:
     """Bad input is the user's to fix, and a traceback would bury the message."""
-    if record.exc_info and isinstance(record.exc_info[1], InputError):
+    if record.exc_info and isinstance(record.exc_info[1], InputError | DivergedError):
         record.exc_info = None
     return True
 

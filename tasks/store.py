@@ -8,7 +8,7 @@ import os
 import shutil
 import time
 import uuid
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from fnmatch import fnmatch
 from pathlib import Path
 
@@ -46,33 +46,39 @@ class Store:
         build: Callable[[Path], None],
         reads: object,
         extra_code: Iterable[str] = (),
+        files: Sequence[Path] = (),
     ) -> Entry:
         """The stage's entry, for which `build` fills a folder if no whole one is there.
 
-        `reads` holds the entries, digests and settings that `build` depends on.
+        `reads` holds the entries, digests and settings that `build` depends on, and `files` are the
+        user's files that it reads.
         """
         code, libraries = dependencies(build, extra_code)
-        inputs = to_jsonable_python(reads, fallback=lambda entry: entry.files)
+        digests = [self.digest(file) for file in files]
+        inputs = to_jsonable_python([reads, digests], fallback=lambda entry: entry.files)
         key = Key(stage=stage, reads=inputs, code=code, libraries=libraries)
         folder = self.folder / stage / _sha256(key.model_dump_json().encode())[:24]
         folder.parent.mkdir(exist_ok=True)
         with FileLock(folder.with_suffix(".lock")):
-            if files := self._whole(folder, key):
-                return Entry(folder, files, cached=True)
+            if (stored := self._whole(folder, key)) is not None:
+                return Entry(folder, stored, cached=True)
             unfinished = folder.with_suffix(".building")
             shutil.rmtree(unfinished, ignore_errors=True)
             unfinished.mkdir()
             try:
                 build(unfinished)
+                for file, digest in zip(files, digests, strict=True):
+                    if self.digest(file) != digest:
+                        raise RuntimeError(f"{file} changed while it was being read")
                 outputs = sorted(path for path in unfinished.rglob("*") if path.is_file())
-                files = {p.relative_to(unfinished).as_posix(): _hash_file(p) for p in outputs}
-                Manifest(key=key, files=files).write(unfinished / _MANIFEST)
+                stored = {p.relative_to(unfinished).as_posix(): _hash_file(p) for p in outputs}
+                Manifest(key=key, files=stored).write(unfinished / _MANIFEST)
                 shutil.rmtree(folder, ignore_errors=True)
                 unfinished.rename(folder)
             finally:
                 shutil.rmtree(unfinished, ignore_errors=True)
             shutil.rmtree(scratch_of(unfinished), ignore_errors=True)
-            return Entry(folder, files, cached=False)
+            return Entry(folder, stored, cached=False)
 
     def digest(self, file: Path) -> str:
         """A file's SHA-256, remembered while its size and times stay the same."""
@@ -98,6 +104,10 @@ class Store:
         except (OSError, ValidationError):
             return None
         return manifest.files if intact and manifest.key == key else None
+
+
+def folder_of(entry: Entry | None) -> Path | None:
+    return entry.folder if entry else None
 
 
 def scratch_of(out: Path) -> Path:

@@ -24,6 +24,7 @@ class Tracker:
     def __init__(self, settings: Tracking, store: Path, project: Mapping[str, Any]) -> None:
         self.settings, self.project, self.mode = settings, project, settings.mode
         self.group = f"{datetime.now(UTC):%Y%m%d-%H%M%S}-{uuid.uuid4().hex[:6]}"
+        self.title: str | None = None  # of a sweep's trial, which names its run
         self.folder = store / "wandb" / self.group
 
     @contextmanager
@@ -34,7 +35,7 @@ class Tracker:
         if self.mode == "disabled":
             yield lambda _: None
             return
-        with self._start(name, "pretrain", {"recipe": recipe}) as run:
+        with self._start(self.title or name, "pretrain", {"recipe": recipe}) as run:
             yield lambda point: run.log(
                 {f"{point.split}/{head}": loss for head, loss in point.losses.items()}, point.step
             )

@@ -58,7 +58,7 @@ def export(
             weights=trained.folder / "weights.safetensors",
             scratch=out / "parts",
         )
-        launch(job, run.processes)
+        launch(job, run.processes, jobs=run.jobs)
         parts = sorted(job.scratch.glob("part-*.npy"))
         write_embeddings(id_column, original_ids(arrays.folder), parts, out / "embeddings.parquet")
         shutil.rmtree(job.scratch)
@@ -84,4 +84,4 @@ def _watch(run: Run, name: str, job: Job) -> None:
             if point.split == "validation":
                 update_progress_artifact(artifact, 100 * point.step / steps)
 
-        launch(job, run.processes, tell)
+        launch(job, run.processes, tell, run.jobs)

@@ -3,7 +3,7 @@
 from typing import Literal, NamedTuple
 
 from seqtab.schemas.recipes import Recipe
-from seqtab.schemas.training import EncoderShape, Optimisation
+from seqtab.schemas.training import EncoderShape, Optimisation, Optimiser
 from seqtab.train.chance import steps_per_epoch
 
 
@@ -53,6 +53,8 @@ def resolve(
     size: str = "small",
     steps: int | None = None,
     batch: int | None = None,
+    learning_rate: float | None = None,
+    optimiser: Optimiser | None = None,
     seed: int = 0,
 ) -> Recipe:
     """Turn a model's name and the user's settings into plain numbers."""
@@ -79,7 +81,8 @@ def resolve(
         optimisation=Optimisation(
             steps=steps,
             batch=batch,
-            learning_rate=preset.learning_rate,
+            learning_rate=learning_rate or preset.learning_rate,
+            optimiser=optimiser or "adam",
             schedule="warmup-decay" if preset.for_cpu else "constant",
             clip=1.0 if preset.for_cpu else None,
             seed=seed,

@@ -8,9 +8,9 @@ from typing import Self, get_args
 import numpy as np
 from numpy.typing import NDArray
 
-from seqtab.bertis.corpus import Corpus, load_array
-from seqtab.bertis.splits import Split, split_of
 from seqtab.bertis.terms import Terms, describe
+from seqtab.data.corpus import Corpus, load_array
+from seqtab.data.splits import Split, splits_of
 from seqtab.nn.ragged import Ints
 
 _SPLITS = get_args(Split)
@@ -27,7 +27,7 @@ class SequenceArrays:
 
     @classmethod
     def of(cls, corpus: Corpus) -> Self:
-        splits = [_SPLITS.index(split_of(*each)) for each in zip(corpus.ids, corpus, strict=True)]
+        splits = [_SPLITS.index(split) for split in splits_of(corpus)]
         table = describe(corpus.distinct())
         return cls(table, corpus.codes, corpus.offsets, np.array(splits, np.int8))
 

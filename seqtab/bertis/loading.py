@@ -6,11 +6,8 @@ import torch
 from safetensors import SafetensorError
 from safetensors.torch import load_file
 
-from seqtab.bertis.answers import BertisNetwork
 from seqtab.bertis.model import Bertis
-from seqtab.bertis.network import Network
-from seqtab.bertis.thesis_answers import ThesisNetwork
-from seqtab.bertis.thesis_model import ThesisBertis
+from seqtab.bertis.thesis.model import ThesisBertis
 from seqtab.errors import bad_input
 from seqtab.schemas.bertis_recipes import BertisRecipe, SequenceRecipe
 
@@ -27,9 +24,3 @@ def load_model(recipe: SequenceRecipe, weights: Path | None) -> Bertis | ThesisB
             problem = "these weights are missing, damaged or from another recipe"
             raise bad_input(weights, problem, "Copy the whole model folder again") from error
     return model
-
-
-def load_network(recipe: SequenceRecipe, weights: Path | None, device: str = "cpu") -> Network:
-    """Without weights, the untrained network."""
-    model = load_model(recipe, weights).to(device)
-    return BertisNetwork(model) if isinstance(model, Bertis) else ThesisNetwork(model)

@@ -1,14 +1,12 @@
 """The two models, and the sizes they come in."""
 
 from collections.abc import Collection
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
 from seqtab.errors import InputError
 from seqtab.schemas.bertis_recipes import BertisRecipe, SequenceRecipe, ThesisRecipe
-from seqtab.schemas.training import EncoderShape, Optimisation
+from seqtab.schemas.training import EncoderShape, Optimisation, Optimiser
 from seqtab.train.chance import steps_per_epoch
-
-Optimiser = Literal["adam", "muon", "rmsprop", "sgd"]
 
 
 class Size(NamedTuple):

@@ -8,8 +8,8 @@ from torch import Tensor
 from seqtab.bertis.arrays import SequenceArrays
 from seqtab.bertis.loading import load_model
 from seqtab.bertis.model import Bertis
-from seqtab.bertis.thesis_model import ThesisBertis
-from seqtab.bertis.thesis_views import ThesisBatch, preprocess
+from seqtab.bertis.thesis.model import ThesisBertis
+from seqtab.bertis.thesis.views import ThesisBatch, preprocess
 from seqtab.bertis.views import VALIDATION_STEP, Batch, Viewer
 from seqtab.errors import InputError
 from seqtab.nn.ragged import Ints

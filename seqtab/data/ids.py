@@ -24,6 +24,10 @@ def write_ids(ids: pl.DataFrame, events: Path, users: Path | None, out: Path) ->
         sql.write_parquet(db, query, out / _FILE)
 
 
+def write_text_ids(ids: list[str], out: Path) -> None:
+    pq.write_table(pa.table({"id": ids, "original": ids}), out / _FILE)
+
+
 def text_ids(arrays: Path) -> pl.DataFrame:
     return read(arrays / _FILE, ["id"])
 

@@ -2,24 +2,33 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
-from typing import Literal, get_args
+from typing import get_args
 
-from seqtab.data.sequence_tables import Columns, Record, read_csv, read_parquet, read_sqlite
+from seqtab.data.sequence_tables import (
+    Row,
+    Wanted,
+    binary_format,
+    find_column,
+    id_in,
+    read_rows,
+    usual_id,
+)
 from seqtab.data.sequence_text import (
     Place,
     content_lines,
     parse_term,
     parse_terms,
     split_terms,
-    unreadable,
 )
 from seqtab.errors import bad_input, excerpt
+from seqtab.schemas.sequence_project import Format
 
-Format = Literal["stripped", "b-file", "lines", "csv", "parquet", "sqlite"]
+# Where it was read, its id if the file gives one, and its terms.
+Record = tuple[Place, str | None, list[int]]
 
 _STRIPPED_LINE = re.compile(r"(A[0-9]{6,7})(?![^\s,])\s*(.*)")
 _B_FILE_NAME = re.compile(r"b([0-9]{6,7})(?![0-9a-z])", re.IGNORECASE)
@@ -62,7 +71,7 @@ def read_sequences(
     for file in files:
         before = len(sequences)
         label = file.name if names[file.name] == 1 else str(file)
-        for place, id, terms in _read(file, format, Columns(column, id_column), table):
+        for place, id, terms in _read(file, format, column, id_column, table):
             id = id or (f"{label}:{place.row}" if place.row else label)
             if (first := places.get(id)) is not None:
                 where = f"{first.file}, {first.row}" if first.row else first.file
@@ -100,33 +109,38 @@ def _question(text: str, place: Place) -> list[int | None]:
 
 
 def _read(
-    file: Path, format: Format | None, columns: Columns, table: str | None
+    file: Path, format: Format | None, column: str, id_column: str | None, table: str | None
 ) -> Iterator[Record]:
-    match format or _detect(file, columns.sequence):
+    def pick(header: Sequence[str]) -> list[str]:
+        named = {"sequences.column": column, "sequences.id": id_column or usual_id(header)}
+        return [find_column(name, key, header, file) for key, name in named.items() if name]
+
+    match format := format or binary_format(file) or _detect(file, column):
         case "stripped":
             return _read_stripped(file)
         case "b-file":
             return _read_b_file(file)
         case "lines":
             return ((place, None, parse_terms(text, place)) for place, text in content_lines(file))
-        case "csv":
-            return read_csv(file, columns)
-        case "parquet":
-            return read_parquet(file, columns)
-        case "sqlite":
-            return read_sqlite(file, columns, table)
+    rows = read_rows(file, format, Wanted("sequences", column, pick), table)
+    return (_record(file, row) for row in rows)
+
+
+def _record(file: Path, row: Row) -> Record:
+    place, sequence = Place(file, row.place, row.names[0]), row.cells[0]
+    if isinstance(sequence, list):
+        sequence = ",".join(map(str, sequence))
+    if sequence is not None and type(sequence) not in (str, int):
+        problem = f"the sequence is the {type(sequence).__name__} {excerpt(sequence)}"
+        raise place.error(problem, "Store its terms as text, separated by commas")
+    terms = parse_terms("" if sequence is None else str(sequence), place)
+    if len(row.names) == 1:
+        return Place(file, row.place), None, terms
+    place = Place(file, row.place, row.names[1])
+    return place, id_in(row.cells[1], place, "sequences.id"), terms
 
 
 def _detect(file: Path, column: str) -> Format:
-    try:
-        with file.open("rb") as raw:
-            magic = raw.read(16)
-    except OSError as error:
-        raise unreadable(file, error) from error
-    if magic.startswith(b"PAR1"):
-        return "parquet"
-    if magic == b"SQLite format 3\0":
-        return "sqlite"
     lines = list(islice(content_lines(file), _LINES_TO_DETECT))
     if not lines:
         return "lines"

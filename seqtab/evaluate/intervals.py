@@ -1,6 +1,6 @@
 """Intervals by the Bayesian bootstrap, whose weights never leave a small class empty."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
@@ -25,6 +25,15 @@ def weighted_mean(values: np.ndarray, sizes: np.ndarray) -> Measured:
 def estimate(measured: Measured) -> Estimate:
     low, high = np.quantile(measured.draws, [0.025, 0.975])
     return Estimate(value=measured.value, low=float(low), high=float(high))
+
+
+def mean_of(values: np.ndarray) -> Estimate:
+    return estimate(weighted_mean(values, np.ones(len(values))))
+
+
+def average(figures: Sequence[Measured]) -> Measured:
+    draws = np.mean([figure.draws for figure in figures], 0).tolist()
+    return Measured(value=float(np.mean([figure.value for figure in figures])), draws=draws)
 
 
 def ratio(measured: Measured, base: Measured) -> Estimate | None:

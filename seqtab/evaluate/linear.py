@@ -1,10 +1,13 @@
 """A cross-validated linear classifier on embeddings, and its ROC AUC."""
 
+from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from os import cpu_count
-from typing import NamedTuple
+from pathlib import Path
+from typing import NamedTuple, TypeVar
 
 import numpy as np
+from safetensors.numpy import save_file
 from sklearn.linear_model import LogisticRegression, LogisticRegressionCV
 from sklearn.model_selection import StratifiedKFold
 from sklearn.preprocessing import StandardScaler
@@ -14,6 +17,8 @@ from seqtab.evaluate.intervals import Floats, measure
 from seqtab.nn.ragged import Ints
 from seqtab.schemas.metrics import Measured
 
+_Item = TypeVar("_Item")
+_Fitted = TypeVar("_Fitted")
 _FOLDS, _INNER_FOLDS = 5, 3
 _INVERSE_STRENGTHS = [1e-4, 1e-3, 1e-2, 1e-1, 1.0, 10.0]
 
@@ -45,6 +50,24 @@ def fit_linear(x: np.ndarray, y: np.ndarray) -> Linear:
     return Linear(weights, float(model.intercept_[0] - weights @ scaler.mean_))
 
 
+def in_threads(fit: Callable[[_Item], _Fitted], items: Iterable[_Item]) -> list[_Fitted]:
+    """A thread a fit: BLAS's own threads gain little here, and crawl on a busy machine."""
+
+    def alone(item: _Item) -> _Fitted:
+        with threadpool_limits(1, "openmp"):  # OpenMP's limit belongs to each thread
+            return fit(item)
+
+    with threadpool_limits(1), ThreadPoolExecutor(cpu_count()) as pool:
+        return list(pool.map(alone, items))
+
+
+def save_probes(probes: Iterable[Linear], folder: Path) -> None:
+    weights, biases = zip(*probes, strict=True)
+    save_file(
+        {"weights": np.stack(weights), "bias": np.array(biases)}, folder / "probes.safetensors"
+    )
+
+
 def stratified_folds(y: np.ndarray) -> Ints:
     """Five folds, or as many as the rarer class has members."""
     splitter = StratifiedKFold(min(_FOLDS, np.bincount(y).min()), shuffle=True, random_state=0)
@@ -58,12 +81,10 @@ def cross_validate(x: np.ndarray, y: np.ndarray, folds: np.ndarray) -> tuple[Mea
     """The mean AUC of each fold under a classifier fitted on the others, and one fitted on all."""
     held_out = [folds == fold for fold in np.unique(folds)]
     training = [np.ones(len(y), bool), *(~rows for rows in held_out)]
-    # A thread a fit: BLAS's own threads gain little here, and crawl on a busy machine.
-    with threadpool_limits(1), ThreadPoolExecutor(cpu_count()) as pool:
-        final, *fitted = pool.map(lambda rows: fit_linear(x[rows], y[rows]), training)
-        scores = np.empty(len(y))
-        for rows, (weights, bias) in zip(held_out, fitted, strict=True):
-            scores[rows] = x[rows] @ weights + bias
+    final, *fitted = in_threads(lambda rows: fit_linear(x[rows], y[rows]), training)
+    scores = np.empty(len(y))
+    for rows, (weights, bias) in zip(held_out, fitted, strict=True):
+        scores[rows] = x[rows] @ weights + bias
     return mean_auc(scores, y, folds), final
 
 

@@ -3,13 +3,12 @@
 from pathlib import Path
 
 import numpy as np
-from safetensors.numpy import save_file
 
 from seqtab.data.ids import text_ids
 from seqtab.data.outputs import read_embeddings
 from seqtab.data.scans import aligned
 from seqtab.data.tables import aliases, info_of
-from seqtab.evaluate.linear import cross_validate, stratified_folds
+from seqtab.evaluate.linear import cross_validate, save_probes, stratified_folds
 from seqtab.schemas.ads_metrics import LabelResult, ProbeResult
 
 
@@ -30,5 +29,4 @@ def probe(embeddings: Path, arrays: Path, labels: Path, out: Path) -> None:
         )
         fitted.append(classifier)
     ProbeResult(labels=results).write(out / "probe.json")
-    weights, biases = zip(*fitted, strict=True)
-    save_file({"weights": np.stack(weights), "bias": np.array(biases)}, out / "probes.safetensors")
+    save_probes(fitted, out)

@@ -64,7 +64,7 @@ def headline_figures(metrics: AdsMetrics) -> dict[str, float]:
 
 def _model(run: ModelRun, base: ModelRun | None, layout: Layout) -> ModelMetrics:
     name, bots = run.recipe.name, None
-    validations = [point.losses for point in run.training.history if point.split == "validation"]
+    validations = run.training.validations
     base_labels = base.probe.labels if base and base.probe else {}
     auc = {
         label: _comparison(result.auc, base_labels[label].auc if base else None, PAPER_AUC[name])
@@ -106,6 +106,7 @@ def _differences(run: ModelRun, layout: Layout) -> Iterator[str]:
         ("output", run.recipe.output, paper.output),
         ("batch", plan.batch, paper.batch),
         ("epochs", f"{run.views.epochs:.3g}", str(EPOCHS)),
+        ("optimiser", plan.optimiser, "adam"),
         ("learning rate", plan.learning_rate, paper.learning_rate),
         ("schedule", plan.schedule, "constant"),
         ("gradient clipping", plan.clip or "none", "none"),

@@ -1,11 +1,12 @@
 """The report stage of the ads flow: `metrics.json` and what the page says."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 
 from seqtab.evaluate.table import ModelRun, compare
 from seqtab.report.page import write_report
 from seqtab.report.plots import plot_estimates, plot_losses
+from seqtab.report.tables import losses_table, shown
 from seqtab.schemas.ads_metrics import AdsMetrics, Comparison
 from seqtab.schemas.features import Layout
 from seqtab.schemas.metrics import Estimate
@@ -18,7 +19,8 @@ _INTERVALS = "Brackets are 95% intervals over users, paired for ratios; the seed
 def report(profile: Profile, layout: Layout, runs: Mapping[str, ModelRun], out: Path) -> AdsMetrics:
     metrics = compare(profile, layout, runs)
     metrics.write(out / "metrics.json")
-    plot_losses({name: run.training for name, run in runs.items()}, out / "losses.png")
+    trainings = {name: run.training for name, run in runs.items()}
+    plot_losses(trainings, out / "losses.png")
     figures = [Figure(title="Losses", file="losses.png")]
     if estimates := _estimates(metrics):
         plot_estimates(estimates, out / "metrics.png")
@@ -31,7 +33,7 @@ def report(profile: Profile, layout: Layout, runs: Mapping[str, ModelRun], out: 
     # A table may be copied out of the page, so each one carries the mark.
     mark = " (simulated data)" if profile.simulated else ""
     headline = [table for table in (_probe(metrics, mark), _bots(metrics, mark)) if table.rows]
-    details = [_paper(metrics), _flagged(metrics), _losses(metrics), _views(runs)]
+    details = [_paper(metrics), _flagged(metrics), losses_table(trainings), _views(runs)]
     content = Report(
         title=f"seqtab: user embeddings{mark}",
         summary=summary,
@@ -60,7 +62,7 @@ def _cells(comparison: Comparison | None) -> list[str]:
     absolute, relative, paper = comparison.absolute, comparison.relative, comparison.paper_relative
     return [
         absolute.shown(),
-        relative.shown() if relative else "-",
+        shown(relative),
         f"{paper:.2f}" if paper else "-",
     ]
 
@@ -119,23 +121,6 @@ def _flagged(metrics: AdsMetrics) -> Table:
             for name, model in metrics.models.items()
             for c in (model.bots.flagged_clusters if model.bots else ())
         ],
-    )
-
-
-def _losses(metrics: AdsMetrics) -> Table:
-    models = metrics.models.values()
-    heads = dict.fromkeys(head for model in models for head in model.last_validation_loss)
-
-    def cells(head: str) -> Iterator[str]:
-        for model in models:
-            first, last = model.first_validation_loss, model.last_validation_loss
-            yield f"{first[head]:.3f} → {last[head]:.3f}" if head in last else "-"
-
-    return Table(
-        title="Validation loss, before and after training",
-        note="On users held out from training. Models with other heads cannot be compared by it.",
-        columns=["Head", *metrics.models],
-        rows=[[head, *cells(head)] for head in sorted(heads, key=lambda head: head == "total")],
     )
 
 

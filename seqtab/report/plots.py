@@ -24,20 +24,24 @@ def plot_losses(trainings: Mapping[str, TrainingRecord], file: Path) -> None:
 
 def plot_estimates(estimates: Mapping[str, Mapping[str, Estimate]], file: Path) -> None:
     """A panel for each metric, with a row for each model."""
-    figure, panels = _panels(list(estimates), 1.7)
+    figure, panels = _panels(list(estimates), 1 + 0.23 * max(map(len, estimates.values())))
     for axes, models in zip(panels, estimates.values(), strict=True):
         for row, figure_of_model in enumerate(models.values()):
             axes.hlines(row, figure_of_model.low, figure_of_model.high, f"C{row}")
             axes.plot(figure_of_model.value, row, "o", color=f"C{row}")
         axes.set_yticks(range(len(models)), list(models))
         axes.set_ylim(len(models) - 0.5, -0.5)
-        axes.locator_params("x", nbins=4)
+        values = [each.value for each in models.values()]
+        if 0 < 1000 * min(values) < max(values):
+            axes.set_xscale("log")
+        else:
+            axes.locator_params("x", nbins=4)
     figure.savefig(file, dpi=110)
 
 
 def _panels(titles: list[str], height: float) -> tuple[Figure, list[Axes]]:
     columns, rows = min(_ACROSS, len(titles)), -(-len(titles) // _ACROSS)
-    figure = Figure(figsize=(3.4 * columns, height * rows), layout="constrained")
+    figure = Figure(figsize=(3.9 * columns, height * rows), layout="constrained")
     panels = [figure.add_subplot(rows, columns, index + 1) for index in range(len(titles))]
     for axes, title in zip(panels, titles, strict=True):
         axes.set_title(title[:40], fontsize=10, parse_math=False)  # a user's $ is not TeX

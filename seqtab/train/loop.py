@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from torch import distributed as dist
 from torch.nn.parallel import DistributedDataParallel
 
+from seqtab.errors import DivergedError
 from seqtab.schemas.training import Progress, TrainingRecord
 from seqtab.train import checkpoint
 from seqtab.train.chance import uniform
@@ -33,7 +34,10 @@ def train(
 
     def note(point: Progress) -> None:
         if not math.isfinite(point.losses["total"]):
-            raise FloatingPointError(f"the loss is not finite at step {point.step}: {point.losses}")
+            raise DivergedError(
+                f"the loss is not finite at step {point.step} ({point.losses}). "
+                "Lower `train.learning_rate`, or try another `train.optimiser`."
+            )
         history.append(point)
         tell(point)
 

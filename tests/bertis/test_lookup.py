@@ -3,10 +3,10 @@ from random import Random
 
 import pytest
 
-from seqtab.bertis.corpus import Corpus
-from seqtab.bertis.lookup import Lookup
-from seqtab.bertis.rules import propose
-from seqtab.bertis.transforms import plain
+from seqtab.bertis.rules.lookup import Lookup
+from seqtab.bertis.rules.propose import propose
+from seqtab.bertis.rules.transforms import plain
+from seqtab.data.corpus import Corpus
 
 _random = Random(0)
 NOISE = [_random.randrange(-(10**40), 10**40) for _ in range(30)]

@@ -9,7 +9,6 @@ import torch
 from seqtab.bertis import decoding
 from seqtab.bertis.answers import BertisNetwork
 from seqtab.bertis.arrays import SequenceArrays
-from seqtab.bertis.corpus import Corpus
 from seqtab.bertis.distribution import (
     MODULI,
     OUTPUTS,
@@ -29,6 +28,7 @@ from seqtab.bertis.negatives import matched_negatives
 from seqtab.bertis.recipes import resolve
 from seqtab.bertis.terms import describe, difference, signed_log10
 from seqtab.bertis.views import Viewer
+from seqtab.data.corpus import Corpus
 
 HUGE = 7**1180  # 998 digits
 

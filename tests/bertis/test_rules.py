@@ -5,11 +5,12 @@ from random import Random
 
 import pytest
 
-from seqtab.bertis.corpus import Corpus
-from seqtab.bertis.lookup import Lookup
-from seqtab.bertis.primes import primes
-from seqtab.bertis.rules import RULES, propose
-from seqtab.bertis.transforms import transforms
+from seqtab.bertis.rules.lookup import Lookup
+from seqtab.bertis.rules.primes import primes
+from seqtab.bertis.rules.proposal import RULES
+from seqtab.bertis.rules.propose import propose
+from seqtab.bertis.rules.transforms import transforms
+from seqtab.data.corpus import Corpus
 
 
 def recur(start: list[int], step: Callable[[list[int]], int], length: int = 25) -> list[int]:

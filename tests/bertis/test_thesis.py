@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 
 from seqtab.bertis.arrays import SequenceArrays
-from seqtab.bertis.corpus import Corpus
 from seqtab.bertis.recipes import resolve
-from seqtab.bertis.thesis_views import features, preprocess
+from seqtab.bertis.thesis.views import features, preprocess
 from seqtab.bertis.work import ThesisPretraining
+from seqtab.data.corpus import Corpus
 from seqtab.errors import InputError
 from seqtab.schemas.bertis_recipes import ThesisRecipe
 from seqtab.train.optimisers import optimiser_for

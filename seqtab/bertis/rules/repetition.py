@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 
-from seqtab.bertis.proposal import Proposal, Stream, Support, information
+from seqtab.bertis.rules.proposal import Proposal, Stream, Support, information
 
 _REACH = 40
 

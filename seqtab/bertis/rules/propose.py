@@ -2,26 +2,25 @@
 
 from collections.abc import Iterator, Sequence
 
-from seqtab.bertis import guesses
-from seqtab.bertis.backtest import Terms
-from seqtab.bertis.differences import polynomial, quasi_polynomial
-from seqtab.bertis.lookup import Lookup
-from seqtab.bertis.multiplicative import multiplicative_rules
-from seqtab.bertis.proposal import RULES, Proposal, Stream, Support, sides
-from seqtab.bertis.recurrences import (
+from seqtab.bertis.rules import guesses
+from seqtab.bertis.rules.backtest import Terms
+from seqtab.bertis.rules.differences import polynomial, quasi_polynomial
+from seqtab.bertis.rules.lookup import Lookup
+from seqtab.bertis.rules.multiplicative import multiplicative_rules
+from seqtab.bertis.rules.proposal import Proposal, Stream, sides
+from seqtab.bertis.rules.recurrences import (
     algebraic_recurrences,
     linear_recurrences,
     other_recurrences,
     stream_recurrences,
 )
-from seqtab.bertis.repetition import repetitions
-from seqtab.bertis.transforms import plain, transforms
-from seqtab.bertis.triangles import find_triangle, triangle_rules, triangle_streams
-
-__all__ = ["RULES", "Proposal", "Support", "propose"]
+from seqtab.bertis.rules.repetition import repetitions
+from seqtab.bertis.rules.transforms import plain, transforms
+from seqtab.bertis.rules.triangles import find_triangle, triangle_rules, triangle_streams
 
 # The terms read on each side of the gap, which bounds the time for a question.
 MAX_LEFT, MAX_RIGHT = 255, 64
+_MOST_BITS = 10_000  # a runaway extrapolation is no answer, and Python would refuse to print it
 
 # Each rule runs only on the transforms where it pays for its time.
 _PARTS = {"bisection", "trisection", "column", "diagonal", "row-sums"}
@@ -55,7 +54,7 @@ def propose(terms: Sequence[int | None], lookup: Lookup | None = None) -> list[P
             proposals += stage
             if any(proposal.settles for proposal in stage):
                 break
-    return proposals
+    return [proposal for proposal in proposals if proposal.value.bit_length() <= _MOST_BITS]
 
 
 def _stages(left: list[int], right: list[int], lookup: Lookup | None) -> Iterator[list[Proposal]]:

@@ -9,7 +9,7 @@ from operator import sub
 import numpy as np
 from numpy.typing import NDArray
 
-from seqtab.bertis.proposal import Proposal, Stream, Support, divide, information
+from seqtab.bertis.rules.proposal import Proposal, Stream, Support, divide, information
 
 _MAX_DEGREE = 15
 _SPAN = 64

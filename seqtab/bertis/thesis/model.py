@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from seqtab.bertis.terms import Terms
-from seqtab.bertis.thesis_views import Floats, ThesisBatch, features
+from seqtab.bertis.thesis.views import Floats, ThesisBatch, features
 from seqtab.nn.encoder import Encoder
 from seqtab.schemas.bertis_recipes import ThesisRecipe
 from seqtab.train.objective import Term

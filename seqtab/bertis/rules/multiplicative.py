@@ -4,9 +4,9 @@ from collections.abc import Callable, Iterator
 from functools import cache, partial
 from itertools import islice
 
-from seqtab.bertis.backtest import Terms, backtest
-from seqtab.bertis.primes import factors
-from seqtab.bertis.proposal import Proposal, divide
+from seqtab.bertis.rules.backtest import Terms, backtest
+from seqtab.bertis.rules.primes import factors
+from seqtab.bertis.rules.proposal import Proposal, divide
 
 _MIN_TERMS = 10
 _MAX_DEGREE = 12  # faster growth is seldom arithmetic

@@ -5,8 +5,8 @@ from itertools import accumulate, pairwise
 from math import factorial, isqrt
 from operator import itemgetter, mul, sub
 
-from seqtab.bertis.primes import prime_ranks, primes, proper_divisors
-from seqtab.bertis.proposal import Stream, divide
+from seqtab.bertis.rules.primes import prime_ranks, primes, proper_divisors
+from seqtab.bertis.rules.proposal import Stream, divide
 
 _MIN_TERMS = 5
 _MAX_SERIES_TERMS = 100

@@ -11,8 +11,8 @@ import numpy as np
 
 from seqtab.bertis.network import Network, Parts
 from seqtab.bertis.terms import describe
-from seqtab.bertis.thesis_model import ThesisBertis
-from seqtab.bertis.thesis_views import Floats, features, scaled
+from seqtab.bertis.thesis.model import ThesisBertis
+from seqtab.bertis.thesis.views import Floats, features, scaled
 
 _FARTHEST = 10**9  # keeps a log-probability finite
 _LARGEST_LOG = 700.0

@@ -7,9 +7,9 @@ from operator import mul
 import numpy as np
 from numpy.typing import NDArray
 
-from seqtab.bertis.proposal import Proposal, Stream
-from seqtab.bertis.relations import ONE, OUTSIDE, ZERO, Ansatz, Solver
-from seqtab.bertis.triangles import Triangle
+from seqtab.bertis.rules.proposal import Proposal, Stream
+from seqtab.bertis.rules.relations import ONE, OUTSIDE, ZERO, Ansatz, Solver
+from seqtab.bertis.rules.triangles import Triangle
 
 _MAX_LINEAR_UNKNOWNS = 40
 _MAX_UNKNOWNS = 24

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from seqtab.bertis.proposal import Support, divide, information
+from seqtab.bertis.rules.proposal import Support, divide, information
 
 # Indices that stand for a constant, or for a term outside the sequence.
 ONE, ZERO, OUTSIDE = -1, -2, -3

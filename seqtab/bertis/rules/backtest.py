@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 
-from seqtab.bertis.proposal import Proposal, Support
+from seqtab.bertis.rules.proposal import Proposal, Support
 
 Terms = list[int | None]
 Predictor = Callable[[int], int | None]  # a term from its index and the other terms

@@ -9,9 +9,9 @@ from math import comb, gcd, isqrt, log2, prod
 import numpy as np
 from numpy.typing import NDArray
 
-from seqtab.bertis.backtest import Terms, backtest
-from seqtab.bertis.primes import looks_prime
-from seqtab.bertis.proposal import Proposal, Stream, Support, divide, information
+from seqtab.bertis.rules.backtest import Terms, backtest
+from seqtab.bertis.rules.primes import looks_prime
+from seqtab.bertis.rules.proposal import Proposal, Stream, Support, divide, information
 
 _MODULI = (16, 9, 5, 7, 11)
 _SIEVED = 600  # numbers tried on each side of the last term

@@ -5,6 +5,8 @@ import re
 from collections.abc import Sequence
 from typing import Literal
 
+from seqtab.data.corpus import Corpus
+
 Split = Literal["train", "validation", "test"]
 
 _A_NUMBER = re.compile(r"A[0-9]{6,7}", re.IGNORECASE)
@@ -19,3 +21,12 @@ def split_of(id: str, terms: Sequence[int]) -> Split:
         text = ",".join(f"{term:x}" for term in terms)
         digit = int.from_bytes(hashlib.sha256(text.encode()).digest()[:8]) % 10
     return "test" if digit == 0 else "validation" if digit == 1 else "train"
+
+
+def splits_of(corpus: Corpus) -> list[Split]:
+    return [split_of(id, terms) for id, terms in zip(corpus.ids, corpus, strict=True)]
+
+
+def part_of(corpus: Corpus, split: Split) -> Corpus:
+    rows = [row for row, own in enumerate(splits_of(corpus)) if own == split]
+    return Corpus.build([corpus.ids[row] for row in rows], [corpus[row] for row in rows])

@@ -6,8 +6,8 @@ from itertools import pairwise
 from math import log2
 from operator import itemgetter
 
-from seqtab.bertis.backtest import Predictor, Terms, backtest
-from seqtab.bertis.proposal import Proposal, Stream, divide
+from seqtab.bertis.rules.backtest import Predictor, Terms, backtest
+from seqtab.bertis.rules.proposal import Proposal, Stream, divide
 
 # (length of the first row, growth of each row, terms before the first row)
 _SHAPES = ((1, 1, 0), (2, 1, 0), (1, 1, 1), (1, 2, 0), (3, 1, 0), (2, 2, 0))

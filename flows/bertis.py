@@ -1,0 +1,90 @@
+"""ingest → validate → encode → views → pretrain → export → evaluate → bundle → report"""
+
+from pathlib import Path
+
+from prefect import flow
+
+from seqtab.schemas.sequence_project import BertisProject
+from seqtab.schemas.stages import Stage, reaches
+from seqtab.tasks import bertis as stages
+from seqtab.tasks.publish import Publication
+from seqtab.tasks.reporting import announce
+from seqtab.tasks.stage import Built, Run
+from seqtab.tasks.training import export, pretrain
+
+# Files that only some projects produce. One left by an earlier run would mislead.
+_OPTIONAL = ("model/probes.safetensors", "model/ranking.safetensors")
+
+
+@flow(name="seqtab-bertis", validate_parameters=False)
+def bertis(project: BertisProject, store: Path, out: Path, stage: Stage = "report") -> None:
+    """Build `stage` and all that it needs."""
+    run = Run.of(project, store)
+    results = Publication(run.store, out)
+    built = build(run, project, stage, results)
+    results.commit()
+    announce(run, built[stage], results)
+
+
+def build(run: Run, project: BertisProject, stage: Stage, results: Publication) -> Built:
+    built = Built()
+    sources = {"sequences": project.sequences, "sample": project.sample, "labels": project.labels}
+    tables = (
+        {"sequences": stages.ingest_synthetic(run, project.synthetic)} if project.synthetic else {}
+    )
+    tables |= {name: stages.ingest(run, name, source) for name, source in sources.items() if source}
+    corpus, labels = tables["sequences"], tables.get("labels")
+    built["ingest"] = list(tables.values())
+    if stage == "ingest":
+        return built
+    paths = {name: str(source.path) for name, source in sources.items() if source}
+    valid = built.add("validate", stages.validate(run, tables, paths))
+    if stage == "validate":
+        return built
+    arrays = built.add("encode", stages.encode(run, corpus, valid))
+    if stage == "encode":
+        return built
+    # Before any training, as the thesis's preprocessing may refuse the data.
+    plans = {n: stages.views(run, n, arrays, project.train, project.thesis) for n in project.models}
+    built["views"] = list(plans.values())
+    if stage == "views":
+        return built
+    if reaches(stage, "evaluate"):
+        index = stages.index(run, corpus)
+        cases = stages.propose(run, corpus, tables.get("sample"), index, project.cases)
+
+    models: dict[str, stages.Results] = {}
+    id_column = (project.sequences and project.sequences.id) or "id"
+    for name, views in plans.items():
+        trained = built.add("pretrain", pretrain(run, name, "bertis", arrays, stages.ARRAYS, views))
+        if not reaches(stage, "export"):
+            continue
+        embeddings = export(run, name, "bertis", arrays, stages.ARRAYS, trained, id_column)
+        results.add(built.add("export", embeddings), "embeddings.parquet", into=name)
+        if not reaches(stage, "evaluate"):
+            continue
+        # The thesis has no rules.
+        ranked = stages.rank(run, name, trained, cases) if name == "bertis" else None
+        evaluated = stages.evaluate(
+            run,
+            name,
+            corpus,
+            arrays,
+            labels,
+            cases,
+            trained,
+            ranked,
+            embeddings,
+            project.cases.test,
+        )
+        built.add("evaluate", evaluated)
+        if reaches(stage, "bundle"):
+            bundle = stages.bundle(run, name, arrays, index, trained, ranked, embeddings, evaluated)
+            results.add(built.add("bundle", bundle), "model/*", into=name)
+            results.withdraw(*(f"{name}/{file}" for file in _OPTIONAL))
+            models[name] = stages.Results(views, trained, evaluated, bundle)
+    if stage == "report":
+        baselines = stages.baselines(run, corpus, arrays, labels, cases)
+        report = built.add("report", stages.report(run, valid, baselines, models))
+        results.add(report, "report.html", "metrics.json")
+    return built

@@ -1,0 +1,1 @@
+"""Exact rules that propose a missing term, in integer arithmetic."""

@@ -1,0 +1,103 @@
+"""Yes-or-no categories of sequences, from a table with a row for each."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from seqtab.data.sequence_tables import (
+    Wanted,
+    binary_format,
+    find_column,
+    id_in,
+    read_rows,
+    usual_id,
+)
+from seqtab.data.sequence_text import Place
+from seqtab.errors import bad_input, excerpt
+from seqtab.schemas.base import Schema
+from seqtab.schemas.sequence_project import CategoryFile
+
+UNKNOWN = -1
+_WORDS = {"true": 1, "false": 0}
+_GRADE = re.compile(r"(-?[0-9]{1,18})(\.0*)?")
+
+
+class _Index(Schema):
+    ids: list[str]
+    names: list[str]
+
+
+class Categories(NamedTuple):
+    ids: list[str]
+    names: list[str]
+    values: NDArray[np.int8]  # [ids, names] 1, 0 or UNKNOWN
+
+    def save(self, folder: Path) -> None:
+        _Index(ids=self.ids, names=self.names).write(folder / "categories.json")
+        np.save(folder / "categories.npy", self.values)
+
+    @classmethod
+    def load(cls, folder: Path) -> Self:
+        index = _Index.read(folder / "categories.json")
+        return cls(index.ids, index.names, np.load(folder / "categories.npy"))
+
+    def of(self, ids: Sequence[str]) -> NDArray[np.int8]:
+        """[ids, names], UNKNOWN for an id that has no row."""
+        row_of = {id: row for row, id in enumerate(self.ids)}
+        padded = np.pad(self.values, ((0, 1), (0, 0)), constant_values=UNKNOWN)
+        return padded[[row_of.get(id, -1) for id in ids]]
+
+
+def read_categories(files: Sequence[Path], settings: CategoryFile) -> Categories:
+    if len(files) > 1:
+        raise bad_input(settings.path, f"this names {len(files)} files", "Give one file of labels")
+    (file,) = files
+
+    def pick(header: Sequence[str]) -> list[str]:
+        id = find_column(settings.id or usual_id(header) or "id", "labels.id", header, file)
+        names = settings.columns or [n for n in header if n != id and n.lower() != "sequence"]
+        if not names:
+            raise bad_input(file, "there is no column of labels", "Add one, of 0 and 1")
+        return [id, *(find_column(name, "labels.columns", header, file) for name in names)]
+
+    wanted = Wanted("labels", settings.id or "oeis_id", pick)
+    places: dict[str, str] = {}
+    values, names = [], []
+    for row in read_rows(file, binary_format(file) or "csv", wanted, settings.table):
+        place = Place(file, row.place, row.names[0])
+        id, names = id_in(row.cells[0], place, "labels.id"), row.names[1:]
+        if id in places:
+            raise place.error(f"{excerpt(id)} is also in {places[id]}", "Keep one row for each id")
+        places[id] = row.place
+        labels = [_label(cell, settings.yes_from) for cell in row.cells[1:]]
+        if None in labels:
+            index = labels.index(None)
+            raise Place(file, row.place, names[index]).error(
+                f"expected a label, found {excerpt(row.cells[index + 1])}",
+                "Write 0 or 1; for whole grades set labels.yes_from to the lowest that means yes; "
+                "or list the labels in labels.columns",
+            )
+        values.append(labels)
+    if not values:
+        raise bad_input(file, "there are no rows", "Export it again")
+    return Categories(list(places), names, np.array(values, np.int8))
+
+
+def _label(cell: object, yes_from: int | None) -> int | None:
+    """None if the cell is no label."""
+    if type(cell) is not int:
+        text = "" if cell is None else str(cell).strip().lower()
+        if text in ("", "nan"):
+            return UNKNOWN
+        if text in _WORDS:
+            return _WORDS[text]
+        if not (grade := _GRADE.fullmatch(text)):
+            return None
+        cell = int(grade[1])
+    if yes_from is not None:
+        return int(cell >= yes_from)
+    return cell if cell in (0, 1) else None

@@ -1,0 +1,1 @@
+"""The downstream tasks of the bertis flow."""

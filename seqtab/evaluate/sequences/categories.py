@@ -1,0 +1,105 @@
+"""Classification of sequences: a linear probe on embeddings, and trees on summary statistics."""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import NamedTuple, Self
+
+import numpy as np
+from sklearn.ensemble import HistGradientBoostingClassifier
+
+from seqtab.bertis.rules.primes import looks_prime
+from seqtab.bertis.terms import describe, signed_log10
+from seqtab.data import categories as tables
+from seqtab.evaluate.intervals import Floats, average, estimate
+from seqtab.evaluate.linear import Linear, fit_linear, in_threads, mean_auc
+from seqtab.nn.ragged import Ints
+from seqtab.schemas.bertis_metrics import Categories
+
+_MOST_ROWS = 15_000  # of each split
+_TERMS = 80
+
+
+class Labelled(NamedTuple):
+    """Labelled sequences of the training split, then of the test split."""
+
+    rows: Ints  # of the corpus
+    fitted_on: np.ndarray  # [rows] whether it is a training sequence
+    labels: dict[str, np.ndarray]  # [rows] 1, 0 or unknown
+
+    @classmethod
+    def choose(cls, folder: Path, ids: list[str], train: Ints, test: Ints) -> Self:
+        table, rng = tables.Categories.load(folder), np.random.default_rng(0)
+        values = table.of(ids)
+        parts = []
+        for rows in (train, test):
+            rows = rng.permutation(rows[(values[rows] != tables.UNKNOWN).any(1)])
+            # The first of each class too, so that a rare one is never sampled away.
+            firsts = [(values[rows] == value).argmax(0) for value in (0, 1)]
+            parts.append(np.union1d(rows[:_MOST_ROWS], rows[np.concatenate(firsts)]))
+        labels = {
+            name: column[np.concatenate(parts)]
+            for name, column in zip(table.names, values.T, strict=True)
+            if all((column[part] == value).any() for part in parts for value in (0, 1))
+        }
+        return cls(np.concatenate(parts), np.repeat([True, False], list(map(len, parts))), labels)
+
+
+def probe(vectors: np.ndarray, labelled: Labelled) -> tuple[Categories, list[Linear]]:
+    def fit(y: np.ndarray) -> Linear:
+        rows = labelled.fitted_on & (y != tables.UNKNOWN)
+        return fit_linear(vectors[rows], y[rows].astype(np.int64))
+
+    probes = in_threads(fit, labelled.labels.values())
+    return _measured([vectors @ each.weights for each in probes], labelled), probes
+
+
+def trees(sequences: Sequence[list[int]], labelled: Labelled) -> Categories:
+    x = np.array(list(map(statistics, sequences)))
+
+    def scores(y: np.ndarray) -> Floats:
+        rows = labelled.fitted_on & (y != tables.UNKNOWN)
+        model = HistGradientBoostingClassifier(
+            learning_rate=0.05,
+            max_iter=150,
+            l2_regularization=1,
+            early_stopping=False,
+            random_state=0,
+        )
+        return model.fit(x[rows], y[rows]).decision_function(x)
+
+    return _measured(in_threads(scores, labelled.labels.values()), labelled)
+
+
+def statistics(terms: list[int]) -> list[float]:
+    """Sizes, growth, repetition and digits of the terms that an embedding reads."""
+    terms = terms[:_TERMS]
+    logs, row = signed_log10(describe(terms)), [float(len(terms))]
+    for order in range(3):
+        x = np.diff(logs, order) if len(logs) > order else np.zeros(1)
+        row += [x.mean(), x.std(), x.min(), x.max(), x[0], x[-1], (x > 0).mean(), (x == 0).mean()]
+    steps = terms
+    for _ in range(4):
+        row.append(len(set(steps)) / max(1, len(steps)))
+        steps = [b - a for a, b in zip(steps, steps[1:], strict=False)]  # noqa: RUF007
+    lags = range(1, len(terms) // 2 + 1)
+    row.append(max((np.mean(logs[lag:] == logs[:-lag]) for lag in lags), default=0))
+    tests: list[Callable[[int], bool]] = [
+        lambda t: t % 2 == 0,
+        lambda t: t % 3 == 0,
+        lambda t: t % 5 == 0,
+        lambda t: 0 <= t <= 9,
+        lambda t: 1 < t < 2**40 and looks_prime(t),
+        lambda t: str(t) == str(t)[::-1],
+    ]
+    return row + [sum(map(test, terms)) / len(terms) for test in tests]
+
+
+def _measured(scores: Sequence[Floats], labelled: Labelled) -> Categories:
+    aucs = {}
+    for (name, y), own in zip(labelled.labels.items(), scores, strict=True):
+        rows = ~labelled.fitted_on & (y != tables.UNKNOWN)
+        aucs[name] = mean_auc(own[rows], y[rows], np.zeros(rows.sum()))
+    return Categories(
+        mean=estimate(average(list(aucs.values()))),
+        each={name: estimate(auc) for name, auc in aucs.items()},
+    )

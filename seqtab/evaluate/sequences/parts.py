@@ -1,0 +1,39 @@
+"""Next-part prediction: telling a sequence's own continuation from another's."""
+
+from collections.abc import Sequence
+from random import Random
+
+import numpy as np
+
+from seqtab.bertis.negatives import matched_negatives
+from seqtab.bertis.network import Network
+from seqtab.bertis.questions import OPENING, some
+from seqtab.evaluate.intervals import mean_of
+from seqtab.schemas.metrics import Estimate
+
+
+def next_part(network: Network, sequences: Sequence[list[int]], count: int) -> dict[str, Estimate]:
+    """Accuracy on as many true as false pairs. Parts have 25 terms, or half the median length."""
+    if not sequences:
+        return {}
+    size = min(OPENING, int(np.median(list(map(len, sequences)))) // 2)
+    chosen = some([terms for terms in sequences if len(terms) >= 2 * size], count, "parts")
+    firsts, seconds = [s[:size] for s in chosen], [s[size : 2 * size] for s in chosen]
+    if len(set(map(tuple, seconds))) < 2:
+        return {}
+    random = Random(0)
+
+    def any_other(own: list[int]) -> list[int]:
+        while (other := random.choice(seconds)) == own:
+            pass
+        return other
+
+    def accepted(parts: list[list[int]]) -> np.ndarray:
+        return network.follows(list(zip(firsts, parts, strict=True))) > 0.5
+
+    negatives = {
+        "random": list(map(any_other, seconds)),
+        "matched": [seconds[index] for index in matched_negatives(seconds)],
+    }
+    true = accepted(seconds).astype(float)
+    return {kind: mean_of((true + ~accepted(parts)) / 2) for kind, parts in negatives.items()}

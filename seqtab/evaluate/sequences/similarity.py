@@ -1,0 +1,33 @@
+"""Similarity search: whether near embeddings mean related sequences."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from seqtab.bertis.nearest import Nearest
+from seqtab.bertis.network import Network
+from seqtab.evaluate.intervals import estimate, mean_of, measure
+from seqtab.evaluate.sequences.categories import Labelled
+from seqtab.schemas.metrics import Estimate
+
+SHIFT, NEIGHBOURS = 3, 10
+
+
+def shifted_copy(network: Network, sequences: Sequence[list[int]]) -> Estimate | None:
+    """How often a sequence without its first terms is nearest to itself, among these."""
+    distinct = list(dict.fromkeys(tuple(terms) for terms in sequences if len(terms) > SHIFT))
+    if len(distinct) < 2:
+        return None
+    shifted = network.embed([terms[SHIFT:] for terms in distinct])
+    found, _ = Nearest(network.embed(distinct)).find(shifted, 1)
+    return mean_of(found[:, 0] == np.arange(len(distinct)))
+
+
+def category_precision(vectors: np.ndarray, labelled: Labelled) -> Estimate:
+    """The share of a test sequence's neighbours that have its category; the mean of categories."""
+    known = labelled.fitted_on
+    found, _ = Nearest(vectors[known]).find(vectors[~known], NEIGHBOURS)
+    members = np.stack(list(labelled.labels.values()), 1) == 1  # [rows, categories]
+    asked = members[~known].astype(float)
+    shares = members[known][found].mean(1) * asked
+    return estimate(measure(lambda w: float(np.mean(w @ shares / (w @ asked))), len(asked)))

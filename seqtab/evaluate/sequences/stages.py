@@ -1,0 +1,129 @@
+"""What the stages after training compute. Only the ranking's cases ever fit anything."""
+
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+
+from seqtab.bertis.arrays import SequenceArrays
+from seqtab.bertis.questions import Case, last_terms, masked_terms, read_cases, some
+from seqtab.bertis.ranking import Ranking
+from seqtab.bertis.solver import (
+    RANKING,
+    best_for,
+    fit_on,
+    load_network,
+    network_alone,
+    trained_network,
+)
+from seqtab.data.corpus import Corpus
+from seqtab.data.outputs import read_embeddings
+from seqtab.data.splits import Split
+from seqtab.evaluate.linear import save_probes
+from seqtab.evaluate.sequences import categories, similarity
+from seqtab.evaluate.sequences.parts import next_part
+from seqtab.evaluate.sequences.terms import score_answers, score_test, simple_answers
+from seqtab.schemas.bertis_metrics import Baselines, Evaluation, Similarity
+from seqtab.schemas.bertis_recipes import read_recipe
+from seqtab.schemas.metrics import Estimate
+
+TESTS = ("masked", "last", "sample")
+
+
+class Data:
+    def __init__(self, corpus: Path, arrays: Path, labels: Path | None = None) -> None:
+        self.corpus, self.rows = Corpus.load(corpus), SequenceArrays.open(arrays).rows
+        self.labels = labels
+
+    def sequences(self, which: Split | np.ndarray) -> list[list[int]]:
+        rows = self.rows(which) if isinstance(which, str) else which
+        return [self.corpus[row] for row in rows.tolist()]
+
+    @cached_property
+    def labelled(self) -> categories.Labelled | None:
+        splits = self.rows("train"), self.rows("test")
+        return (
+            categories.Labelled.choose(self.labels, self.corpus.ids, *splits)
+            if self.labels
+            else None
+        )
+
+
+def baselines(data: Data, cases: Path, out: Path) -> None:
+    fitting = read_cases(cases / "ranking.jsonl")
+    ranking, tests = fit_on(fitting, None) if fitting else None, {}
+    for name, asked in _tests(cases).items():
+        answers = {rule: simple_answers(asked, rule) for rule in ("mean", "geometric")}
+        if ranking:
+            answers["rules"] = [best.value for best in best_for(asked, ranking, None)]
+        tests[name] = score_test(asked, answers)
+    labelled = data.labelled
+    trees = categories.trees(data.sequences(labelled.rows), labelled) if labelled else None
+    Baselines(tests=tests, trees=trees).write(out / "baselines.json")
+
+
+def evaluate(
+    data: Data,
+    cases: Path,
+    trained: Path,
+    ranked: Path | None,
+    embeddings: Path,
+    count: int,
+    out: Path,
+) -> None:
+    network = trained_network(trained)
+    ranking = Ranking.load(ranked / RANKING) if ranked and (ranked / RANKING).exists() else None
+    tests = {}
+    for name, asked in _tests(cases).items():
+        alone = network_alone(network, [case.terms for case in asked], 1)
+        answers = {"network": [best.value for (best,) in alone]}
+        both = best_for(asked, ranking, network) if ranking else []
+        if both:
+            answers["both"] = [best.value for best in both]
+        tests[name] = score_test(asked, answers, both)
+
+    held_out, labelled, probed, similar = data.sequences("test"), data.labelled, {}, {}
+    untrained = load_network(read_recipe(trained / "recipe.json"), None)
+    for state, encoder in (("trained", network), ("untrained", untrained)):
+        precision = None
+        if labelled:
+            if encoder is network:
+                vectors = read_embeddings(embeddings)[labelled.rows]
+            else:
+                vectors = encoder.embed(data.sequences(labelled.rows))
+            probed[state], probes = categories.probe(vectors, labelled)
+            precision = similarity.category_precision(vectors, labelled)
+            if encoder is network:
+                save_probes(probes, out)
+        shifted = similarity.shifted_copy(encoder, some(held_out, count, "similar"))
+        similar[state] = Similarity(shifted_copy=shifted, category_precision=precision)
+    Evaluation(
+        tests=tests,
+        next_part=next_part(network, held_out, count),
+        categories=probed,
+        similarity=similar,
+    ).write(out / "evaluation.json")
+
+
+def validation_figures(data: Data, trained: Path, count: int) -> dict[str, Estimate]:
+    """The network alone, on the validation split: what a sweep may choose by."""
+    network, sequences, figures = trained_network(trained), data.sequences("validation"), {}
+    tests = {
+        "masked": masked_terms(sequences, count),
+        "last": last_terms(some(sequences, count, "last")),
+    }
+    for name, questions in tests.items():
+        if questions:
+            best = network_alone(network, [question.terms for question in questions], 1)
+            scores = score_answers([b.value for (b,) in best], [q.truth for q in questions])
+            figures[f"{name} exact"] = scores.exact
+            if name == "masked":
+                figures["masked log error"] = scores.log_error
+                if scores.squared_error_ratio:
+                    figures["masked squared error / mean's"] = scores.squared_error_ratio
+    parts = next_part(network, sequences, count)
+    return figures | {f"next part, {kind}": accuracy for kind, accuracy in parts.items()}
+
+
+def _tests(cases: Path) -> dict[str, list[Case]]:
+    return {name: asked for name in TESTS if (asked := read_cases(cases / f"{name}.jsonl"))}

@@ -1,0 +1,70 @@
+"""Unmasking and continuation: how close answers come to the true terms."""
+
+import math
+from collections import Counter
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from seqtab.bertis.evidence import signed_log
+from seqtab.bertis.questions import Case
+from seqtab.bertis.ranking import Candidate
+from seqtab.evaluate.intervals import estimate, mean_of, measure
+from seqtab.schemas.bertis_metrics import Answers, Test
+from seqtab.schemas.metrics import Estimate
+
+_WORST_RATIO = 10**100  # of one case's squared error to the mean's: floats must hold it
+
+
+def score_answers(
+    answers: Sequence[int], truths: Sequence[int], novel: np.ndarray | None = None
+) -> Answers:
+    """`novel` marks the cases with no near-duplicate in training."""
+    pairs = list(zip(answers, truths, strict=True))
+    exact = np.array([answer == truth for answer, truth in pairs])
+    errors = np.array([abs(signed_log(answer) - signed_log(truth)) for answer, truth in pairs])
+    return Answers(
+        exact=mean_of(exact),
+        exact_without_near_duplicates=(
+            mean_of(exact[novel]) if novel is not None and novel.any() else None
+        ),
+        log_error=mean_of(errors / math.log(10)),
+        squared_error_ratio=_squared_error_ratio(answers, truths),
+    )
+
+
+def score_test(
+    cases: Sequence[Case], answers: Mapping[str, Sequence[int]], ranked: Sequence[Candidate] = ()
+) -> Test:
+    truths, novel = [c.truth for c in cases], np.array([not c.near_duplicate for c in cases])
+    right = (best for best, truth in zip(ranked, truths, strict=False) if best.value == truth)
+    return Test(
+        cases=len(cases),
+        near_duplicates=int((~novel).sum()),
+        answers={who: score_answers(values, truths, novel) for who, values in answers.items()},
+        sources=dict(Counter(best.source.split()[0] for best in right).most_common()),
+    )
+
+
+def simple_answers(cases: Sequence[Case], rule: str) -> list[int]:
+    """What one plain rule says, or a copy of a neighbour where it says nothing."""
+
+    def answer(case: Case) -> int:
+        own = [p for p in case.proposals if p.rule == rule and p.via == "terms"]
+        return (own or [p for p in case.proposals if p.rule == "copy"])[0].value
+
+    return [answer(case) for case in cases]
+
+
+def _squared_error_ratio(answers: Sequence[int], truths: Sequence[int]) -> Estimate | None:
+    # Whole numbers until the last division, as squares of terms overflow floats.
+    count, total = len(truths), sum(truths)
+    of_mean = [(truth * count - total) ** 2 for truth in truths]
+    if (unit := max(of_mean)) == 0:
+        return None
+    own = [((a - t) * count) ** 2 for a, t in zip(answers, truths, strict=True)]
+    ours, means = (
+        np.array([min(error, unit * _WORST_RATIO) / unit for error in errors])
+        for errors in (own, of_mean)
+    )
+    return estimate(measure(lambda weights: float(weights @ ours / (weights @ means)), count))

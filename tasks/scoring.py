@@ -1,0 +1,51 @@
+"""The stages of a sweep: each trial's figures, and the report on all of them."""
+
+from pathlib import Path
+
+from seqtab.schemas.sweep import Scores, SweepMetrics
+from seqtab.tasks.reporting import post_artifact, track
+from seqtab.tasks.stage import Run, stage
+from seqtab.tasks.store import Entry, folder_of
+
+
+@stage
+def score_users(
+    run: Run, name: str, trained: Entry, probe: Entry | None, bots: Entry | None
+) -> Entry:
+    def build(out: Path) -> None:
+        from seqtab.evaluate.scores import user_figures, write_scores
+
+        write_scores(user_figures(folder_of(probe), folder_of(bots)), trained.folder, out)
+
+    return run.store.obtain("score", build, [trained, probe, bots])
+
+
+@stage
+def score_sequences(
+    run: Run, name: str, trained: Entry, corpus: Entry, arrays: Entry, count: int
+) -> Entry:
+    def build(out: Path) -> None:
+        from seqtab.evaluate.scores import write_scores
+        from seqtab.evaluate.sequences.stages import Data, validation_figures
+
+        figures = validation_figures(Data(corpus.folder, arrays.folder), trained.folder, count)
+        write_scores(figures, trained.folder, out)
+
+    return run.store.obtain("score", build, [trained, corpus, arrays, count])
+
+
+@stage
+def report(run: Run, metrics: SweepMetrics) -> Entry:
+    def build(out: Path) -> None:
+        from seqtab.report.sweep import report
+
+        report(metrics, out)
+        track(run, out, {}, {})
+
+    entry = run.store.obtain("report", build, [metrics, run.tracker.settings])
+    post_artifact(entry, "sweep")
+    return entry
+
+
+def scores_of(entry: Entry) -> Scores:
+    return Scores.read(entry.folder / "scores.json")
