@@ -15,14 +15,15 @@ from seqtab.tasks.server import local_server
 WATCH = ("--watch", "--watch-interval=1", "--watch-timeout=500")
 
 
-def test_seqtab_full_completes_on_simulated_data(server):
-    overrides = json.dumps(["train.steps=4", "models=[sequence-gpt]"])
+def test_seqtab_full_completes_both_flows_on_simulated_data(server):
+    overrides = json.dumps(["train.steps=4", "wandb.mode=disabled"])
     done = server.call(
         "prefect", "deployment", "run", "seqtab/full", "-p", f"overrides={overrides}", *WATCH
     )
     assert done.returncode == 0, done.stdout + done.stderr
-    metrics = json.loads((server.folder / "seqtab-demo/ads/metrics.json").read_text())
-    assert metrics["data"]["simulated"] and list(metrics["models"]) == ["sequence-gpt"]
+    for flow in ("ads", "bertis"):
+        metrics = json.loads((server.folder / "seqtab-demo" / flow / "metrics.json").read_text())
+        assert metrics["flow"] == flow and metrics["data"]["simulated"]
 
 
 def test_seqtab_stage_runs_one_stage(server, tmp_path):

@@ -193,6 +193,15 @@ def test_without_labels_and_bots_their_old_outputs_go(again):
     assert not (again.folder / ".seqtab/wandb").exists()
 
 
+def test_a_sweep_reuses_what_a_run_has_trained(first, again, server):
+    arguments = (again.folder / "project.yaml", *QUICK, f"--vary=models=[[{TAB}], [sequence-gpt]]")
+    done = server.call("seqtab", "sweep", *arguments)
+    assert rebuilt(done.stdout) == {f"score {TAB}", "score sequence-gpt", "report"}, done.stderr
+    trials = json.loads((again.folder / "runs/project-sweep/metrics.json").read_text())["trials"]
+    auc = json.loads((first.out / "metrics.json").read_text())["models"][TAB]["auc"]["subscribed"]
+    assert trials[0]["scores"]["figures"]["AUC: subscribed"] == auc["absolute"]
+
+
 def test_bad_input_is_not_retried_and_leaves_results_whole(first, again, server):
     users = pl.read_parquet(again.folder / "users.parquet")
     pl.concat([users, users[:1]]).write_parquet(again.folder / "users.parquet")
