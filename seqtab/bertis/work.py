@@ -20,6 +20,7 @@ from seqtab.train.ranks import Ranks
 
 _VALIDATION_EXAMPLES = 512
 _VALIDATION_BATCH = 128
+_LARGEST_IN_FLOAT32 = 1000
 
 
 class Pretraining:
@@ -48,6 +49,8 @@ class ThesisPretraining:
     def __init__(self, arrays: SequenceArrays, recipe: ThesisRecipe, ranks: Ranks) -> None:
         self.recipe, self.optimisation, self.ranks = recipe, recipe.optimisation, ranks
         self.model = load_model(recipe, None)
+        if np.abs(arrays.table["value"]).max() <= _LARGEST_IN_FLOAT32:
+            self.model.float()  # several times as fast; answers are always computed in float64
         self.training, validation, _ = preprocess(arrays, recipe)
         self.validation = validation if len(validation.continued) else self.training
 

@@ -1,6 +1,7 @@
 """The network of Lackner's thesis (figure 2.1), in float64 like its inputs."""
 
 from collections.abc import Sequence
+from contextlib import nullcontext
 
 import numpy as np
 import torch
@@ -47,10 +48,10 @@ class ThesisBertis(nn.Module):
 
     def read(self, inputs: Floats) -> Tensor:
         """[pairs, terms, features] -> [pairs, terms, width]"""
-        x = self.embedding(torch.as_tensor(inputs, device=self.embedding.weight.device))
-        # The fused kernel recomputes scores for its gradient, and on raw values the rounding
+        x = self.embedding(torch.as_tensor(inputs).to(self.embedding.weight))
+        # The fused kernel recomputes scores for its gradient, and on huge values the rounding
         # difference between the two overflows.
-        with sdpa_kernel(SDPBackend.MATH):
+        with sdpa_kernel(SDPBackend.MATH) if x.dtype == torch.float64 else nullcontext():
             return self.encoder(x.flatten(0, 1), torch.full((len(x),), x.shape[1])).view(x.shape)
 
     def predict(self, inputs: Floats) -> tuple[Tensor, Tensor]:
