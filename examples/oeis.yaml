@@ -3,4 +3,3 @@ flow: bertis
 sequences: {path: ../../shared/data/oeis/stripped.gz}
 sample: {path: ../../shared/data/oeis/random_sample.txt}
 labels: {path: ../../shared/data/oeis/fact_labels.parquet, yes_from: 3}
-models: [bertis, bertis-thesis]

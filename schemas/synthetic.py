@@ -17,7 +17,7 @@ class Synthetic(Schema):
     min_value: StrictInt = Field(default=0, description="The smallest term allowed")
     max_value: StrictInt = Field(default=1000, description="The largest term allowed")
     constant_fraction: _Fraction = 0.1
-    periodic_fraction: _Fraction = 0.3
+    periodic_fraction: _Fraction = 0.05
     descending_fraction: _Fraction = Field(
         default=0.5, description="Of the rest; the others ascend"
     )

@@ -11,7 +11,7 @@ from seqtab.data.tables import SIMULATED
 _SEQUENCES = """\
 # Constant, periodic and evenly stepping sequences. They say nothing about real ones.
 flow: bertis
-synthetic: {count: 3000}
+synthetic: {count: 3000, periodic_fraction: 0.3}
 models: [bertis]
 cases: {test: 300, ranking: 300}
 train: {size: tiny, steps: 200}

@@ -28,9 +28,9 @@ SIZES = {
     },
     "bertis-thesis": {
         "tiny": Size(16, 1, 2, 16, 3e-3, 1000),
-        "small": Size(32, 3, 2, 16, 3e-3, 2000),
-        "paper": Size(32, 3, 2, 16, 3e-3, 2000),
-        "large": Size(128, 6, 8, 16, 1e-3, 2000),
+        "small": Size(32, 3, 2, 16, 3e-3, 12_000),
+        "paper": Size(32, 3, 2, 16, 3e-3, 12_000),
+        "large": Size(128, 6, 8, 16, 1e-3, 12_000),
     },
 }
 MODELS = tuple(SIZES)

@@ -30,6 +30,10 @@ class ThesisBertis(nn.Module):
         self.pair_head = nn.Sequential(
             nn.Linear(terms, terms), nn.ReLU(), nn.Linear(terms, 1), nn.Sigmoid()
         )
+        # The mask vector hides a term's place, so only this head can tell where to copy from.
+        # Starting near the identity, it has less to learn.
+        for layer in self.masked_head[::2]:
+            layer.get_parameter("weight").data += torch.eye(terms)
         self.double()
 
     def forward(self, batch: ThesisBatch) -> list[Term]:
