@@ -22,6 +22,7 @@ _WAYS: list[tuple[int | None, int, int]] = [
     *((side, 0, step) for side in (0, 1) for step in range(STEPS[0], STEPS[1] + 1)),
     *((side, lag, 0) for side in (0, 1) for lag in range(LAGS)),
 ]
+_NEAR, _LIKELY = 0.3, math.log(2e-3)  # in log10 of the term, and in ln of its probability
 _SPARE_WAYS = 12  # several unlikely ways can add up to a likely term
 _QUANTILES = (np.arange(16) + 0.5) / 16
 _LARGEST_LOG = 1e4  # no proposal takes long to build, whatever the weights
@@ -48,9 +49,10 @@ def likeliest(
             if exists:
                 found.add(added if side is None else near[side][lag] + added)
     values = [sorted(found) for found in proposals]
+    scored = zip(values, log_probs(distribution, values), strict=True)
     return [
-        sorted(zip(each, scores, strict=True), key=lambda pair: -pair[1])[:k]
-        for each, scores in zip(values, log_probs(distribution, values), strict=True)
+        _plausible(sorted(zip(each, scores, strict=True), key=lambda pair: -pair[1]), median)[:k]
+        for (each, scores), median in zip(scored, median_magnitudes(distribution, sides), strict=True)
     ]
 
 
@@ -78,6 +80,13 @@ def median_magnitudes(
     order = points.argsort(1)
     middle = (np.take_along_axis(mass, order, 1).cumsum(1) >= 0.5).argmax(1)
     return np.take_along_axis(points, order, 1)[np.arange(len(sides)), middle]
+
+
+def _plausible(ranked: list[tuple[int, float]], median: float) -> list[tuple[int, float]]:
+    """Where a term is huge, each value near it is less likely than a wild guess such as 0."""
+    misses = np.abs(signed_log10(describe(value for value, _ in ranked)) - median)
+    pairs = zip(ranked, misses <= misses.min() + _NEAR, strict=True)
+    return [each for each, near in pairs if near or each[1] > _LIKELY]
 
 
 def _by_size(distribution: TermDistribution) -> list[set[int]]:

@@ -14,7 +14,7 @@ from seqtab.bertis.rules.primes import looks_prime
 from seqtab.bertis.rules.proposal import Proposal, Support, sides
 
 NETWORK = "network"
-_NETWORK_PROPOSALS = 5
+_NETWORK_PROPOSALS = 10
 _NEAR = 12  # the terms on each side that a value is compared with
 _PRIME_BITS = 64  # testing larger terms is slow
 
