@@ -43,7 +43,7 @@ def build(run: Run, project: AdsProject, stage: Stage, results: Publication) -> 
     models: dict[str, stages.Results] = {}
     for name in project.models:
         inputs, probe, bots = stages.arrays_read_by(name), None, None
-        views = built.add("views", stages.views(run, name, arrays, project.train))
+        views = built.add("views", stages.views(run, name, arrays, project.train, project.recipe))
         if not reaches(stage, "pretrain"):
             continue
         trained = built.add("pretrain", pretrain(run, name, "ads", arrays, inputs, views))
@@ -52,19 +52,30 @@ def build(run: Run, project: AdsProject, stage: Stage, results: Publication) -> 
         embeddings = built.add("export", export(run, name, "ads", arrays, inputs, trained, user))
         results.add(embeddings, "embeddings.parquet", into=name)
         if project.labels and reaches(stage, "probe") and stage != "bots":
-            probe = built.add(
-                "probe", stages.probe(run, name, embeddings, arrays, tables["labels"])
-            )
+            probe = built.add("probe", stages.probe(run, name, embeddings, arrays, tables))
         if project.bots and reaches(stage, "bots"):
-            rule, seed = project.bots.rule, project.train.seed
+            rule, seed = project.bots.rule_for(name), project.train.seed
             bots = stages.bots(run, name, embeddings, arrays, tables, rule, user, seed)
             results.add(built.add("bots", bots), "bots.parquet", into=name)
         if reaches(stage, "bundle"):
             bundle = stages.bundle(run, name, input_schema(project), arrays, trained, probe, bots)
             results.add(built.add("bundle", bundle), "model/*", into=name)
             results.withdraw(*(f"{name}/{file}" for file in _OPTIONAL))
-            models[name] = stages.Results(views, trained, probe, bots, bundle)
+            models[name] = stages.Results(views, trained, embeddings, probe, bots, bundle)
     if stage == "report":
-        report = built.add("report", stages.report(run, valid, arrays, models))
+        rivals = None
+        if project.labels:
+            first = project.models[0]
+            blank, inputs = (
+                stages.blank(run, "untrained", models[first].views),
+                stages.arrays_read_by(first),
+            )
+            start = pretrain(run, "untrained", "ads", arrays, inputs, blank)
+            embeddings = export(run, "untrained", "ads", arrays, inputs, start, user)
+            rivals = (
+                stages.baselines(run, arrays, tables),
+                stages.probe(run, "untrained", embeddings, arrays, tables),
+            )
+        report = built.add("report", stages.report(run, valid, arrays, tables, models, rivals))
         results.add(report, "report.html", "metrics.json")
     return built

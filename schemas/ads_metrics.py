@@ -1,4 +1,4 @@
-"""What the probe and the bot rule measure, and how models compare."""
+"""What the probe and the bot rules measure, and how models compare."""
 
 from typing import Literal
 
@@ -7,35 +7,55 @@ from seqtab.schemas.metrics import Estimate, Measured
 from seqtab.schemas.recipes import Recipe
 from seqtab.schemas.tables import Profile
 
+Metric = Literal["AUC", "R²"]
+
 
 class LabelResult(Schema):
-    auc: Measured
+    metric: Metric
+    score: Measured
+    by_fold: list[float]
+    few_labels: dict[int, Measured]  # by the number of labelled users that it was fitted on
     users: int
-    positives: int
-    folds: int
 
 
 class ProbeResult(Schema):
     labels: dict[str, LabelResult]
+    outputs: list[str]  # of each row of probes.safetensors
+
+
+class BaselineResult(Schema):
+    trees: dict[str, dict[str, LabelResult]]  # by what they read, then by label
+    warnings: list[str]
 
 
 class Cluster(Schema):
     cluster: int
     users: int
+    flagged: int
     events: int
     known_humans: int
-    score: float
+    score: float  # the members' mean
+    description: str
+
+
+class Flags(Schema):
+    """Cross-validated."""
+
+    fpr: Measured
+    recall: Measured | None
+    curve: list[tuple[float, float]]  # (false-positive rate, recall) at several asked rates
 
 
 class BotsResult(Schema):
-    """`fpr` and `recall` are cross-validated. The rest describes the rule that is handed out."""
+    """`methods` are measured. The rest describes the rule that is handed out."""
 
     asked_fpr: float
     unit: Literal["events", "users"]
-    fpr: Measured
-    recall: Measured | None
+    method: str
+    methods: dict[str, Flags]
     clusters: int
-    cut: float
+    cut: float | None  # none if nobody can be flagged
+    limit: float | None  # of events, above which volume alone ranks a user
     weights: dict[str, float]  # of each heuristic
     flagged_users: int
     flagged_clusters: list[Cluster]
@@ -44,15 +64,21 @@ class BotsResult(Schema):
 
 class Comparison(Schema):
     absolute: Estimate
-    relative: Estimate | None  # to Sequence MLM, where it was run and its figure is not 0
+    relative: Estimate | None  # to Sequence MLM, where it was run and its figure is above 0
     paper_relative: float | None
+
+
+class MethodMetrics(Schema):
+    fpr: Estimate
+    recall: Comparison | None
+    curve: list[tuple[float, float]]
 
 
 class BotMetrics(Schema):
     asked_fpr: float
     unit: Literal["events", "users"]
-    fpr: Estimate
-    recall: Comparison | None
+    method: str
+    methods: dict[str, MethodMetrics]
     clusters: int
     heuristic_weights: dict[str, float]
     flagged_users: int
@@ -63,14 +89,27 @@ class ModelMetrics(Schema):
     recipe: Recipe
     differs_from_paper: list[str]
     first_validation_loss: dict[str, float]
-    last_validation_loss: dict[str, float]
-    auc: dict[str, Comparison]  # by label
+    last_validation_loss: dict[str, float]  # of the weights that were kept
+    probe: dict[str, Comparison]  # by label
     bots: BotMetrics | None
+
+
+class Contender(Schema):
+    score: Estimate
+    minus_trees: Estimate  # paired, against boosted trees on the automatic aggregates
+    few_labels: dict[int, Estimate]
+
+
+class LabelMetrics(Schema):
+    metric: Metric
+    users: int
+    rows: dict[str, Contender]
 
 
 class AdsMetrics(Schema):
     format_version: Literal[1] = 1
     flow: Literal["ads"] = "ads"
     data: Profile
+    labels: dict[str, LabelMetrics]
     models: dict[str, ModelMetrics]
     warnings: list[str]

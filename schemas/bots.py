@@ -18,12 +18,15 @@ class BotRule(Schema):
     fpr: float = Field(default=0.01, gt=0, lt=1)
     unit: Literal["events", "users"] = "events"
     clusters: int | None = Field(default=None, ge=2, strict=True)
+    method: Literal["combined", "clusters"] | None = None  # default: "clusters" for the paper's
+    rules: dict[str, str] = Field(default_factory=dict)
 
 
 class Bots(BotRule):
     humans: Members
     known_bots: Members | None = None
 
-    @property
-    def rule(self) -> BotRule:
-        return BotRule(fpr=self.fpr, unit=self.unit, clusters=self.clusters)
+    def rule_for(self, model: str) -> BotRule:
+        method = self.method or ("combined" if model == "seqtab" else "clusters")
+        own = self.model_dump(include=set(BotRule.model_fields))
+        return BotRule.model_validate(own | {"method": method})

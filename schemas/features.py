@@ -62,6 +62,14 @@ class Layout(Schema):
     static: TableLayout
 
 
+class Clock(Schema):
+    """In microseconds, UTC."""
+
+    as_of: int | None
+    start: int  # the first event
+    end: int  # nothing is known from here on: `as_of`, or just after the last event
+
+
 class Vocabularies(Schema):
     """One list for each symbolic column. A value's code is its index plus RESERVED."""
 

@@ -10,8 +10,8 @@ class Estimate(Schema):
     low: float
     high: float
 
-    def shown(self) -> str:
-        form = ".3f" if abs(self.high) < 1000 else ".3g"
+    def shown(self, form: str = ".3f") -> str:
+        form = form if max(-self.low, self.high) < 1000 else ".3g"
         return f"{self.value:{form}} [{self.low:{form}}, {self.high:{form}}]"
 
 

@@ -25,9 +25,10 @@ class InputSchema(Schema):
 
 
 class SavedBotRule(Schema):
-    """A user is flagged when the score of the nearest cluster is above `cut`."""
+    """A user is flagged when its score is above `cut`. docs/outputs.md says how it is made."""
 
-    cut: float
+    cut: float | None
+    limit: float | None
     fpr: float
     unit: Literal["events", "users"]
 

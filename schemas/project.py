@@ -8,11 +8,12 @@ from pydantic import Field, ValidationInfo, field_validator, model_validator
 
 from seqtab.schemas.base import Schema
 from seqtab.schemas.bots import Bots
+from seqtab.schemas.recipes import RecipeSettings
 from seqtab.schemas.sequence_project import BertisProject
 from seqtab.schemas.settings import Models, Tracking, Train
-from seqtab.schemas.sources import ByLabel, Duration, Events, Labels, Users, Window
+from seqtab.schemas.sources import ByLabel, Compare, Duration, Events, Labels, Users, Window
 
-ModelName = Literal["sequence-mlm", "sequence-gpt", "sequence-tab-mlm"]
+ModelName = Literal["seqtab", "sequence-mlm", "sequence-gpt", "sequence-tab-mlm"]
 
 
 class AdsProject(Schema):
@@ -24,8 +25,10 @@ class AdsProject(Schema):
     as_of: datetime | None = None
     lookback: Duration | None = None
     labels: Labels | None = None
+    compare: Compare | None = None
     bots: Bots | None = None
-    models: Models[ModelName] = Field(default=["sequence-mlm", "sequence-gpt", "sequence-tab-mlm"])
+    models: Models[ModelName] = Field(default=["seqtab"])
+    recipe: RecipeSettings = RecipeSettings()
     train: Train = Train()
     wandb: Tracking = Tracking()
 
@@ -66,7 +69,13 @@ class AdsProject(Schema):
                 f"the outputs have a column {self.events.user!r}: rename the id column"
             )
         sets = (self.bots.humans, self.bots.known_bots) if self.bots else ()
-        if self.labels is None and any(isinstance(members, ByLabel) for members in sets):
+        if self.labels and self.labels.derived and self.as_of is None:
+            raise ValueError("`labels.derived` looks at events after `as_of`: add `as_of`")
+        if self.compare and self.labels is None:
+            raise ValueError("`compare` needs `labels`")
+        if not (self.labels and self.labels.path) and any(
+            isinstance(members, ByLabel) for members in sets
+        ):
             raise ValueError("`bots` picks users by a label: add `labels: {path: ...}`")
         return self
 

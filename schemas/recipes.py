@@ -1,14 +1,47 @@
 """A model of event logs, as plain numbers."""
 
-from typing import Literal
+from typing import Literal, Self
+
+from pydantic import Field, model_validator
 
 from seqtab.schemas.base import Schema
 from seqtab.schemas.training import EncoderShape, Optimisation
 
+Part = Literal["future", "past", "masking", "mixes", "events", "start"]
+
+
+class RecipeSettings(Schema):
+    """The project file's `recipe`."""
+
+    embedding: int | None = Field(default=None, ge=8, le=256, strict=True)
+    max_events: int | None = Field(default=None, ge=1, strict=True)
+    without: list[Part] = Field(default_factory=list)
+
+    @model_validator(mode="after")
+    def _something_is_learned(self) -> Self:
+        if {"future", "past"} <= set(self.without):
+            raise ValueError("keep `future` or `past`, or nothing trains the embedding")
+        return self
+
+
+class Forecast(Schema):
+    """What the recipe `seqtab` adds."""
+
+    horizons: tuple[float, ...]  # seconds
+    hidden: int
+    mix_values: int  # of each categorical column, the commonest that are counted
+    columns: dict[str, int]  # of each input
+    shortcuts: dict[str, int]  # the embedding's first dimensions, by the input they start from
+    without: tuple[Part, ...]
+    whole_share: float = 0.15  # of the views, the ones that are not cut
+    attribute_dropout: float = 0.3
+
 
 class Recipe(Schema):
     name: str
-    objective: Literal["masked", "next"]  # "masked" includes the contrast between two views
+    objective: Literal[
+        "masked", "next", "forecast"
+    ]  # "masked" includes the contrast between two views
     static: bool  # whether the user table is read
     encoder: EncoderShape
     output: int
@@ -17,6 +50,7 @@ class Recipe(Schema):
     mask_rate: float = 0.2
     softmax_up_to: int = 512  # larger vocabularies, and all text, use sampled negatives
     negatives: int = 256
+    forecast: Forecast | None = None
 
 
 class ViewPlan(Schema):

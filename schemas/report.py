@@ -1,4 +1,4 @@
-"""A report's content, apart from where it is shown. It holds no user-level rows."""
+"""A report's content, apart from where it is shown."""
 
 from seqtab.schemas.base import Schema
 
@@ -8,6 +8,12 @@ class Table(Schema):
     note: str = ""
     columns: list[str]
     rows: list[list[str]]
+    private_columns: int = 0  # this many last ones name users, and never leave the machine
+
+    def public(self) -> "Table":
+        kept = len(self.columns) - self.private_columns
+        rows = [row[:kept] for row in self.rows]
+        return Table(title=self.title, note=self.note, columns=self.columns[:kept], rows=rows)
 
 
 class Figure(Schema):

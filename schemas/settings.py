@@ -20,7 +20,7 @@ Models = Annotated[list[_Name], Field(min_length=1), AfterValidator(_each_once)]
 
 
 class Train(Schema):
-    size: Literal["tiny", "small", "paper", "large"] = "small"
+    size: Literal["tiny", "small", "paper", "large"] | None = None
     steps: int | None = Field(default=None, ge=1, strict=True)
     batch: int | None = Field(default=None, ge=2, strict=True)
     learning_rate: float | None = Field(default=None, gt=0, allow_inf_nan=False, strict=True)

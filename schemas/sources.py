@@ -3,7 +3,7 @@
 import re
 from datetime import datetime, timedelta
 from pathlib import Path
-from typing import Annotated, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo, model_validator
 
@@ -55,16 +55,49 @@ class Users(Schema):
     features: Features = Field(min_length=1)
 
 
-class Labels(Schema):
+class Compare(Schema):
+    """The user's own features, which the embeddings are compared with."""
+
     path: Location
     user: str | None = None
-    columns: list[str] = Field(default=["label"], min_length=1)
+    features: dict[str, Literal["categorical", "numeric"]] | None = Field(
+        default=None, min_length=1
+    )
+
+
+class Outcome(Schema):
+    """Whether a user has an event that meets the SQL condition, soon after `as_of`."""
+
+    within: Duration
+    where: str = "true"
+
+
+def _binary_if_listed(columns: object) -> object:
+    if not isinstance(columns, list) or not all(isinstance(name, str) for name in columns):
+        return columns
+    if len(set(columns)) < len(columns):
+        raise ValueError("name each column once")
+    return dict.fromkeys(columns, "binary")
+
+
+LabelKind = Literal["binary", "multiclass", "numeric"]
+
+
+class Labels(Schema):
+    path: Location | None = None
+    user: str | None = None
+    columns: Annotated[dict[str, LabelKind], BeforeValidator(_binary_if_listed)] = Field(
+        default={"label": "binary"}, min_length=1
+    )
     fold: str | None = None
+    derived: dict[str, Outcome] = Field(default_factory=dict)
 
     @model_validator(mode="after")
     def _named_once(self) -> Self:
-        if len({*self.columns, self.fold}) <= len(self.columns):
-            raise ValueError("name each column once in `columns` and `fold`")
+        if self.path is None and (not self.derived or self.model_fields_set - {"derived", "path"}):
+            raise ValueError("give the labels' file as `path`, or only `derived`")
+        if self.fold in self.columns or (self.path and self.derived.keys() & self.columns.keys()):
+            raise ValueError("name each column once in `columns`, `fold` and `derived`")
         return self
 
 

@@ -7,7 +7,7 @@ from pydantic import Field
 
 from seqtab.schemas.base import Schema
 from seqtab.schemas.features import Features, Kind
-from seqtab.schemas.sources import ByLabel, Window
+from seqtab.schemas.sources import ByLabel, LabelKind, Outcome, Window
 
 Form = Literal["id", "time", "text", "number", "label"]
 
@@ -25,16 +25,21 @@ class Source(Schema):
     features: Features = Field(default_factory=dict)
     window: Window | None = None  # events alone have one
     select: ByLabel | None = None
+    label_kinds: dict[str, LabelKind] = Field(default_factory=dict)
+    outcomes: dict[str, Outcome] = Field(default_factory=dict)  # to derive, instead of keeping rows
+    all_numeric: bool = False  # whether every other column of the files is a numeric feature
 
 
 class TableInfo(Schema):
     """Stored beside an ingested table, whose columns are `id`, maybe `time`, and f0, f1, ..."""
 
     features: Features
+    label_kinds: dict[str, LabelKind] = Field(default_factory=dict)
     rows: int
     id_types: list[str]  # as DuckDB names them, over all files
     outside_window: int = 0  # events left out by `as_of` and `lookback`
     simulated: bool = False
+    as_of: int | None = None  # microseconds, UTC
 
 
 class ColumnProfile(Schema):

@@ -28,6 +28,7 @@ class Optimisation(Schema):
     schedule: Literal["constant", "warmup-decay"] = "constant"
     clip: float | None = None  # the largest norm of a gradient
     seed: int = 0
+    keep_best: bool = False  # the weights with the lowest validation loss, and not the last
 
 
 class Job(Schema):
@@ -63,11 +64,15 @@ class TrainingRecord(Schema):
     precision: str
     ranks: int
     parameters: int
+    kept_step: int
     history: list[Progress]
 
     @property
     def validations(self) -> list[dict[str, float]]:
-        return [point.losses for point in self.history if point.split == "validation"]
+        """Up to those of the weights that were kept."""
+        return [
+            p.losses for p in self.history if p.split == "validation" and p.step <= self.kept_step
+        ]
 
     def curve(self, split: str, head: str = "total") -> list[tuple[int, float]]:
         points = (p for p in self.history if p.split == split and head in p.losses)

@@ -92,6 +92,14 @@ def check_run(project: Project, path: Path, stage: str, folders: Sequence[Path])
             raise bad_input(nearest, "not a folder that can be written to", cure)
     if isinstance(project, AdsProject):
         check_headers(sources_of(project).values())
+        if project.bots and project.bots.rules:
+            from seqtab.evaluate.bots.rules import check_rules  # late: it loads scikit-learn
+
+            features = [
+                *project.events.features.items(),
+                *(project.users.features.items() if project.users else ()),
+            ]
+            check_rules(project.bots.rules, (name for name, kind in features if kind == "numeric"))
     else:
         for source in (project.sequences, project.sample, project.labels):
             if source:

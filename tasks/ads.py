@@ -12,13 +12,15 @@ from seqtab.data.files import find_tables
 from seqtab.data.tables import Tables
 from seqtab.schemas.bots import BotRule
 from seqtab.schemas.model_folder import InputSchema
+from seqtab.schemas.recipes import RecipeSettings
 from seqtab.schemas.settings import Train
 from seqtab.schemas.tables import Source
+from seqtab.tasks.launcher import gpu_in_sight
 from seqtab.tasks.reporting import post_artifact, track
 from seqtab.tasks.stage import Run, stage
 from seqtab.tasks.store import Entry, folder_of
 
-_EVENT_ARRAYS = ["offsets.npy", "times.npy", "events.*"]
+_EVENT_ARRAYS = ["offsets.npy", "times.npy", "clock.json", "events.*"]
 
 
 class Results(NamedTuple):
@@ -26,13 +28,18 @@ class Results(NamedTuple):
 
     views: Entry
     trained: Entry
+    embeddings: Entry
     probe: Entry | None
     bots: Entry | None
     bundle: Entry
 
 
 def arrays_read_by(model: str) -> list[str]:
-    return [*_EVENT_ARRAYS, "static.*"] if MODELS[model].static else _EVENT_ARRAYS
+    return (
+        [*_EVENT_ARRAYS, "static.*"]
+        if model not in MODELS or MODELS[model].static
+        else _EVENT_ARRAYS
+    )
 
 
 @stage
@@ -70,30 +77,53 @@ def encode(run: Run, events: Entry, users: Entry | None, valid: Entry) -> Entry:
 
 
 @stage
-def views(run: Run, name: str, arrays: Entry, train: Train) -> Entry:
+def views(run: Run, name: str, arrays: Entry, train: Train, recipe: RecipeSettings) -> Entry:
     settings = train.model_dump(exclude={"processes"})
+    if name == "seqtab":
+        settings |= recipe.model_dump() | {"gpu": gpu_in_sight()}
 
     def build(out: Path) -> None:
-        from seqtab.ads.recipes import resolve
-        from seqtab.ads.views import describe
-        from seqtab.data.arrays import Arrays
+        from seqtab.ads.plan import plan
 
-        data = Arrays.open(arrays.folder)
-        recipe = resolve(name, data.users, **settings)
-        recipe.write(out / "recipe.json")
-        describe(data, recipe).write(out / "views.json")
+        plan(arrays.folder, name, settings, out)
 
     return run.store.obtain("views", build, [arrays.only(*arrays_read_by(name)), name, settings])
 
 
 @stage
-def probe(run: Run, name: str, embeddings: Entry, arrays: Entry, labels: Entry) -> Entry:
+def blank(run: Run, name: str, views: Entry) -> Entry:
+    """The same recipe with no steps, so that `pretrain` gives the untrained encoder."""
+
+    def build(out: Path) -> None:
+        from seqtab.schemas.recipes import Recipe
+
+        recipe = Recipe.read(views.folder / "recipe.json")
+        plan = recipe.optimisation.model_copy(update={"steps": 0})
+        recipe.model_copy(update={"optimisation": plan}).write(out / "recipe.json")
+
+    return run.store.obtain("blank", build, views.only("recipe.json"))
+
+
+@stage
+def probe(run: Run, name: str, embeddings: Entry, arrays: Entry, tables: dict[str, Entry]) -> Entry:
     def build(out: Path) -> None:
         from seqtab.evaluate.probe import probe
 
-        probe(embeddings.folder / "embeddings.parquet", arrays.folder, labels.folder, out)
+        probe(embeddings.folder / "embeddings.parquet", arrays.folder, _folders(tables), out)
 
+    labels = [tables.get("labels"), tables.get("outcomes")]
     return run.store.obtain("probe", build, [embeddings, arrays.only("ids.parquet"), labels])
+
+
+@stage
+def baselines(run: Run, arrays: Entry, tables: dict[str, Entry]) -> Entry:
+    def build(out: Path) -> None:
+        from seqtab.evaluate.baselines import baselines
+
+        baselines(arrays.folder, _folders(tables), out)
+
+    read_tables = [tables.get(table) for table in ("labels", "outcomes", "compare")]
+    return run.store.obtain("baselines", build, [arrays, read_tables])
 
 
 @stage
@@ -108,14 +138,13 @@ def bots(
     seed: int,
 ) -> Entry:
     def build(out: Path) -> None:
-        from seqtab.evaluate.bots import find_bots
+        from seqtab.evaluate.bots.stage import find_bots
 
         file = embeddings.folder / "embeddings.parquet"
         find_bots(file, arrays.folder, _folders(tables), rule, id_column, seed, out)
 
     read_tables = [tables.get(table) for table in ("labels", "humans", "known_bots")]
-    reads = [embeddings, arrays.only(*_EVENT_ARRAYS, "ids.parquet"), read_tables]
-    return run.store.obtain("bots", build, [reads, rule, id_column, seed])
+    return run.store.obtain("bots", build, [embeddings, arrays, read_tables, rule, id_column, seed])
 
 
 @stage
@@ -135,29 +164,53 @@ def bundle(
             inputs, arrays.folder, trained.folder, folder_of(probe), folder_of(bots), out / "model"
         )
 
-    reads = [inputs, arrays.only("*.json"), trained.only("recipe.json", "weights.*"), probe, bots]
+    reads = [
+        inputs,
+        arrays.only("*.layout.json", "vocabularies.json", "popularity.*"),
+        trained.only("recipe.json", "weights.*"),
+        probe,
+        bots,
+    ]
     return run.store.obtain("bundle", build, reads)
 
 
 @stage
-def report(run: Run, valid: Entry, arrays: Entry, models: dict[str, Results]) -> Entry:
+def report(
+    run: Run,
+    valid: Entry,
+    arrays: Entry,
+    tables: dict[str, Entry],
+    models: dict[str, Results],
+    rivals: tuple[Entry, Entry] | None,
+) -> Entry:
+    """`rivals` are the baselines, and the probe of the untrained encoder."""
+
     def build(out: Path) -> None:
         from seqtab.data.arrays import layout_of
-        from seqtab.evaluate.table import ModelRun, headline_figures
+        from seqtab.data.ids import text_ids
+        from seqtab.data.labels import read_labels
+        from seqtab.evaluate.table import ModelRun, Rivals, headline_figures
         from seqtab.report.ads import report
         from seqtab.schemas.tables import Profile
 
         runs = {
             name: ModelRun.read(
-                r.views.folder, r.trained.folder, folder_of(r.probe), folder_of(r.bots)
+                r.views.folder,
+                r.trained.folder,
+                r.embeddings.folder,
+                folder_of(r.probe),
+                folder_of(r.bots),
             )
             for name, r in models.items()
         }
+        folders = _folders(tables)
+        labels = read_labels(text_ids(arrays.folder), folders.labels, folders.outcomes)
+        others = Rivals(labels, rivals[0].folder, rivals[1].folder) if rivals else None
         profile = Profile.read(valid.folder / "profile.json")
-        metrics = report(profile, layout_of(arrays.folder), runs, out)
+        metrics = report(profile, layout_of(arrays.folder), runs, others, out)
         track(run, out, headline_figures(metrics), {n: r.bundle for n, r in models.items()})
 
-    reads = [valid, arrays.only("*.layout.json"), models, run.tracker.settings]
+    reads = [valid, arrays, tables, models, rivals, run.tracker.settings]
     entry = run.store.obtain("report", build, reads)
     post_artifact(entry, "ads")
     return entry

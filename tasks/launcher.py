@@ -7,6 +7,7 @@ import sys
 import tempfile
 from collections.abc import Callable
 from contextlib import suppress
+from importlib import metadata
 from pathlib import Path
 
 from seqtab.errors import DivergedError, InputError
@@ -21,6 +22,14 @@ class TrainerError(RuntimeError):
 def trainer_modules(flow: str) -> list[str]:
     """What torchrun runs, for the cache's key."""
     return ["seqtab.train.__main__", f"seqtab.{flow}.work"]
+
+
+def gpu_in_sight() -> bool:
+    """Without importing torch, for which a cached run should not wait."""
+    hidden = os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1")
+    return (
+        not hidden and Path("/dev/nvidiactl").exists() and "+cpu" not in metadata.version("torch")
+    )
 
 
 def launch(

@@ -58,7 +58,7 @@ class Tracker:
             images = {_slug(f.title): wandb.Image(folder / f.file) for f in report.figures}
             run.log({**figures, **tables, **images})
             files = wandb.Artifact("report", "report")
-            for name in ("report.html", "metrics.json"):
+            for name in ("public/report.html", "metrics.json"):
                 files.add_file(str(folder / name))
             run.log_artifact(files)
             for name, model in models.items():

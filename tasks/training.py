@@ -75,6 +75,8 @@ def _watch(run: Run, name: str, job: Job) -> None:
     """Train, showing the losses on the terminal, in W&B and in Prefect as they come."""
     recipe = json.loads(job.recipe.read_bytes())
     steps = recipe["optimisation"]["steps"]
+    if steps == 0:  # the untrained encoder has nothing to show
+        return launch(job, run.processes, jobs=run.jobs)
     artifact: Any = create_progress_artifact(0, description=f"Pretraining {name}")
     with run.tracker.training(name, recipe) as log, progress_bar(name, steps) as show:
 

@@ -6,8 +6,9 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from seqtab.ads.recipes import MODELS, resolve
-from seqtab.ads.work import Pretraining
+from seqtab.ads.plan import recipe_for
+from seqtab.ads.recipes import MODELS
+from seqtab.ads.work import pretraining
 from seqtab.data.arrays import Arrays
 from seqtab.train.loop import backward, in_parallel
 from seqtab.train.ranks import joined
@@ -16,8 +17,8 @@ from seqtab.train.ranks import joined
 def gradients(folder, ranks):
     """Of each model, on 7 users (uneven shares) and then on 1 (an empty share)."""
     data, found = Arrays.open(folder), {}
-    for name in MODELS:
-        work = Pretraining(data, resolve(name, data.users, size="tiny"), ranks)
+    for name in ("seqtab", *MODELS):
+        work = pretraining(data, recipe_for(data, name, size="tiny"), ranks)
         model = in_parallel(work.model)
         for users in (7, 1):
             model.zero_grad()

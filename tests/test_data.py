@@ -8,10 +8,12 @@ import numpy as np
 import polars as pl
 import pyarrow as pa
 import pytest
+from safetensors.torch import save_file
 from support import build_arrays, write_project
 
-from seqtab.ads.recipes import MODELS, resolve
-from seqtab.ads.work import Pretraining, UserEmbedder
+from seqtab.ads.plan import recipe_for
+from seqtab.ads.recipes import MODELS
+from seqtab.ads.work import pretraining, trained_embedder
 from seqtab.data import ingest
 from seqtab.data.arrays import Arrays
 from seqtab.data.ids import original_ids
@@ -179,8 +181,9 @@ def test_a_column_name_is_never_sql(tmp_path):
 def test_unusual_schemas_train_and_embed(tmp_path, overrides):
     project = write_ads_project(tmp_path, users=12)
     data = Arrays.open(build_arrays(project, "bots=null", "labels=null", *overrides))
-    for name in MODELS:
-        work = Pretraining(data, resolve(name, data.users, size="tiny", steps=2), Ranks())
+    for name in ("seqtab", *MODELS):
+        work = pretraining(data, recipe_for(data, name, size="tiny", steps=2), Ranks())
         train(work, Ranks(), tmp_path / f"{name}.pt", lambda _: None)
-        vectors = UserEmbedder(work.model, data, work.recipe, Ranks())(np.arange(12))
-        assert vectors.shape == (12, 64) and vectors.isfinite().all()
+        save_file(work.model.state_dict(), tmp_path / name)
+        vectors = trained_embedder(data, work.recipe, tmp_path / name, Ranks())(np.arange(12))
+        assert vectors.shape == (12, work.recipe.output) and vectors.isfinite().all()

@@ -11,8 +11,9 @@ from seqtab.ads.batches import Batcher, Symbols, SymbolTargets
 from seqtab.ads.embedders import SymbolEmbedder
 from seqtab.ads.model import UserModel
 from seqtab.ads.objectives import sampled_loss
+from seqtab.ads.plan import describe
 from seqtab.ads.recipes import MODELS, resolve
-from seqtab.ads.views import describe, split_users, training_view, users_at, whole_view
+from seqtab.ads.views import split_users, training_view, users_at, whole_view
 from seqtab.data.arrays import Arrays, Table
 from seqtab.schemas.features import RESERVED
 from seqtab.train.ranks import Ranks
@@ -35,7 +36,7 @@ def altered(table, rows, fields):
             codes[row, field] = RESERVED + (table.codes[row, field] == RESERVED)
         else:
             numbers[row, field - codes.shape[1]] = 7.0
-    return Table(codes, numbers, table.bags)
+    return dataclasses.replace(table, codes=codes, numbers=numbers)
 
 
 def all_fields(rows, count):

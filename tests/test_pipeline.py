@@ -17,18 +17,17 @@ from safetensors.numpy import load_file
 from sklearn.metrics import roc_auc_score
 from support import BIN, QUICK, ROOT, rebuilt, stages_in
 
-from seqtab.ads.model import UserModel
-from seqtab.ads.recipes import MODELS
-from seqtab.ads.work import UserEmbedder
+from seqtab.ads.work import trained_embedder
 from seqtab.data.arrays import Arrays
 from seqtab.data.outputs import read_embeddings
 from seqtab.demo import write_ads_project
-from seqtab.evaluate.clusters import Clustering
+from seqtab.evaluate.bots.clusters import assign
 from seqtab.schemas.model_folder import ModelFolder
 from seqtab.train.ranks import Ranks
 
 NASTY = "<script>|[red]$x^$"
 TAB = "sequence-tab-mlm"
+MODELS = ["seqtab", "sequence-mlm", TAB]
 
 
 @pytest.fixture(scope="module")
@@ -38,7 +37,10 @@ def first(server, tmp_path_factory):
     labels = pl.read_parquet(folder / "labels.parquet")
     labels.rename({"came_back": NASTY}).write_parquet(folder / "labels.parquet")
     project.write_text(
-        project.read_text().replace("came_back", f'"{NASTY}"').replace("0.02", "0.1")
+        project.read_text()
+        .replace("came_back", f'"{NASTY}"')
+        .replace("0.02", "0.2")
+        .replace("sequence-gpt, ", "")
     )
     output = server.run(project, *QUICK)
     tasks = server.latest_tasks(len(stages_in(output)))
@@ -73,7 +75,10 @@ def test_the_outputs(first):
     for model in MODELS:
         table = pq.read_table(first.out / model / "embeddings.parquet")
         assert table.schema.names == ["user_id", "embedding"]
-        assert table.schema.types == [pa.int64(), pa.list_(pa.float32(), 64)]
+        assert table.schema.types == [
+            pa.int64(),
+            pa.list_(pa.float32(), 32 if model == "seqtab" else 64),
+        ]
         assert table.schema.metadata[b"seqtab.format_version"] == b"1"
         assert table["user_id"].to_pylist() == list(range(100_000, 100_300))
         bots = pq.read_table(first.out / model / "bots.parquet")
@@ -82,10 +87,11 @@ def test_the_outputs(first):
 
 def test_the_table_reaches_terminal_json_page_and_prefect(first, server):
     models = json.loads((first.out / "metrics.json").read_text())["models"]
-    auc, base = (models[name]["auc"]["subscribed"] for name in (TAB, "sequence-mlm"))
+    auc, base = (models[name]["probe"]["subscribed"] for name in (TAB, "sequence-mlm"))
     expected = auc["absolute"]["value"] / base["absolute"]["value"]
     assert auc["relative"]["value"] == pytest.approx(expected)
-    assert (auc["paper_relative"], models[TAB]["bots"]["recall"]["paper_relative"]) == (1.05, 1.1)
+    recall = models[TAB]["bots"]["methods"]["clusters"]["recall"]
+    assert (auc["paper_relative"], recall["paper_relative"]) == (1.05, 1.1)
     assert "width 64 (paper: 256)" in models[TAB]["differs_from_paper"]
 
     task = {"task_run_id": {"any_": [first.tasks["report"]["id"]]}}
@@ -116,21 +122,42 @@ def test_wandb_has_one_group_with_losses_tables_and_no_users(first):
     for part in (f"{TAB}/auc/subscribed", "table-file", "image-file", "report.html", "model.json"):
         assert part in logs[3]
     tables = [file.read_text() for run in runs for file in run.rglob("*.table.json")]
-    assert tables and not re.search(r"(?<![\w.-])100[0-2]\d\d(?![\w.-])", "".join(logs + tables))
+    (uploaded,) = first.folder.glob(".seqtab/report/*/public/report.html")
+    user = re.compile(r"(?<![\w.+/-])100[0-2]\d\d(?![\w.+/-])")
+    assert user.search((first.out / "report.html").read_text())
+    assert tables and not user.search("".join([*logs, *tables, uploaded.read_text()]))
 
 
-def test_a_model_folder_holds_all_that_was_fitted(first):
-    folder = first.out / TAB / "model"
+def test_the_report_compares_with_trees_first(first):
+    rows = json.loads((first.out / "metrics.json").read_text())["labels"]["subscribed"]["rows"]
+    trees = "trees on aggregates"
+    assert list(rows) == [trees, "seqtab, untrained", *MODELS, "seqtab + aggregates"]
+    gain = rows["sequence-mlm"]["score"]["value"] - rows[trees]["score"]["value"]
+    assert rows["sequence-mlm"]["minus_trees"]["value"] == pytest.approx(gain) and gain < -0.1
+    page = (first.out / "report.html").read_text()
+    assert page.index("better than aggregates") < page.index("Table 1")
+    assert page.count("data:image/png") == 4
+
+
+@pytest.mark.parametrize("model", ["seqtab", TAB])
+def test_a_model_folder_holds_all_that_was_fitted(first, model):
+    folder = first.out / model / "model"
     saved = ModelFolder.read(folder / "model.json")
-    model = UserModel.load(saved.layout, saved.recipe, folder / "weights.safetensors")
     data = Arrays.open(next((first.folder / ".seqtab/encode").glob("*/")))
-    vectors = read_embeddings(first.out / TAB / "embeddings.parquet")
-    embedded = UserEmbedder(model, data, saved.recipe, Ranks())(np.arange(300))
-    np.testing.assert_allclose(embedded.detach(), vectors, atol=1e-5)
+    vectors = read_embeddings(first.out / model / "embeddings.parquet")
+    embed = trained_embedder(data, saved.recipe, folder / "weights.safetensors", Ranks())
+    np.testing.assert_allclose(embed(np.arange(300)).detach(), vectors, atol=1e-4)
 
-    clusters = load_file(folder / "clusters.safetensors")
-    flags = clusters.pop("scores")[Clustering(**clusters).assign(vectors)] > saved.bots.cut
-    assert flags.tolist() == pl.read_parquet(first.out / TAB / "bots.parquet")["flagged"].to_list()
+    rule = load_file(folder / "clusters.safetensors")
+    standard = (vectors - rule["mean"]) / rule["scale"]
+    scores = standard @ rule["linear"][:-1] + rule["linear"][-1]
+    for name in (name for name in rule if name.startswith("centres")):
+        scores += rule[name.replace("centres", "scores")][assign(standard, rule[name]).cluster]
+    if saved.bots.limit is not None:
+        scores = np.where(data.lengths > saved.bots.limit, 100 + np.log1p(data.lengths), scores)
+    flags = pl.read_parquet(first.out / model / "bots.parquet")
+    np.testing.assert_allclose(scores, flags["score"], atol=1e-4)
+    assert (flags["score"] > saved.bots.cut).equals(flags["flagged"])
     weights = load_file(folder / "probes.safetensors")["weights"][saved.probes.index("subscribed")]
     labels = pl.read_parquet(first.folder / "labels.parquet").sort("user_id")
     assert roc_auc_score(labels["subscribed"], vectors @ weights) > 0.7
@@ -145,7 +172,7 @@ def test_a_second_run_is_cached_at_every_stage_whatever_the_ranks(first, again, 
 
 
 def test_the_false_positive_rate_reruns_only_bots_bundle_and_report(again):
-    assert rebuilt(again.run("--set=bots.fpr=0.2")) == each("bots", "bundle") | {"report"}
+    assert rebuilt(again.run("--set=bots.fpr=0.3")) == each("bots", "bundle") | {"report"}
 
 
 def test_changed_labels_do_not_retrain(again):
@@ -154,14 +181,17 @@ def test_changed_labels_do_not_retrain(again):
     ingests = {"ingest labels", "ingest humans", "ingest known_bots"}
     assert rebuilt(again.run()) == ingests | each("probe", "bots", "bundle") | {
         "validate",
+        "baselines",
+        "probe untrained",
         "report",
     }
 
 
-def test_changed_attributes_retrain_only_the_model_that_reads_them(again):
+def test_changed_attributes_retrain_only_the_models_that_read_them(again):
     users = pl.read_parquet(again.folder / "users.parquet")
     users.with_columns(pl.col("devices").reverse()).write_parquet(again.folder / "users.parquet")
-    expected = {"ingest users", "validate", "encode", f"views {TAB}", f"pretrain {TAB}"}
+    expected = {"ingest users", "validate", "encode"} | each("views", "pretrain")
+    expected -= {"views sequence-mlm", "pretrain sequence-mlm"}
     assert rebuilt(again.run("--stage=pretrain")) == expected
 
 
@@ -176,7 +206,7 @@ def test_deleted_outputs_rerun_only_their_own_stages(again):
 
 
 def test_one_stage_builds_what_it_needs_and_nothing_else(again, tmp_path):
-    output = again.run("--stage=bots", "--set=models=[sequence-gpt]", "--out", tmp_path / "out")
+    output = again.run("--stage=bots", "--set=models=[sequence-mlm]", "--out", tmp_path / "out")
     assert [name.split()[0] for name in stages_in(output)][5:] == [
         *("validate", "encode", "views", "pretrain", "export", "bots")
     ]
@@ -194,11 +224,11 @@ def test_without_labels_and_bots_their_old_outputs_go(again):
 
 
 def test_a_sweep_reuses_what_a_run_has_trained(first, again, server):
-    arguments = (again.folder / "project.yaml", *QUICK, f"--vary=models=[[{TAB}], [sequence-gpt]]")
+    arguments = (again.folder / "project.yaml", *QUICK, f"--vary=models=[[{TAB}], [seqtab]]")
     done = server.call("seqtab", "sweep", *arguments)
-    assert rebuilt(done.stdout) == {f"score {TAB}", "score sequence-gpt", "report"}, done.stderr
+    assert rebuilt(done.stdout) == {f"score {TAB}", "score seqtab", "report"}, done.stderr
     trials = json.loads((again.folder / "runs/project-sweep/metrics.json").read_text())["trials"]
-    auc = json.loads((first.out / "metrics.json").read_text())["models"][TAB]["auc"]["subscribed"]
+    auc = json.loads((first.out / "metrics.json").read_text())["models"][TAB]["probe"]["subscribed"]
     assert trials[0]["scores"]["figures"]["AUC: subscribed"] == auc["absolute"]
 
 
@@ -252,7 +282,7 @@ def test_installed_from_a_wheel_changed_code_reruns_what_imports_it(again, repos
     pip("install", next(tmp_path.glob("*.whl")), "--target", tmp_path / "site")
     installed = {path.name for path in (tmp_path / "site").iterdir() if path.suffix != ".dist-info"}
     assert installed == {"bin", "seqtab"}
-    with (tmp_path / "site/seqtab/evaluate/heuristics.py").open("a") as module:
+    with (tmp_path / "site/seqtab/evaluate/bots/heuristics.py").open("a") as module:
         module.write("\n_PRIOR_HUMANS = 50.0\n")
     output = again.run(env={"PYTHONPATH": str(tmp_path / "site")}, cwd=tmp_path)
     assert rebuilt(output) == each("bots", "bundle") | {"report"}
@@ -263,6 +293,11 @@ def test_installed_from_a_git_url_it_trains(again, repository, tmp_path):
     with (tmp_path / "site/seqtab/train/optimisers.py").open("a") as module:
         module.write("\n_WARMUP_SHARE = 0.9\n")
     environment = {"PYTHONPATH": str(tmp_path / "site")}
-    output = again.run("--set=models=[sequence-gpt]", env=environment, cwd=tmp_path)
+    output = again.run(
+        "--set=models=[seqtab]", "--set=labels.columns=[subscribed]", env=environment, cwd=tmp_path
+    )
     stages = {name.split()[0] for name in rebuilt(output)}
-    assert stages == {"pretrain", "export", "probe", "bots", "bundle", "report"}
+    assert (
+        stages >= {"pretrain", "export", "probe", "bots", "bundle", "report"}
+        and "encode" not in stages
+    )

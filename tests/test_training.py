@@ -8,12 +8,13 @@ from gradient_worker import gradients
 from safetensors.torch import save_file
 from support import ROOT, build_arrays
 
-from seqtab.ads.recipes import resolve
-from seqtab.ads.work import Pretraining, UserEmbedder
+from seqtab.ads.plan import recipe_for
+from seqtab.ads.work import UserEmbedder, pretraining
 from seqtab.data.arrays import Arrays
 from seqtab.data.ids import original_ids
 from seqtab.data.outputs import read_embeddings, write_embeddings
 from seqtab.demo import write_ads_project
+from seqtab.errors import DivergedError
 from seqtab.schemas.training import Job, TrainingRecord
 from seqtab.tasks.launcher import TrainerError, launch, torchrun
 from seqtab.train.loop import train
@@ -28,7 +29,7 @@ def on_cpu(monkeypatch):
 
 def setup(arrays, folder, action="pretrain", name="sequence-tab-mlm", steps=16):
     data = Arrays.open(arrays)
-    recipe = resolve(name, data.users, size="tiny", steps=steps, batch=16)
+    recipe = recipe_for(data, name, size="tiny", steps=steps, batch=16)
     recipe.write(folder / "recipe.json")
     job = Job(
         flow="ads",
@@ -38,7 +39,7 @@ def setup(arrays, folder, action="pretrain", name="sequence-tab-mlm", steps=16):
         weights=folder / "weights.safetensors",
         scratch=folder / "scratch",
     )
-    return Pretraining(data, recipe, Ranks()), job
+    return pretraining(data, recipe, Ranks()), job
 
 
 def test_two_ranks_give_the_gradient_of_one(arrays, tmp_path, on_cpu):
@@ -84,8 +85,9 @@ def test_two_ranks_learn_like_one_and_listen_on_loopback_alone(arrays, tmp_path,
     assert two.curve("validation")[-1][1] < two.curve("validation")[0][1]
 
 
-def test_a_run_continues_from_its_checkpoint_to_the_same_weights(arrays, tmp_path):
-    unbroken, resumed = setup(arrays, tmp_path)[0], setup(arrays, tmp_path)[0]
+@pytest.mark.parametrize("name", ["seqtab", "sequence-tab-mlm"])
+def test_a_run_continues_from_its_checkpoint_to_the_same_weights(arrays, tmp_path, name):
+    unbroken, broken, resumed = (setup(arrays, tmp_path, name=name)[0] for _ in range(3))
     expected = train(unbroken, Ranks(), tmp_path / "unbroken.pt", lambda _: None)
 
     def crash(point):
@@ -93,7 +95,7 @@ def test_a_run_continues_from_its_checkpoint_to_the_same_weights(arrays, tmp_pat
             raise KeyboardInterrupt
 
     with pytest.raises(KeyboardInterrupt):
-        train(setup(arrays, tmp_path)[0], Ranks(), tmp_path / "broken.pt", crash)
+        train(broken, Ranks(), tmp_path / "broken.pt", crash)
     told = []
     assert train(resumed, Ranks(), tmp_path / "broken.pt", told.append) == expected
     assert told[0].step == 11
@@ -105,7 +107,7 @@ def test_a_run_continues_from_its_checkpoint_to_the_same_weights(arrays, tmp_pat
 def test_a_loss_that_is_not_finite_stops_the_run(arrays, tmp_path):
     work, _ = setup(arrays, tmp_path)
     work.model.cls.data.fill_(float("nan"))
-    with pytest.raises(FloatingPointError, match="step 0"):
+    with pytest.raises(DivergedError, match="step 0"):
         train(work, Ranks(), tmp_path / "c.pt", lambda _: None)
 
 
@@ -116,7 +118,7 @@ def test_a_ranks_own_error_is_raised(arrays, tmp_path, on_cpu):
 
 
 @pytest.mark.gpu
-@pytest.mark.parametrize("name", ["sequence-tab-mlm", "sequence-gpt"])
+@pytest.mark.parametrize("name", ["seqtab", "sequence-tab-mlm", "sequence-gpt"])
 def test_training_on_every_gpu_with_nccl_and_bf16(arrays, tmp_path, name):
     _, job = setup(arrays, tmp_path, name=name, steps=40)
     launch(job, None)

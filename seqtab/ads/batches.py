@@ -67,33 +67,40 @@ class Batch(NamedTuple):
 
 
 class Batcher:
-    def __init__(self, arrays: Arrays, recipe: Recipe, ranks: Ranks) -> None:
+    def __init__(self, arrays: Arrays, recipe: Recipe, ranks: Ranks, leading: int = 1) -> None:
+        """`leading` counts the tokens before the events that are not attributes."""
         self.arrays, self.recipe, self.ranks = arrays, recipe, ranks
         static = arrays.layout.static
         self.has_static = recipe.static and static.fields > 0
-        self.leading = 1 + (len(static.symbolic) + bool(static.numeric)) * self.has_static
+        self.leading = leading + (len(static.symbolic) + bool(static.numeric)) * self.has_static
 
     def batch(self, users: Ints, step: int) -> Batch:
         """This rank's share of `users`, with its targets."""
         view = training_view(self.arrays, self.recipe, users[self.ranks.share(len(users))], step)
-        wrong_events, wrong_users = negatives_at(step, self.arrays, self.recipe)
-        starts, event_tokens = self._tokens(view)
-        if self.recipe.objective == "next":
-            rows, tokens = view.events, event_tokens - 1
-        else:
-            rows, tokens = view.events[view.event_masked], event_tokens[view.event_masked]
-        fields = self.arrays.layout.events.fields
-        events = self._targets(self.arrays.events, [(rows, tokens)] * fields, wrong_events)
         static = None
         if self.has_static:
-            symbolic = len(self.arrays.layout.static.symbolic)
+            starts, symbolic = self._tokens(view)[0], len(self.arrays.layout.static.symbolic)
             # All numerics share the token after the symbolic ones.
             asked = [
                 (view.users[masked], starts[masked] + min(field, symbolic))
                 for field, masked in enumerate(view.static_masked.T)
             ]
-            static = self._targets(self.arrays.static, asked, wrong_users)
-        return Batch(self.inputs(view), events, static, len(users), self.ranks)
+            static = self._targets(
+                self.arrays.static, asked, negatives_at(step, self.arrays, self.recipe)[1]
+            )
+        return Batch(
+            self.inputs(view), self.event_targets(view, step), static, len(users), self.ranks
+        )
+
+    def event_targets(self, view: View, step: int) -> Targets:
+        _, event_tokens = self._tokens(view)
+        if self.recipe.objective == "next":
+            rows, tokens = view.events, event_tokens - 1
+        else:
+            rows, tokens = view.events[view.event_masked], event_tokens[view.event_masked]
+        wrong, _ = negatives_at(step, self.arrays, self.recipe)
+        asked = [(rows, tokens)] * self.arrays.layout.events.fields
+        return self._targets(self.arrays.events, asked, wrong)
 
     def inputs(self, view: View) -> Inputs:
         starts, event_tokens = self._tokens(view)
@@ -107,10 +114,10 @@ class Batcher:
         return Inputs(
             self._rows(self.arrays.events, view.events, view.event_masked[:, None]),
             static,
-            self._tensor(positions_of(view.lengths) + 1),
+            self.tensor(positions_of(view.lengths) + 1),
             torch.from_numpy(view.lengths + self.leading),
-            self._tensor(order),
-            self._tensor(cls + view.lengths if self.recipe.objective == "next" else cls),
+            self.tensor(order),
+            self.tensor(cls + view.lengths if self.recipe.objective == "next" else cls),
         )
 
     def _tokens(self, view: View) -> tuple[Ints, Ints]:
@@ -126,23 +133,23 @@ class Batcher:
         state = np.where(masked[:, symbolic:], np.float32(-1), np.isnan(values))
         return Rows(
             [self._symbols(table, column, codes[:, column]) for column in range(symbolic)],
-            self._tensor(np.stack([np.where(state == 0, values, 0), state], -1)),
+            self.tensor(np.stack([np.where(state == 0, values, 0), state], -1)),
         )
 
     def _symbols(self, table: Table, column: int, codes: np.ndarray) -> Symbols:
         codes = codes.astype(np.int64)
         if column not in table.bags:
-            return Symbols(self._tensor(codes))
+            return Symbols(self.tensor(codes))
         distinct, bag_of = np.unique(codes, return_inverse=True)
         words, offsets = table.bags[column].take(distinct)
-        return Symbols(*map(self._tensor, (codes, bag_of, words.astype(np.int64), offsets)))
+        return Symbols(*map(self.tensor, (codes, bag_of, words.astype(np.int64), offsets)))
 
     def _targets(self, table: Table, asked: list[tuple[Ints, Ints]], wrong: Ints) -> Targets:
         """`asked` has, for each field, the rows to predict and the tokens that predict them."""
         symbolic = table.codes.shape[1]
         symbols = [
             SymbolTargets(
-                self._tensor(tokens),
+                self.tensor(tokens),
                 self._symbols(table, column, table.codes[rows, column]),
                 self._symbols(table, column, table.codes[wrong, column]),
             )
@@ -152,8 +159,8 @@ class Batcher:
         for column, (rows, tokens) in enumerate(asked[symbolic:]):
             truth = table.numbers[rows, column]
             known = ~np.isnan(truth)
-            numbers.append(NumberTargets(self._tensor(tokens[known]), self._tensor(truth[known])))
+            numbers.append(NumberTargets(self.tensor(tokens[known]), self.tensor(truth[known])))
         return Targets(symbols, numbers)
 
-    def _tensor(self, array: np.ndarray) -> Tensor:
+    def tensor(self, array: np.ndarray) -> Tensor:
         return torch.from_numpy(array).to(self.ranks.device, non_blocking=True)

@@ -18,18 +18,23 @@ def bundle(
     out: Path,
 ) -> None:
     files, labels, rule = [arrays / "vocabularies.json", trained / "weights.safetensors"], [], None
+    recipe = Recipe.read(trained / "recipe.json")
+    if recipe.forecast:
+        files.append(arrays / "popularity.safetensors")
     if probe:
         files.append(probe / "probes.safetensors")
-        labels = list(ProbeResult.read(probe / "probe.json").labels)
+        labels = ProbeResult.read(probe / "probe.json").outputs
     if bots:
         files.append(bots / "clusters.safetensors")
         result = BotsResult.read(bots / "bots.json")
-        rule = SavedBotRule(cut=result.cut, fpr=result.asked_fpr, unit=result.unit)
+        rule = SavedBotRule(
+            cut=result.cut, limit=result.limit, fpr=result.asked_fpr, unit=result.unit
+        )
     out.mkdir()
     for file in files:
         shutil.copyfile(file, out / file.name)
     ModelFolder(
-        recipe=Recipe.read(trained / "recipe.json"),
+        recipe=recipe,
         inputs=inputs,
         layout=layout_of(arrays),
         probes=labels,

@@ -137,5 +137,6 @@ bots:
   humans: {{label: purchased, value: 1}}
   known_bots: {{label: known_bot, value: 1}}
   fpr: 0.02
+models: [seqtab, sequence-mlm, sequence-gpt, sequence-tab-mlm]
 train: {{size: tiny, steps: 300, batch: 96}}
 """

@@ -19,14 +19,14 @@ from seqtab.train.objective import Term
 class UserModel(nn.Module):
     def __init__(self, layout: Layout, recipe: Recipe) -> None:
         super().__init__()
-        width = recipe.encoder.width
+        width, heads = recipe.encoder.width, (recipe.output, recipe.softmax_up_to)
         self.causal = recipe.objective == "next"
         self.events = EventEmbedder(layout.events, width)
-        self.event_heads = Heads("events", layout.events, self.events.symbols, recipe)
+        self.event_heads = Heads("events", layout.events, self.events.symbols, *heads)
         self.static: StaticEmbedder | None = None
         if recipe.static and layout.static.fields:
             self.static = StaticEmbedder(layout.static, width)
-            self.static_heads = Heads("users", layout.static, self.static.symbols, recipe)
+            self.static_heads = Heads("users", layout.static, self.static.symbols, *heads)
         # [CLS] is one more tabular column. A causal model uses it as its start token.
         self.cls = nn.Parameter(torch.randn(width) * 0.1)
         columns = 2 + (self.static.tokens if self.static else 0)

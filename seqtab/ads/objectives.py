@@ -6,7 +6,6 @@ from torch.nn import functional as F
 
 from seqtab.ads.batches import SymbolTargets, Targets
 from seqtab.schemas.features import TableLayout
-from seqtab.schemas.recipes import Recipe
 from seqtab.train.objective import Term
 from seqtab.train.ranks import Ranks
 
@@ -15,16 +14,21 @@ class Heads(nn.Module):
     """Predicts the fields of one table from the output of their tokens."""
 
     def __init__(
-        self, table: str, layout: TableLayout, embedders: nn.ModuleList, recipe: Recipe
+        self,
+        table: str,
+        layout: TableLayout,
+        embedders: nn.ModuleList,
+        width: int,
+        softmax_up_to: int,
     ) -> None:
         super().__init__()
         self.names = [f"{table}/{name}" for name in layout.names]
-        self.sampled = [c.kind == "text" or c.size > recipe.softmax_up_to for c in layout.symbolic]
+        self.sampled = [c.kind == "text" or c.size > softmax_up_to for c in layout.symbolic]
         self.symbols = nn.ModuleList(
-            nn.Linear(recipe.output, e.get_parameter("table").shape[1] if sampled else column.size)
+            nn.Linear(width, e.get_parameter("table").shape[1] if sampled else column.size)
             for column, e, sampled in zip(layout.symbolic, embedders, self.sampled, strict=True)
         )
-        self.numbers = nn.ModuleList(nn.Linear(recipe.output, 1) for _ in layout.numeric)
+        self.numbers = nn.ModuleList(nn.Linear(width, 1) for _ in layout.numeric)
 
     def forward(self, outputs: Tensor, targets: Targets, embedders: nn.ModuleList) -> list[Term]:
         losses = []

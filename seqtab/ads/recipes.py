@@ -50,7 +50,7 @@ def resolve(
     name: str,
     users: int,
     *,
-    size: str = "small",
+    size: str | None = None,
     steps: int | None = None,
     batch: int | None = None,
     learning_rate: float | None = None,
@@ -59,7 +59,7 @@ def resolve(
 ) -> Recipe:
     """Turn a model's name and the user's settings into plain numbers."""
     objective, static = MODELS[name]
-    preset = SIZES[size]
+    preset = SIZES[size or "small"]
     training_users = users - validation_count(users)
     batch = min(batch or preset.batch, training_users)
     if steps is None:

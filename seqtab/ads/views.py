@@ -9,14 +9,14 @@ from numpy.typing import NDArray
 from seqtab.ads.recipes import validation_count
 from seqtab.data.arrays import Arrays
 from seqtab.nn.ragged import Ints, positions_of, spans
-from seqtab.schemas.recipes import Recipe, ViewPlan
-from seqtab.train.chance import batch_at, steps_per_epoch, uniform
+from seqtab.schemas.recipes import Recipe
+from seqtab.train.chance import batch_at, uniform
 
 VALIDATION_STEP = -1  # every validation draws the same masks and negatives
 
 
-class _Draw(IntEnum):
-    SPLIT, EVENT_MASK, STATIC_MASK, EVENT_NEGATIVES, STATIC_NEGATIVES = range(5)
+class Draw(IntEnum):
+    SPLIT, EVENT_MASK, STATIC_MASK, EVENT_NEGATIVES, STATIC_NEGATIVES, CUT, WHOLE = range(7)
 
 
 class View(NamedTuple):
@@ -29,7 +29,7 @@ class View(NamedTuple):
 
 def split_users(users: int, seed: int) -> tuple[Ints, Ints]:
     """The users to train on, and those held out for the validation loss."""
-    order = np.argsort(uniform(seed, _Draw.SPLIT, np.arange(users)))
+    order = np.argsort(uniform(seed, Draw.SPLIT, np.arange(users)))
     held_out = validation_count(users)
     return np.sort(order[held_out:]), order[:held_out]
 
@@ -60,10 +60,10 @@ def training_view(arrays: Arrays, recipe: Recipe, users: Ints, step: int) -> Vie
     view = whole_view(arrays, recipe, np.tile(users, 2))
     seed, sequence = recipe.optimisation.seed, 2 * view.users + np.repeat([0, 1], len(users))
     events = uniform(
-        seed, _Draw.EVENT_MASK, step, np.repeat(sequence, view.lengths), positions_of(view.lengths)
+        seed, Draw.EVENT_MASK, step, np.repeat(sequence, view.lengths), positions_of(view.lengths)
     )
     fields = np.arange(view.static_masked.shape[1])
-    static = uniform(seed, _Draw.STATIC_MASK, step, sequence[:, None], fields)
+    static = uniform(seed, Draw.STATIC_MASK, step, sequence[:, None], fields)
     return view._replace(
         event_masked=events < recipe.mask_rate, static_masked=static < recipe.mask_rate
     )
@@ -72,36 +72,6 @@ def training_view(arrays: Arrays, recipe: Recipe, users: Ints, step: int) -> Vie
 def negatives_at(step: int, arrays: Arrays, recipe: Recipe) -> tuple[Ints, Ints]:
     """Random events and users, whose values are the wrong answers. All ranks draw the same."""
     seed, draws = recipe.optimisation.seed, np.arange(recipe.negatives)
-    events = uniform(seed, _Draw.EVENT_NEGATIVES, step, draws) * len(arrays.times)
-    users = uniform(seed, _Draw.STATIC_NEGATIVES, step, draws) * arrays.users
+    events = uniform(seed, Draw.EVENT_NEGATIVES, step, draws) * len(arrays.times)
+    users = uniform(seed, Draw.STATIC_NEGATIVES, step, draws) * arrays.users
     return events.astype(np.int64), users.astype(np.int64)
-
-
-def describe(arrays: Arrays, recipe: Recipe) -> ViewPlan:
-    plan, lengths = recipe.optimisation, arrays.lengths
-    training, validation = split_users(arrays.users, plan.seed)
-    views = [
-        training_view(arrays, recipe, users_at(step, training, recipe), step) for step in range(8)
-    ]
-    return ViewPlan(
-        training_users=len(training),
-        validation_users=len(validation),
-        epochs=plan.steps / steps_per_epoch(len(training), plan.batch),
-        truncated_users=float(np.mean(lengths > recipe.max_events)),
-        events_seen=float(np.minimum(lengths, recipe.max_events).sum() / lengths.sum()),
-        masked_events=_share([view.event_masked for view in views]),
-        masked_static=_share([view.static_masked for view in views]),
-        preview=_preview(training_view(arrays, recipe, views[0].users[:4], 0)),
-    )
-
-
-def _share(masks: list[NDArray[np.bool_]]) -> float:
-    return float(sum(mask.sum() for mask in masks) / max(1, sum(mask.size for mask in masks)))
-
-
-def _preview(view: View) -> list[str]:
-    events = np.split(view.event_masked, np.cumsum(view.lengths)[:-1])
-    return [
-        "|".join("".join(np.where(mask, "#", ".")) for mask in (view.static_masked[i], events[i]))
-        for i in np.argsort(view.users, kind="stable")
-    ]

@@ -1,17 +1,22 @@
 """What each rank does for this flow. See `seqtab.train.objective`."""
 
 from collections.abc import Iterator
+from pathlib import Path
 
 import torch
+from safetensors.torch import load_file
 from torch import Tensor
 
 from seqtab.ads.batches import Batch, Batcher
+from seqtab.ads.forecast.model import ForecastModel
+from seqtab.ads.forecast.work import ForecastEmbedder, Forecasting
 from seqtab.ads.model import UserModel
 from seqtab.ads.views import VALIDATION_STEP, split_users, users_at, whole_view
 from seqtab.data.arrays import Arrays
 from seqtab.nn.ragged import Ints
 from seqtab.schemas.recipes import Recipe
 from seqtab.schemas.training import Job
+from seqtab.train.objective import Embedder
 from seqtab.train.ranks import Ranks
 
 
@@ -47,10 +52,21 @@ class UserEmbedder:
         return self.model.embed(self.batcher.inputs(whole_view(self.arrays, self.recipe, rows)))
 
 
-def objective(job: Job, ranks: Ranks) -> Pretraining:
-    return Pretraining(Arrays.open(job.arrays), Recipe.read(job.recipe), ranks)
+def pretraining(arrays: Arrays, recipe: Recipe, ranks: Ranks) -> Pretraining | Forecasting:
+    return (Forecasting if recipe.forecast else Pretraining)(arrays, recipe, ranks)
 
 
-def embedder(job: Job, ranks: Ranks) -> UserEmbedder:
-    arrays, recipe = Arrays.open(job.arrays), Recipe.read(job.recipe)
-    return UserEmbedder(UserModel.load(arrays.layout, recipe, job.weights), arrays, recipe, ranks)
+def trained_embedder(arrays: Arrays, recipe: Recipe, weights: Path, ranks: Ranks) -> Embedder:
+    if recipe.forecast is None:
+        return UserEmbedder(UserModel.load(arrays.layout, recipe, weights), arrays, recipe, ranks)
+    model = ForecastModel(arrays.layout, recipe)
+    model.load_state_dict(load_file(weights))
+    return ForecastEmbedder(model.eval(), arrays, recipe, ranks)
+
+
+def objective(job: Job, ranks: Ranks) -> Pretraining | Forecasting:
+    return pretraining(Arrays.open(job.arrays), Recipe.read(job.recipe), ranks)
+
+
+def embedder(job: Job, ranks: Ranks) -> Embedder:
+    return trained_embedder(Arrays.open(job.arrays), Recipe.read(job.recipe), job.weights, ranks)

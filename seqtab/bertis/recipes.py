@@ -42,7 +42,7 @@ def resolve(
     name: str,
     sequences: int,
     *,
-    size: str = "small",
+    size: str | None = None,
     steps: int | None = None,
     batch: int | None = None,
     learning_rate: float | None = None,
@@ -55,6 +55,7 @@ def resolve(
     `sequences` counts the training split. `settings` are other fields of the model's recipe.
     """
     _check("model", name, MODELS)
+    size = size or "small"
     _check("size", size, SIZES[name])
     if sequences < 1:
         raise InputError("No sequence falls in the training split. Give more sequences.")

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from seqtab.nn.ragged import Ints, offsets_of, spans
-from seqtab.schemas.features import Layout, TableLayout
+from seqtab.schemas.features import Clock, Layout, TableLayout
 
 TableName = Literal["events", "static"]
 
@@ -49,6 +49,11 @@ class Table:
     codes: NDArray[np.int32]  # [rows, symbolic columns]; a text's code is the number of its bag
     numbers: NDArray[np.float32]  # [rows, numeric columns]; NaN where missing
     bags: dict[int, Bags]  # by the index of a text column in `codes`
+    traits: dict[int, NDArray[np.float32]]  # the same; [bags, 2] characters, and its words' rarity
+    # These are as `codes`, and know rare values apart too.
+    seen: NDArray[np.int32]  # how often the user had this value before
+    back: NDArray[np.int32]  # how many rows ago it last had it; 0 if never
+    popularity: NDArray[np.float16]  # ln of the training users who have it
 
     @classmethod
     def open(cls, folder: Path, name: TableName, layout: TableLayout) -> Self:
@@ -57,12 +62,17 @@ class Table:
             for index, column in enumerate(layout.symbolic)
             if column.kind == "text"
         }
-        return cls(_mapped(folder, name, "codes"), _mapped(folder, name, "numbers"), bags)
+        traits = {index: _mapped(folder, name, index, "traits") for index in bags}
+        parts = ("codes", "numbers", "seen", "back", "popularity")
+        return cls(
+            bags=bags, traits=traits, **{part: _mapped(folder, name, part) for part in parts}
+        )
 
 
 @dataclass(frozen=True)
 class Arrays:
     layout: Layout
+    clock: Clock
     offsets: Ints  # [users + 1] where each user's events start
     times: Ints  # [events] microseconds, UTC
     events: Table
@@ -73,6 +83,7 @@ class Arrays:
         layout = layout_of(folder)
         return cls(
             layout,
+            Clock.read(folder / "clock.json"),
             _mapped(folder, "offsets"),
             _mapped(folder, "times"),
             Table.open(folder, "events", layout.events),

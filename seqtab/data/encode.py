@@ -10,10 +10,11 @@ from numpy.lib.format import open_memmap
 from seqtab.data.arrays import TableName, array_path, layout_path
 from seqtab.data.fitting import Fitted, fit, signed_log, words_of
 from seqtab.data.ids import write_ids
+from seqtab.data.popularity import popularity_of, save_shared
 from seqtab.data.scans import aligned, all_ids, read, scan
 from seqtab.data.tables import info_of, shards_of
-from seqtab.nn.ragged import offsets_of
-from seqtab.schemas.features import GAP, MISSING, RESERVED, UNKNOWN, Features, Vocabularies
+from seqtab.nn.ragged import offsets_of, owners_of
+from seqtab.schemas.features import GAP, MISSING, RESERVED, UNKNOWN, Clock, Features, Vocabularies
 
 
 def encode(events: Path, users: Path | None, out: Path) -> None:
@@ -28,6 +29,7 @@ def encode(events: Path, users: Path | None, out: Path) -> None:
     shards = (read(shard).with_columns(gap) for shard in shards_of(events))
     _write_table(shards, info.rows, fitted, out, "events")
     _write_clock(ids, events, info.rows, out)
+    save_shared(fitted.shared, out / "popularity.safetensors")
 
     rows = aligned(ids, users) if users else ids
     static = fit(rows.lazy(), info_of(users).features if users else {}, len(ids))
@@ -47,13 +49,20 @@ def _write_clock(ids: pl.DataFrame, events: Path, rows: int, out: Path) -> None:
         times[start : start + len(part)] = part
         start += len(part)
     times.flush()
+    as_of = info_of(events).as_of
+    end = int(times.max()) + 1 if as_of is None else as_of
+    Clock(as_of=as_of, start=int(times.min()), end=end).write(out / "clock.json")
 
 
 def _write_table(
     shards: Iterable[pl.DataFrame], rows: int, fitted: Fitted, out: Path, name: TableName
 ) -> None:
     symbolic, numeric = fitted.layout.symbolic, fitted.layout.numeric
-    codes = open_memmap(array_path(out, name, "codes"), "w+", np.int32, (rows, len(symbolic)))
+    codes, seen, back = (
+        open_memmap(array_path(out, name, part), "w+", np.int32, (rows, len(symbolic)))
+        for part in ("codes", "seen", "back")
+    )
+    popularity = open_memmap(array_path(out, name, "popularity"), "w+", np.float16, codes.shape)
     numbers = open_memmap(array_path(out, name, "numbers"), "w+", np.float32, (rows, len(numeric)))
     bags = {i: _BagWriter() for i, column in enumerate(symbolic) if column.kind == "text"}
     start = 0
@@ -63,15 +72,30 @@ def _write_table(
             values = shard[fitted.aliases[column.name]]
             coded = bags[i].add(values, vocabulary) if i in bags else _codes(values, vocabulary)
             codes[here, i] = coded.to_numpy()
+            seen[here, i], back[here, i] = _repeats(shard["id"], values)
+            popularity[here, i] = popularity_of(values, fitted.shared[i])
         for i, scaler in enumerate(numeric):
             scaled = (signed_log(pl.col(fitted.aliases[scaler.name])) - scaler.mean) / scaler.scale
             numbers[here, i] = shard.select(scaled).to_series().to_numpy()
     fitted.layout.write(layout_path(out, name))
-    codes.flush()
-    numbers.flush()
+    for array in (codes, seen, back, popularity, numbers):
+        array.flush()
     for i, writer in bags.items():
         np.save(array_path(out, name, i, "words"), np.concatenate(writer.words))
         np.save(array_path(out, name, i, "bags"), offsets_of(np.concatenate(writer.lengths)))
+        np.save(array_path(out, name, i, "traits"), np.concatenate(writer.traits))
+
+
+def _repeats(ids: pl.Series, values: pl.Series) -> tuple[np.ndarray, np.ndarray]:
+    """How often each row's user had its value before, and how many rows ago it last did."""
+    keys = pl.DataFrame({"user": ids.rle_id(), "value": values.rank("dense").fill_null(0)})
+    pairs = keys["user"].to_numpy().astype(np.int64) << 32 | keys["value"].to_numpy()
+    order = np.argsort(pairs, kind="stable")
+    again, places = np.diff(pairs[order], prepend=-1) == 0, np.arange(len(order))
+    seen, back = np.empty((2, len(order)), np.int32)
+    seen[order] = places - np.maximum.accumulate(places * ~again)
+    back[order] = np.diff(order, prepend=0) * again
+    return seen, back
 
 
 def _codes(
@@ -88,6 +112,7 @@ class _BagWriter:
     def __init__(self) -> None:
         self.words: list[np.ndarray] = [np.arange(RESERVED, dtype=np.int32)]
         self.lengths: list[np.ndarray] = [np.ones(RESERVED, np.int64)]
+        self.traits: list[np.ndarray] = [np.zeros((RESERVED, 2), np.float32)]
 
     def add(self, texts: pl.Series, vocabulary: list[str]) -> pl.Series:
         first = sum(map(len, self.lengths))
@@ -95,4 +120,11 @@ class _BagWriter:
         words = distinct.to_frame("text").select(words_of(pl.col("text"))).to_series()
         self.words.append(_codes(words.explode().drop_nulls(), vocabulary).to_numpy())
         self.lengths.append(words.list.len().to_numpy())
+        # ln of a word's rank by users. Unknown words rank well behind the last.
+        codes, counts = self.words[-1], self.lengths[-1]
+        rarities = np.log(np.where(codes == UNKNOWN, 3 * len(vocabulary) + 1, codes - RESERVED + 1))
+        rarity = np.bincount(owners_of(counts), rarities, len(counts)) / counts.clip(min=1)
+        self.traits.append(
+            np.stack([distinct.str.len_chars().to_numpy(), rarity], 1, dtype=np.float32)
+        )
         return _codes(texts, distinct, first)

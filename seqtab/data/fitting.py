@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import polars as pl
 
+from seqtab.data.popularity import shared_values
 from seqtab.data.tables import aliases
 from seqtab.schemas.features import RESERVED, Features, Numeric, Symbolic, TableLayout
 
@@ -15,6 +16,7 @@ class Fitted(NamedTuple):
     layout: TableLayout
     vocabularies: list[list[str]]  # as `layout.symbolic`
     aliases: dict[str, str]  # the table's column of each feature
+    shared: list[pl.DataFrame]  # as `layout.symbolic`: see `seqtab.data.popularity`
 
 
 def signed_log(x: pl.Expr) -> pl.Expr:
@@ -59,7 +61,8 @@ def fit(table: pl.LazyFrame, features: Features, users: int) -> Fitted:
             Symbolic(name=name, kind=kind, size=len(kept) + RESERVED, unknown_share=unknown)
         )
     layout = TableLayout(symbolic=tuple(symbolic), numeric=tuple(numeric))
-    return Fitted(layout, vocabularies, columns)
+    shared = [shared_values(table, columns[column.name]) for column in symbolic]
+    return Fitted(layout, vocabularies, columns, shared)
 
 
 def _fit_scaler(table: pl.LazyFrame, name: str, column: pl.Expr) -> Numeric:

@@ -6,9 +6,12 @@ from pathlib import Path
 
 from seqtab.data import sql
 from seqtab.data.files import find_tables, is_parquet
-from seqtab.data.reader import Loaded, check_columns, load, number_in
+from seqtab.data.outcomes import check_outcomes, define_outcomes
+from seqtab.data.reader import Loaded, check_columns, header_of, load, number_in
+from seqtab.data.sources import columns_of
 from seqtab.data.tables import SIMULATED, shard_path
 from seqtab.errors import bad_input, excerpt
+from seqtab.schemas.features import Features
 from seqtab.schemas.sources import Window
 from seqtab.schemas.tables import Source, TableInfo
 
@@ -18,11 +21,16 @@ _EPOCH, _MICROSECOND = datetime(1970, 1, 1, tzinfo=UTC), timedelta(microseconds=
 
 def ingest(source: Source, files: Sequence[Path], out: Path) -> None:
     with sql.database(out, source.window.timezone if source.window else "UTC") as db:
+        if source.all_numeric:
+            source = _with_every_column(db, source, files[0])
         loaded = load(db, files, source.columns)
         (total,) = sql.one_row(db, "SELECT count(*) FROM source")
         if not total:
             raise bad_input(source.location, "there are no rows", "Export it again")
-        if source.window:
+        if source.window and source.outcomes:
+            define_outcomes(db, source, _as_of(source.window) or 0)
+            shards = ["true"]
+        elif source.window:
             shards = _events(db, source, source.window)
         elif source.features:
             shards = _attributes(db, source, loaded)
@@ -35,9 +43,11 @@ def ingest(source: Source, files: Sequence[Path], out: Path) -> None:
         (rows,) = sql.one_row(db, "SELECT count(*) FROM kept")
         TableInfo(
             features=source.features,
+            label_kinds=source.label_kinds,
             rows=rows,
             id_types=sorted(loaded.id_types),
             outside_window=total - rows if source.window else 0,
+            as_of=_as_of(source.window) if source.window else None,
             simulated=_simulated(db, files),
         ).write(out / "table.json")
 
@@ -47,6 +57,17 @@ def check_headers(sources: Iterable[Source]) -> None:
     with sql.database() as db:
         for source in sources:
             check_columns(db, find_tables(source.location), source.columns)
+            if source.outcomes:
+                check_outcomes(source)
+
+
+def _with_every_column(db: sql.Database, source: Source, file: Path) -> Source:
+    (user,) = source.columns
+    features: Features = {name: "numeric" for name in header_of(db, file) if name != user.name}
+    if not features:
+        raise bad_input(file, "there is no column but the id", "Add your features")
+    columns = [user, *columns_of(features, "compare.features")]
+    return source.model_copy(update={"features": features, "columns": columns})
 
 
 # Each of the next three defines the view `kept`, and returns the condition of each shard.
@@ -92,13 +113,16 @@ def _members(db: sql.Database, source: Source) -> list[str]:
     return ["true"]
 
 
+def _as_of(window: Window) -> int | None:
+    return (window.as_of - _EPOCH) // _MICROSECOND if window.as_of else None
+
+
 def _within(window: Window) -> str:
     lookback = window.lookback // _MICROSECOND if window.lookback else None
-    if window.as_of is None:
+    if (as_of := _as_of(window)) is None:
         # There is no common clock, so each history ends at its own last event.
         end = "max(time) OVER (PARTITION BY id)"
         return f"QUALIFY {end} - time <= {lookback}" if lookback else ""
-    as_of = (window.as_of - _EPOCH) // _MICROSECOND
     return f"WHERE time < {as_of}" + (f" AND time >= {as_of - lookback}" if lookback else "")
 
 

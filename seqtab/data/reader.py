@@ -34,7 +34,10 @@ _FORMS: dict[Form, _Parsing] = {
         "Write it as 1234.5, leave it empty if it is missing, or make the feature categorical",
     ),
     "label": _Parsing(
-        "DOUBLE", "a label", "Write 0 or 1, false or true, or leave it empty if it is not known"
+        "DOUBLE",
+        "a label",
+        "Write 0 or 1, false or true, or leave it empty if it is not known; or give its kind, "
+        "as in `columns: {spend: numeric, plan: multiclass}`",
     ),
 }
 
@@ -75,6 +78,13 @@ def check_columns(db: sql.Database, files: Sequence[Path], columns: Sequence[Col
     for file in files:
         with _blaming(file):
             _open(db, file, columns)
+
+
+def header_of(db: sql.Database, file: Path) -> list[str]:
+    if not is_parquet(file):
+        return csv_header(file)
+    with _blaming(file):
+        return [row[0] for row in db.execute(f"DESCRIBE FROM {sql.parquet(file)}").fetchall()]
 
 
 @contextmanager

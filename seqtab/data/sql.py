@@ -26,8 +26,21 @@ def database(folder: Path | None = None, timezone: str = "UTC") -> Iterator[Data
             yield db
 
 
+def seal(db: Database) -> None:
+    """Before a user's SQL runs: it may read the tables that are there, and no file."""
+    db.execute("SET enable_external_access = false; SET lock_configuration = true")
+
+
+def reason(error: Exception) -> str:
+    return str(error).splitlines()[0].rstrip(".!")
+
+
 def text(value: object) -> str:
     return "'" + str(value).replace("'", "''") + "'"
+
+
+def name(identifier: str) -> str:
+    return '"' + identifier.replace('"', '""') + '"'
 
 
 def path(file: Path) -> str:

@@ -16,6 +16,8 @@ class Tables(NamedTuple):
     events: Path
     users: Path | None = None
     labels: Path | None = None
+    outcomes: Path | None = None
+    compare: Path | None = None
     humans: Path | None = None
     known_bots: Path | None = None
 

@@ -3,14 +3,17 @@
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
+import numpy as np
 import polars as pl
 
+from seqtab.data.labels import Label, read_labels
 from seqtab.data.scans import aligned, all_ids, scan
 from seqtab.data.tables import Tables, aliases, info_of
 from seqtab.errors import bad_input, excerpt
 from seqtab.schemas.tables import ColumnProfile, Profile
 
 FEWEST_USERS = 4  # two to train on and two to validate on: a contrast needs another user
+MOST_CLASSES = 50
 FEWEST_HUMANS = 3  # one to rank clusters, one to set the cut, one to measure it
 
 
@@ -29,7 +32,7 @@ def validate(tables: Tables, sources: Mapping[str, Path], out: Path) -> None:
             warnings.append(f"{count:,} users have no static row: their attributes are missing.")
         if count := len(ids) - len(active):
             warnings.append(f"{count:,} users have no events: only their attributes describe them.")
-    for name in ("labels", "humans", "known_bots"):
+    for name in ("labels", "compare", "humans", "known_bots"):
         if table := getattr(tables, name):
             rows = _matching(ids, table, sources[name])
             if count := info_of(table).rows - len(rows):
@@ -37,8 +40,13 @@ def validate(tables: Tables, sources: Mapping[str, Path], out: Path) -> None:
                     f"{count:,} users of `{name}` have neither events nor a static row, "
                     "so they have no embedding and are not scored."
                 )
-            if name == "labels":
-                warnings += _check_labels(rows, list(info_of(table).features), sources[name])
+    derived = info_of(tables.outcomes).features if tables.outcomes else {}
+    for name, label in read_labels(ids, tables.labels, tables.outcomes).items():
+        _check_label(name, label, sources["outcomes" if name in derived else "labels"])
+        if count := len(ids) - len(label.rows):
+            warnings.append(
+                f"{count:,} users have no value of {name!r}, and are left out of its probe."
+            )
     if tables.humans:
         warnings += _check_humans(active, tables.humans, tables.known_bots, sources["humans"])
     if tables.known_bots:
@@ -82,24 +90,37 @@ def _matching(ids: pl.DataFrame, table: Path, source: Path) -> pl.DataFrame:
     return rows
 
 
-def _check_labels(rows: pl.DataFrame, names: list[str], source: Path) -> Iterator[str]:
-    for name, alias in zip(names, aliases(names), strict=True):
-        known = rows.drop_nulls(alias)
-        ones = int(known[alias].sum())
-        if min(ones, len(known) - ones) < 2:
-            amount = "one class" if ones in (0, len(known)) else "too few of one class"
-            problem = f"the labels have {amount} ({len(known) - ones:,} of 0 and {ones:,} of 1)"
-            cure = "Give at least two users of each class, or leave this label out"
-            raise bad_input(source, problem, cure, column=name)
-        if "fold" in rows.columns:
-            classes = known.group_by("fold").agg(pl.col(alias).n_unique()).sort(alias, "fold")
-            fold, count = classes.row(0)
-            if count < 2 or len(classes) < 2:
-                problem = "has one class" if count < 2 else "is the only fold"
-                cure = "Give two or more folds with both classes, or remove `labels.fold`"
-                raise bad_input(source, f"fold {excerpt(fold)} {problem}", cure, column=name)
-        if count := len(rows) - len(known):
-            yield f"{count:,} users have no value of {name!r}, and are left out of its probe."
+def _check_label(name: str, label: Label, source: Path) -> None:
+    def refuse(problem: str, cure: str) -> None:
+        raise bad_input(source, problem, cure, column=name)
+
+    count, leave = len(label.rows), "or leave this label out"
+    if len(label.outputs) > MOST_CLASSES:
+        problem = f"there are {len(label.outputs):,} classes, over the limit of {MOST_CLASSES}"
+        refuse(problem, "Merge rare classes, or make the label numeric")
+    if count < 2 or (label.numeric and not np.ptp(label.targets)):
+        refuse("the labels have one class, or none", f"Give users of different values, {leave}")
+    for output, y in zip(label.outputs, label.targets.T, strict=True):
+        if not label.numeric and min(ones := int(y.sum()), count - ones) < 2:
+            amount = "one class" if ones in (0, count) else "too few of one class"
+            counts = (
+                f"{count - ones:,} of 0 and {ones:,} of 1"
+                if output == name
+                else f"{ones:,} of {output}"
+            )
+            refuse(
+                f"the labels have {amount} ({counts})",
+                f"Give at least two users of each class, {leave}",
+            )
+        folds = label.fold_names or [str(fold) for fold in np.unique(label.folds)]
+        for index, fold in enumerate(folds):
+            if len(folds) < 2 or not np.ptp(y[label.folds == index]):
+                problem = "is the only fold" if len(folds) < 2 else "has one class"
+                cure = "Give two or more folds with every class, or remove `labels.fold`"
+                refuse(
+                    f"fold {excerpt(fold)} {problem}",
+                    cure if label.fold_names else f"Give more users, {leave}",
+                )
 
 
 def _check_humans(

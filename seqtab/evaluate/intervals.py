@@ -36,6 +36,11 @@ def average(figures: Sequence[Measured]) -> Measured:
     return Measured(value=float(np.mean([figure.value for figure in figures])), draws=draws)
 
 
+def difference(measured: Measured, base: Measured) -> Estimate:
+    draws = np.subtract(measured.draws, base.draws).tolist()
+    return estimate(Measured(value=measured.value - base.value, draws=draws))
+
+
 def ratio(measured: Measured, base: Measured) -> Estimate | None:
     if min(base.draws) <= 0:
         return None

@@ -11,8 +11,11 @@ from seqtab.schemas.training import TrainingRecord
 
 def user_figures(probe: Path | None, bots: Path | None) -> dict[str, Estimate]:
     labels = ProbeResult.read(probe / "probe.json").labels if probe else {}
-    figures = {f"AUC: {label}": estimate(result.auc) for label, result in labels.items()}
-    if bots and (recall := BotsResult.read(bots / "bots.json").recall):
+    figures = {
+        f"{result.metric}: {label}": estimate(result.score) for label, result in labels.items()
+    }
+    found = BotsResult.read(bots / "bots.json") if bots else None
+    if found and (recall := found.methods[found.method].recall):
         figures["bot recall"] = estimate(recall)
     return figures
 

@@ -1,16 +1,28 @@
-"""The paper's Table 1: each model beside Sequence MLM, and how the run differs from the paper."""
+"""All results side by side: against boosted trees, and as in the paper's Table 1."""
 
+import json
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import NamedTuple, Self
 
-from seqtab.ads.recipes import EPOCHS, SIZES
-from seqtab.evaluate.intervals import estimate, ratio
+import numpy as np
+
+from seqtab.data.labels import Label
+from seqtab.data.outputs import read_embeddings
+from seqtab.evaluate import paper
+from seqtab.evaluate.baselines import AGGREGATES
+from seqtab.evaluate.folds import score
+from seqtab.evaluate.geometry import Geometry, geometry
+from seqtab.evaluate.intervals import difference, estimate, ratio
 from seqtab.schemas.ads_metrics import (
     AdsMetrics,
+    BaselineResult,
     BotMetrics,
     BotsResult,
     Comparison,
+    Contender,
+    LabelMetrics,
+    MethodMetrics,
     ModelMetrics,
     ProbeResult,
 )
@@ -20,104 +32,143 @@ from seqtab.schemas.recipes import Recipe, ViewPlan
 from seqtab.schemas.tables import Profile
 from seqtab.schemas.training import TrainingRecord
 
-BASELINE = "sequence-mlm"
-PAPER_AUC = {"sequence-mlm": 1.0, "sequence-gpt": 0.99, "sequence-tab-mlm": 1.05}
-PAPER_RECALL = {"sequence-mlm": 1.0, "sequence-gpt": 1.07, "sequence-tab-mlm": 1.10}
+TREES = f"trees on {AGGREGATES}"
+_COLLAPSED = 2.0
+_TRUNCATED = 0.5
 
 
 class ModelRun(NamedTuple):
     recipe: Recipe
     views: ViewPlan
     training: TrainingRecord
+    geometry: Geometry
     probe: ProbeResult | None
+    predictions: Path | None  # the probe's folder
     bots: BotsResult | None
+    examples: dict[str, list[str]]  # ids of flagged users, by cluster
 
     @classmethod
-    def read(cls, views: Path, trained: Path, probe: Path | None, bots: Path | None) -> Self:
+    def read(
+        cls, views: Path, trained: Path, embeddings: Path, probe: Path | None, bots: Path | None
+    ) -> Self:
         return cls(
             Recipe.read(views / "recipe.json"),
             ViewPlan.read(views / "views.json"),
             TrainingRecord.read(trained / "training.json"),
+            geometry(read_embeddings(embeddings / "embeddings.parquet"), bots),
             ProbeResult.read(probe / "probe.json") if probe else None,
+            probe,
             BotsResult.read(bots / "bots.json") if bots else None,
+            json.loads((bots / "examples.json").read_bytes()) if bots else {},
         )
 
 
-def compare(profile: Profile, layout: Layout, runs: Mapping[str, ModelRun]) -> AdsMetrics:
+class Rivals(NamedTuple):
+    """What the models' probes are compared with."""
+
+    labels: Mapping[str, Label]
+    baselines: Path
+    untrained: Path  # the folder of its probe
+
+
+def compare(
+    profile: Profile, layout: Layout, runs: Mapping[str, ModelRun], rivals: Rivals | None
+) -> AdsMetrics:
+    leaks = BaselineResult.read(rivals.baselines / "baselines.json").warnings if rivals else []
+    base = runs.get(paper.BASELINE)
     return AdsMetrics(
         data=profile,
-        models={name: _model(run, runs.get(BASELINE), layout) for name, run in runs.items()},
-        warnings=[*profile.warnings, *_warnings(layout, runs)],
+        labels=dict(_labels(runs, rivals)) if rivals else {},
+        models={name: _model(run, base, layout) for name, run in runs.items()},
+        warnings=[*profile.warnings, *leaks, *_warnings(layout, runs)],
     )
 
 
 def headline_figures(metrics: AdsMetrics) -> dict[str, float]:
     figures: dict[str, float] = {}
+    for label, result in metrics.labels.items():
+        metric = "auc" if result.metric == "AUC" else "r2"
+        figures |= {
+            f"{name}/{metric}/{label}": row.score.value for name, row in result.rows.items()
+        }
     for name, model in metrics.models.items():
-        figures |= {f"{name}/auc/{label}": auc.absolute.value for label, auc in model.auc.items()}
         if model.bots:
-            figures[f"{name}/fpr"] = model.bots.fpr.value
-            if model.bots.recall:
-                figures[f"{name}/recall"] = model.bots.recall.absolute.value
+            flags = model.bots.methods[model.bots.method]
+            figures[f"{name}/fpr"] = flags.fpr.value
+            if flags.recall:
+                figures[f"{name}/recall"] = flags.recall.absolute.value
     return figures
 
 
+def _labels(runs: Mapping[str, ModelRun], rivals: Rivals) -> Iterator[tuple[str, LabelMetrics]]:
+    trees = BaselineResult.read(rivals.baselines / "baselines.json").trees
+    first_name, first = next(iter(runs.items()))
+    assert first.predictions
+    everyone = {f"trees on {features}": results for features, results in trees.items()}
+    everyone[f"{first_name}, untrained"] = ProbeResult.read(rivals.untrained / "probe.json").labels
+    everyone |= {name: run.probe.labels for name, run in runs.items() if run.probe}
+    for index, (name, label) in enumerate(rivals.labels.items()):
+        base, file = everyone[TREES][name], f"predictions-{index}.npy"
+        figures = {who: (own[name].score, own[name].few_labels) for who, own in everyone.items()}
+        blend = (np.load(first.predictions / file) + np.load(rivals.baselines / file)) / 2
+        figures[f"{first_name} + {AGGREGATES}"] = score(blend, label), {}
+        rows = {
+            who: Contender(
+                score=estimate(figure),
+                minus_trees=difference(figure, base.score),
+                few_labels={count: estimate(each) for count, each in few.items()},
+            )
+            for who, (figure, few) in figures.items()
+        }
+        yield name, LabelMetrics(metric=base.metric, users=base.users, rows=rows)
+
+
 def _model(run: ModelRun, base: ModelRun | None, layout: Layout) -> ModelMetrics:
-    name, bots = run.recipe.name, None
-    validations = run.training.validations
-    base_labels = base.probe.labels if base and base.probe else {}
-    auc = {
-        label: _comparison(result.auc, base_labels[label].auc if base else None, PAPER_AUC[name])
+    name, base_labels = run.recipe.name, base.probe.labels if base and base.probe else {}
+    probe = {
+        label: _comparison(
+            result.score,
+            base_labels[label].score if base else None,
+            paper.PAPER_AUC.get(name) if result.metric == "AUC" else None,
+        )
         for label, result in (run.probe.labels if run.probe else {}).items()
     }
-    if run.bots:
-        recall, base_recall = run.bots.recall, base.bots.recall if base and base.bots else None
-        bots = BotMetrics(
-            asked_fpr=run.bots.asked_fpr,
-            unit=run.bots.unit,
-            fpr=estimate(run.bots.fpr),
-            recall=_comparison(recall, base_recall, PAPER_RECALL[name]) if recall else None,
-            clusters=run.bots.clusters,
-            heuristic_weights=run.bots.weights,
-            flagged_users=run.bots.flagged_users,
-            flagged_clusters=run.bots.flagged_clusters,
-        )
+    differences = paper.differences(run.recipe, run.views, run.training, layout)
     return ModelMetrics(
         recipe=run.recipe,
-        differs_from_paper=list(_differences(run, layout)),
-        first_validation_loss=validations[0],
-        last_validation_loss=validations[-1],
-        auc=auc,
-        bots=bots,
+        differs_from_paper=list(differences) if name in paper.PAPER_AUC else [],
+        first_validation_loss=run.training.validations[0],
+        last_validation_loss=run.training.validations[-1],
+        probe=probe,
+        bots=_bots(name, run.bots, base.bots if base else None) if run.bots else None,
     )
 
 
-def _comparison(measured: Measured, base: Measured | None, paper: float) -> Comparison:
+def _bots(name: str, bots: BotsResult, base: BotsResult | None) -> BotMetrics:
+    methods = {}
+    for method, flags in bots.methods.items():
+        recall = None
+        if flags.recall and method == "clusters":
+            theirs = base.methods[method].recall if base else None
+            recall = _comparison(flags.recall, theirs, paper.PAPER_RECALL.get(name))
+        elif flags.recall:
+            recall = _comparison(flags.recall, None, None)
+        methods[method] = MethodMetrics(fpr=estimate(flags.fpr), recall=recall, curve=flags.curve)
+    return BotMetrics(
+        asked_fpr=bots.asked_fpr,
+        unit=bots.unit,
+        method=bots.method,
+        methods=methods,
+        clusters=bots.clusters,
+        heuristic_weights=bots.weights,
+        flagged_users=bots.flagged_users,
+        flagged_clusters=bots.flagged_clusters,
+    )
+
+
+def _comparison(measured: Measured, base: Measured | None, papers: float | None) -> Comparison:
     relative = ratio(measured, base) if base else None
-    return Comparison(absolute=estimate(measured), relative=relative, paper_relative=paper)
-
-
-def _differences(run: ModelRun, layout: Layout) -> Iterator[str]:
-    paper, shape, plan = SIZES["paper"], run.recipe.encoder, run.recipe.optimisation
-    settings: list[tuple[str, object, object]] = [
-        ("blocks", shape.blocks, paper.blocks),
-        ("heads", shape.heads, paper.heads),
-        ("width", shape.width, paper.width),
-        ("output", run.recipe.output, paper.output),
-        ("batch", plan.batch, paper.batch),
-        ("epochs", f"{run.views.epochs:.3g}", str(EPOCHS)),
-        ("optimiser", plan.optimiser, "adam"),
-        ("learning rate", plan.learning_rate, paper.learning_rate),
-        ("schedule", plan.schedule, "constant"),
-        ("gradient clipping", plan.clip or "none", "none"),
-        ("training users", f"{run.views.training_users:,}", "over 50 million"),
-        ("hardware", f"{run.training.ranks} x {run.training.device}", "8 x V100"),
-    ]
-    for setting, ours, theirs in settings:
-        if ours != theirs:
-            yield f"{setting} {ours} (paper: {theirs})"
-    if layout.events.field_widths(shape.width) is None:
-        yield "a linear map follows the concatenation of an event's fields (paper: none)"
+    return Comparison(absolute=estimate(measured), relative=relative, paper_relative=papers)
 
 
 def _warnings(layout: Layout, runs: Mapping[str, ModelRun]) -> Iterator[str]:
@@ -128,9 +179,23 @@ def _warnings(layout: Layout, runs: Mapping[str, ModelRun]) -> Iterator[str]:
                 "learn, and share one unknown entry."
             )
     for name, run in runs.items():
-        if run.recipe.static and not layout.static.fields:
-            yield f"There is no `users` table, so {name} is the same model as {BASELINE}."
-        curve = run.training.curve("validation")
-        if curve[-1][1] >= curve[0][1]:
+        if name == "sequence-tab-mlm" and not layout.static.fields:
+            yield f"There is no `users` table, so {name} is the same model as {paper.BASELINE}."
+        losses = run.training.validations
+        if losses[-1]["total"] >= losses[0]["total"]:
             yield f"{name}: the validation loss did not fall. Try more `train.steps`."
-        yield from (f"{name}: {warning}" for warning in (run.bots.warnings if run.bots else ()))
+        if run.geometry.directions < min(_COLLAPSED, run.recipe.output / 4):
+            yield (
+                f"{name}: the embeddings have collapsed to about {run.geometry.directions:.1f} "
+                "directions. Check that the features vary, or lower `train.learning_rate`."
+            )
+        if not run.recipe.forecast and run.views.events_seen < _TRUNCATED:
+            yield (
+                f"{name} reads each user's latest {run.recipe.max_events} events, which are only "
+                f"{run.views.events_seen:.0%} of all. The model seqtab sums up whole histories."
+            )
+    # Most are about the known humans, and so the same for every model.
+    about_bots = {n: run.bots.warnings for n, run in runs.items() if run.bots}
+    for warning in dict.fromkeys(each for own in about_bots.values() for each in own):
+        names = [name for name, own in about_bots.items() if warning in own]
+        yield warning if len(names) == len(runs) else f"{', '.join(names)}: {warning}"

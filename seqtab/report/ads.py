@@ -3,97 +3,147 @@
 from collections.abc import Mapping
 from pathlib import Path
 
-from seqtab.evaluate.table import ModelRun, compare
+from seqtab.evaluate.paper import BASELINE
+from seqtab.evaluate.table import TREES, ModelRun, Rivals, compare
+from seqtab.report import bots, plots
 from seqtab.report.page import write_report
-from seqtab.report.plots import plot_estimates, plot_losses
 from seqtab.report.tables import losses_table, shown
-from seqtab.schemas.ads_metrics import AdsMetrics, Comparison
+from seqtab.schemas.ads_metrics import AdsMetrics
 from seqtab.schemas.features import Layout
-from seqtab.schemas.metrics import Estimate
 from seqtab.schemas.report import Figure, Report, Table
 from seqtab.schemas.tables import Profile
 
-_INTERVALS = "Brackets are 95% intervals over users, paired for ratios; the seed is not varied."
+_INTERVALS = (
+    "Brackets are 95% intervals over users, paired for comparisons; the seed is not varied."
+)
 
 
-def report(profile: Profile, layout: Layout, runs: Mapping[str, ModelRun], out: Path) -> AdsMetrics:
-    metrics = compare(profile, layout, runs)
+def report(
+    profile: Profile, layout: Layout, runs: Mapping[str, ModelRun], rivals: Rivals | None, out: Path
+) -> AdsMetrics:
+    metrics = compare(profile, layout, runs, rivals)
     metrics.write(out / "metrics.json")
-    trainings = {name: run.training for name, run in runs.items()}
-    plot_losses(trainings, out / "losses.png")
-    figures = [Figure(title="Losses", file="losses.png")]
-    if estimates := _estimates(metrics):
-        plot_estimates(estimates, out / "metrics.png")
-        figures.insert(0, Figure(title="Models side by side", file="metrics.png"))
-    summary = f"{profile.users:,} users and {profile.events:,} events."
+    summary = f"{_verdict(metrics)}{profile.users:,} users and {profile.events:,} events."
     if profile.outside_window:
         summary += f" {profile.outside_window:,} more events lie outside `as_of` and `lookback`."
     if profile.simulated:
         summary += " The data is simulated: these figures say nothing about real traffic."
     # A table may be copied out of the page, so each one carries the mark.
     mark = " (simulated data)" if profile.simulated else ""
-    headline = [table for table in (_probe(metrics, mark), _bots(metrics, mark)) if table.rows]
-    details = [_paper(metrics), _flagged(metrics), losses_table(trainings), _views(runs)]
+    headline = [_probe(metrics, mark), bots.flags_table(metrics, mark), _table_1(metrics, mark)]
+    details = [
+        bots.clusters_table(runs),
+        _few_labels(metrics),
+        _paper(metrics),
+        losses_table({name: run.training for name, run in runs.items()}),
+        _views(runs),
+        _columns(profile, layout),
+    ]
     content = Report(
         title=f"seqtab: user embeddings{mark}",
         summary=summary,
-        headline=headline,
+        headline=[table for table in headline if table.rows],
         warnings=metrics.warnings,
-        figures=figures,
-        details=[table for table in (*details, _columns(profile, layout)) if table.rows],
+        figures=_figures(metrics, runs, out),
+        details=[table for table in details if table.rows],
     )
     write_report(content, out)
     return metrics
 
 
-def _estimates(metrics: AdsMetrics) -> dict[str, dict[str, Estimate]]:
-    panels: dict[str, dict[str, Estimate]] = {}
-    for name, model in metrics.models.items():
-        for label, auc in model.auc.items():
-            panels.setdefault(f"AUC: {label}", {})[name] = auc.absolute
-        if model.bots and model.bots.recall:
-            panels.setdefault("Bot recall", {})[name] = model.bots.recall.absolute
-    return panels
+def _verdict(metrics: AdsMetrics) -> str:
+    if not metrics.labels:
+        return ""
+    name, groups = next(iter(metrics.models)), dict[str, list[str]]()
+    for label, result in metrics.labels.items():
+        gain = result.rows[name].minus_trees
+        outcome = "beats them" if gain.low > 0 else "trails them" if gain.high < 0 else "is level"
+        groups.setdefault(outcome, []).append(label)
+    findings = "; ".join(f"{outcome} on {', '.join(labels)}" for outcome, labels in groups.items())
+    return f"Against boosted trees on aggregates, a linear probe on {name} {findings}. "
 
 
-def _cells(comparison: Comparison | None) -> list[str]:
-    if comparison is None:
-        return ["-", "-", "-"]
-    absolute, relative, paper = comparison.absolute, comparison.relative, comparison.paper_relative
-    return [
-        absolute.shown(),
-        shown(relative),
-        f"{paper:.2f}" if paper else "-",
-    ]
+def _figures(metrics: AdsMetrics, runs: Mapping[str, ModelRun], out: Path) -> list[Figure]:
+    figures = []
+
+    def file(title: str, name: str) -> Path:
+        figures.append(Figure(title=title, file=name))
+        return out / name
+
+    curves = {
+        f"{result.metric}: {label}": {
+            who: [
+                *((n, e.value) for n, e in row.few_labels.items()),
+                (0.8 * result.users, row.score.value),
+            ]
+            for who, row in result.rows.items()
+            if row.few_labels
+        }
+        for label, result in metrics.labels.items()
+        if result.rows[TREES].few_labels
+    }
+    if curves:
+        plots.plot_curves(curves, "labelled users", file("With few labels", "few-labels.png"))
+    trainings = {name: run.training for name, run in runs.items()}
+    plots.plot_losses(trainings, file("Losses", "losses.png"))
+    maps = {name: (run.geometry.points, run.geometry.flagged) for name, run in runs.items()}
+    plots.plot_maps(maps, file("A map of users: the first two principal components", "map.png"))
+    recalls = {name: flags.curve for name, flags in bots.methods(metrics).items() if flags.curve}
+    if recalls:
+        picture = file("Recall against the false-positive rate", "recall.png")
+        plots.plot_curves({"recall": recalls}, "measured false-positive rate", picture, log=False)
+    return figures
 
 
 def _probe(metrics: AdsMetrics, mark: str) -> Table:
     return Table(
-        title=f"Linear probe{mark}",
-        note=f"Mean ROC AUC over held-out folds. {_INTERVALS}",
-        columns=["Label", "Model", "AUC", "Relative to sequence-mlm", "Paper"],
+        title=f"Are the embeddings better than aggregates?{mark}",
+        note="Mean over held-out folds; embeddings are read by a linear probe. The last row of a "
+        f"label averages the scores of the probe and of the trees. {_INTERVALS}",
+        columns=["Label", "Features", "Score", f"Minus {TREES}"],
         rows=[
-            [label, name, *_cells(model.auc[label])]
-            for label in next(iter(metrics.models.values())).auc
-            for name, model in metrics.models.items()
+            [
+                f"{label} ({result.metric})",
+                who,
+                shown(row.score),
+                "" if who == TREES else row.minus_trees.shown("+.4f"),
+            ]
+            for label, result in metrics.labels.items()
+            for who, row in result.rows.items()
         ],
     )
 
 
-def _bots(metrics: AdsMetrics, mark: str) -> Table:
-    found = {name: model.bots for name, model in metrics.models.items() if model.bots}
-    first = next(iter(found.values()), None)
-    rate = (
-        f" at a false-positive rate of {first.asked_fpr:g}, counting {first.unit}" if first else ""
-    )
+def _table_1(metrics: AdsMetrics, mark: str) -> Table:
+    rows = []
+    for name, model in metrics.models.items() if BASELINE in metrics.models else ():
+        figures = {
+            f"{metrics.labels[label].metric}: {label}": c for label, c in model.probe.items()
+        }
+        if model.bots and (recall := model.bots.methods["clusters"].recall):
+            figures["Bot recall, whole clusters"] = recall
+        for title, figure in figures.items():
+            papers = f"{figure.paper_relative:.2f}" if figure.paper_relative else "-"
+            rows.append([title, name, shown(figure.absolute), shown(figure.relative), papers])
     return Table(
-        title=f"Bots{rate}{mark}",
-        note="Recall and the false-positive rate are measured on users who neither ranked the "
-        f"clusters nor set the cut. {_INTERVALS}",
-        columns=["Model", "Recall", "Relative to sequence-mlm", "Paper", "Measured FPR", "Flagged"],
+        title=f"The paper's Table 1{mark}",
+        note=_INTERVALS,
+        columns=["Figure", "Model", "Absolute", f"Relative to {BASELINE}", "Paper"],
+        rows=sorted(rows, key=lambda row: row[0]),
+    )
+
+
+def _few_labels(metrics: AdsMetrics) -> Table:
+    counts = sorted({n for each in metrics.labels.values() for n in each.rows[TREES].few_labels})
+    return Table(
+        title="Scores with few labels",
+        note="One draw of labelled users for each fold, the same for every row.",
+        columns=["Label", "Features", *(f"{count:,} labels" for count in counts)],
         rows=[
-            [name, *_cells(bots.recall), bots.fpr.shown(), f"{bots.flagged_users:,} users"]
-            for name, bots in found.items()
+            [label, who, *(shown(row.few_labels.get(count)) for count in counts)]
+            for label, result in metrics.labels.items()
+            for who, row in result.rows.items()
+            if row.few_labels
         ],
     )
 
@@ -103,23 +153,10 @@ def _paper(metrics: AdsMetrics) -> Table:
         title="How this run differs from the paper's setting",
         note="The paper's ratios come from a month of an advertising service's private traffic.",
         columns=["Model", "Differences"],
-        rows=[[name, "; ".join(m.differs_from_paper)] for name, m in metrics.models.items()],
-    )
-
-
-def _flagged(metrics: AdsMetrics) -> Table:
-    return Table(
-        title="Flagged clusters",
-        note="A score of s says that known humans are e^s times rarer here than among all users.",
-        columns=["Model", "Cluster", "Users", "Events", "Known humans", "Score"],
         rows=[
-            [
-                name,
-                *(f"{n:,}" for n in (c.cluster, c.users, c.events, c.known_humans)),
-                f"{c.score:.2f}",
-            ]
-            for name, model in metrics.models.items()
-            for c in (model.bots.flagged_clusters if model.bots else ())
+            [name, "; ".join(m.differs_from_paper)]
+            for name, m in metrics.models.items()
+            if m.differs_from_paper
         ],
     )
 
@@ -143,7 +180,7 @@ def _views(runs: Mapping[str, ModelRun]) -> Table:
             "Parameters",
             "Steps",
             "Histories cut",
-            "Events read",
+            "Events read one by one",
             "Events masked",
             "Attributes masked",
         ],

@@ -1,8 +1,9 @@
 """The report's plots."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
@@ -36,6 +37,34 @@ def plot_estimates(estimates: Mapping[str, Mapping[str, Estimate]], file: Path) 
             axes.set_xscale("log")
         else:
             axes.locator_params("x", nbins=4)
+    figure.savefig(file, dpi=110)
+
+
+def plot_curves(
+    curves: Mapping[str, Mapping[str, Sequence[tuple[float, float]]]],
+    across: str,
+    file: Path,
+    log: bool = True,
+) -> None:
+    """A panel for each figure, with a line for each model."""
+    figure, panels = _panels(list(curves), 3.0)
+    for axes, lines in zip(panels, curves.values(), strict=True):
+        for name, points in lines.items():
+            axes.plot(*zip(*points, strict=True), "o-", ms=3, label=name)
+        axes.set(xlabel=across, xscale="log" if log else "linear")
+    panels[0].legend(frameon=False, fontsize=8)
+    figure.savefig(file, dpi=110)
+
+
+def plot_maps(maps: Mapping[str, tuple[np.ndarray, np.ndarray]], file: Path) -> None:
+    """Each model's points, and which of them are flagged."""
+    figure, panels = _panels(list(maps), 3.4)
+    for axes, (points, flagged) in zip(panels, maps.values(), strict=True):
+        axes.plot(*points[~flagged].T, ".", ms=2, color="#7d9cc4", alpha=0.5, label="others")
+        axes.set(xticks=[], yticks=[])
+        if flagged.any():
+            axes.plot(*points[flagged].T, ".", ms=2, color="#c8402f", alpha=0.7, label="flagged")
+            axes.legend(frameon=False, fontsize=8, markerscale=3)
     figure.savefig(file, dpi=110)
 
 

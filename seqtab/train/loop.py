@@ -29,7 +29,7 @@ def train(
     """Train `objective.model` in place, from the checkpoint if there is one."""
     plan, model = objective.optimisation, objective.model.to(ranks.device)
     optimiser = optimiser_for(model, plan)
-    history = checkpoint.restore(checkpoint_path, model, optimiser)
+    history, best = checkpoint.restore(checkpoint_path, model, optimiser)
     parallel = in_parallel(model)
 
     def note(point: Progress) -> None:
@@ -56,8 +56,12 @@ def train(
             note(Progress(step=step + 1, split="train", losses=_mean_losses([terms], ranks)))
         if _due(step, plan.steps, _VALIDATIONS):
             note(validate(objective, ranks, step + 1))
+            if plan.keep_best and _best_step(history) == step + 1:
+                best = {name: value.cpu().clone() for name, value in model.state_dict().items()}
             if ranks.rank == 0:
-                checkpoint.save(checkpoint_path, model, optimiser, history)
+                checkpoint.save(checkpoint_path, model, optimiser, history, best)
+    if best:
+        model.load_state_dict(best)
 
     on_gpu = ranks.device.type == "cuda"
     return TrainingRecord(
@@ -66,6 +70,7 @@ def train(
         precision="bf16" if ranks.bf16 else "float32",
         ranks=ranks.count,
         parameters=sum(parameter.numel() for parameter in model.parameters()),
+        kept_step=_best_step(history) if best else plan.steps,
         history=history,
     )
 
@@ -109,6 +114,11 @@ def _mean_losses(batches: list[list[Term]], ranks: Ranks) -> dict[str, float]:
         if count
     }
     return losses | {"total": sum(losses.values())}
+
+
+def _best_step(history: list[Progress]) -> int:
+    trained = (point for point in history if point.split == "validation" and point.step)
+    return min(trained, key=lambda point: point.losses["total"]).step
 
 
 def _due(step: int, steps: int, times: int) -> bool:

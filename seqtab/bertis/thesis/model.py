@@ -32,7 +32,7 @@ class ThesisBertis(nn.Module):
         )
         # The mask vector hides a term's place, so only this head can tell where to copy from.
         # Starting near the identity, it has less to learn.
-        for layer in self.masked_head[::2]:
+        for layer in (self.masked_head[0], self.masked_head[2]):
             layer.get_parameter("weight").data += torch.eye(terms)
         self.double()
 

@@ -5,13 +5,15 @@ from pathlib import Path
 from typing import NamedTuple, Self
 
 import numpy as np
-from sklearn.ensemble import HistGradientBoostingClassifier
 
 from seqtab.bertis.rules.primes import looks_prime
 from seqtab.bertis.terms import describe, signed_log10
 from seqtab.data import categories as tables
+from seqtab.evaluate.folds import auc_of
 from seqtab.evaluate.intervals import Floats, average, estimate
-from seqtab.evaluate.linear import Linear, fit_linear, in_threads, mean_auc
+from seqtab.evaluate.linear import Linear, fit_linear
+from seqtab.evaluate.threads import in_threads
+from seqtab.evaluate.trees import fit_trees
 from seqtab.nn.ragged import Ints
 from seqtab.schemas.bertis_metrics import Categories
 
@@ -58,14 +60,7 @@ def trees(sequences: Sequence[list[int]], labelled: Labelled) -> Categories:
 
     def scores(y: np.ndarray) -> Floats:
         rows = labelled.fitted_on & (y != tables.UNKNOWN)
-        model = HistGradientBoostingClassifier(
-            learning_rate=0.05,
-            max_iter=150,
-            l2_regularization=1,
-            early_stopping=False,
-            random_state=0,
-        )
-        return model.fit(x[rows], y[rows]).decision_function(x)
+        return fit_trees(x[rows], y[rows].astype(np.int64))(x)
 
     return _measured(in_threads(scores, labelled.labels.values()), labelled)
 
@@ -98,7 +93,7 @@ def _measured(scores: Sequence[Floats], labelled: Labelled) -> Categories:
     aucs = {}
     for (name, y), own in zip(labelled.labels.items(), scores, strict=True):
         rows = ~labelled.fitted_on & (y != tables.UNKNOWN)
-        aucs[name] = mean_auc(own[rows], y[rows], np.zeros(rows.sum()))
+        aucs[name] = auc_of(own[rows], y[rows])
     return Categories(
         mean=estimate(average(list(aucs.values()))),
         each={name: estimate(auc) for name, auc in aucs.items()},

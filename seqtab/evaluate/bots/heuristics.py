@@ -1,4 +1,4 @@
-"""Heuristics that judge whole clusters, and the cut that turns their score into flags."""
+"""Heuristics that judge whole clusters."""
 
 from typing import NamedTuple
 
@@ -8,11 +8,12 @@ from scipy.optimize import minimize
 from scipy.special import expit
 
 from seqtab.data.arrays import Arrays
+from seqtab.evaluate.bots.clusters import Clustering
 from seqtab.evaluate.intervals import Floats
 from seqtab.nn.ragged import Ints, owners_of
 
 Mask = NDArray[np.bool_]
-HEURISTICS = ("volume", "speed", "regularity", "repetition")
+HEURISTICS = ("volume", "speed", "regularity", "repetition", "tightness")
 # The heuristics' opinion of a cluster counts as much as this many known humans in it.
 _PRIOR_HUMANS = 2.0
 
@@ -23,7 +24,7 @@ class Ranking(NamedTuple):
 
 
 def behaviour(arrays: Arrays) -> Floats:
-    """[users, heuristics]: higher is more robotic, and NaN where a history is too short to say."""
+    """[users, heuristics but tightness]: higher is more robotic; NaN if a history is too short."""
     lengths, user = arrays.lengths, owners_of(arrays.lengths)
     follows = user[1:] == user[:-1]
     user, steps = user[1:][follows], np.maximum(lengths - 1, 0)
@@ -39,16 +40,20 @@ def behaviour(arrays: Arrays) -> Floats:
     return np.stack([np.log1p(lengths), -pace, -spread, mean(repeats)], 1)
 
 
-def cluster_behaviour(users: Floats, cluster: Ints, count: int) -> Floats:
+def cluster_means(values: Floats, clustering: Clustering) -> Floats:
+    """[users, columns] -> [clusters, columns], over the values that are not NaN."""
+    known, shape = ~np.isnan(values), (len(clustering), values.shape[1])
+    sums, counts = np.zeros(shape), np.zeros(shape)
+    np.add.at(sums, clustering.cluster, np.where(known, values, 0))
+    np.add.at(counts, clustering.cluster, known)
+    return sums / np.where(counts > 0, counts, np.nan)
+
+
+def cluster_traits(users: Floats, clustering: Clustering) -> Floats:
     """[clusters, heuristics]: the members' mean, in standard deviations of all users."""
-    result = np.zeros((count, users.shape[1]))
-    for index, values in enumerate(users.T):
-        known = ~np.isnan(values)
-        if known.any() and values[known].std() > 1e-9:
-            standard = (values[known] - values[known].mean()) / values[known].std()
-            sums = np.bincount(cluster[known], standard, count)
-            result[:, index] = sums / np.bincount(cluster[known], minlength=count).clip(min=1)
-    return result
+    values = np.ma.masked_invalid(np.column_stack([users, -clustering.distance]))
+    standard = (values - values.mean(0)) / np.ma.masked_less(values.std(0), 1e-9)
+    return np.nan_to_num(cluster_means(standard.filled(np.nan), clustering))
 
 
 def rank_clusters(traits: Floats, cluster: Ints, humans: Mask) -> Ranking:
@@ -72,18 +77,3 @@ def rank_clusters(traits: Floats, cluster: Ints, humans: Mask) -> Ranking:
     prior_users = _PRIOR_HUMANS / overall
     rate = (known + prior_users * expected) / (sizes + prior_users)
     return Ranking(np.log(overall / rate), fitted[1:])
-
-
-def calibrate(scores: Floats, sizes: np.ndarray, fpr: float, highest: float) -> float:
-    """The lowest cut above which at most `fpr` of these humans' total size lies.
-
-    One more human is counted as flagged, as in a conformal bound. Its size is that of a random
-    event's owner, which makes the cut careful when a few users own most events. If that alone
-    breaks the rate, the cut is `highest`, which flags nobody.
-    """
-    sizes = sizes.astype(np.float64)
-    unseen = sizes @ sizes / sizes.sum()
-    order = np.argsort(-scores, kind="stable")
-    rates = (unseen + np.concatenate([[0], sizes[order].cumsum()])) / (unseen + sizes.sum())
-    affordable = np.searchsorted(rates, fpr, side="right") - 1
-    return highest if affordable < 0 else float(scores[order[affordable]])

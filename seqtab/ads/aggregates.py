@@ -1,0 +1,204 @@
+"""Aggregates of whole histories, derived from the schema alone.
+
+The recipe `seqtab` reads them, and so do the boosted trees that the report compares it with.
+"""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from seqtab.ads.histories import DAY, Floats, Stretch
+from seqtab.data.arrays import Arrays
+from seqtab.nn.ragged import Ints, offsets_of
+from seqtab.schemas.features import RESERVED, UNKNOWN, Numeric, TableLayout
+
+GAP_LIMITS = {"10 s": 10, "1 min": 60, "3 min": 180, "15 min": 900, "1 h": 3600, "1 day": 86_400}
+CLOCK = "share of events "  # how the names of hours and weekdays start
+_STATIC_VALUES = 24  # more would let a column tell users apart one by one
+_LARGEST_LOG = 60.0  # so that sums stay within float32
+
+Named = Iterator[tuple[Sequence[str], np.ndarray]]
+
+
+class Aggregates(NamedTuple):
+    names: list[str]
+    values: Floats  # [users, names]; NaN where a history is too short to say
+
+
+def aggregate(past: Stretch, horizons: Sequence[float]) -> Aggregates:
+    """`horizons`, in seconds, are how quickly the "recent" aggregates forget."""
+    recent = past.freshness(horizons)
+    spans = [f"of the last {duration(seconds)} or so" for seconds in horizons]
+    parts = [*_timing(past, recent, spans), *_numbers(past, recent, spans), *_symbols(past)]
+    return _joined(parts, len(past.users))
+
+
+def attributes(arrays: Arrays, users: Ints, vocabularies: Sequence[list[str]] = ()) -> Aggregates:
+    """Each static numeric, and whether a user has each of a column's commonest values or words."""
+    layout, table = arrays.layout.static, arrays.static
+    parts: list[tuple[Sequence[str], np.ndarray]] = [
+        (
+            [column.name for column in layout.numeric],
+            unscaled(table.numbers[users], layout.numeric),
+        ),
+        (
+            [f"{column.name} is missing" for column in layout.numeric],
+            np.isnan(table.numbers[users]),
+        ),
+    ]
+    for index, column in enumerate(layout.symbolic):
+        codes, owners = table.codes[users, index].astype(np.int64), np.arange(len(users))
+        if index in table.bags:
+            codes, offsets = table.bags[index].take(codes)
+            owners = owners.repeat(np.diff(offsets))
+        kept = min(column.size, RESERVED + _STATIC_VALUES)
+        present = np.zeros((len(users), kept), np.float32)
+        present[owners, np.where(codes < kept, codes, UNKNOWN)] = 1
+        values = value_names(vocabularies[index])[:kept] if vocabularies else range(kept)
+        parts.append(([f"{column.name} = {value}" for value in values], present))
+    return _joined(parts, len(users))
+
+
+class Mixes:
+    """Counts of the commonest values of each categorical column, side by side."""
+
+    def __init__(self, layout: TableLayout, most: int) -> None:
+        self.columns = [i for i, c in enumerate(layout.symbolic) if c.kind == "categorical"]
+        # Vocabularies are sorted by users, so a column's first codes are its commonest.
+        self.sizes = np.array(
+            [min(layout.symbolic[i].size, RESERVED + most) for i in self.columns], int
+        )
+        self.width = int(self.sizes.sum())
+
+    def count(self, events: Stretch, weights: Sequence[np.ndarray]) -> list[Floats]:
+        """[users, width] for each of `weights`: [events], or [events, symbolic columns]."""
+        codes = events.arrays.events.codes[events.rows][:, self.columns]
+        places = np.where(codes < self.sizes, codes, UNKNOWN) + offsets_of(self.sizes)[:-1]
+        places = (places + events.owners[:, None] * self.width).ravel()
+        shape = len(events.users), self.width
+        counts = []
+        for each in weights:
+            each = each[:, self.columns] if each.ndim == 2 else each.repeat(len(self.columns))
+            total = np.bincount(places, each.ravel(), shape[0] * shape[1])
+            counts.append(total.astype(np.float32).reshape(shape))
+        return counts
+
+
+def unscaled(scaled: Floats, columns: Sequence[Numeric]) -> Floats:
+    means, scales = np.array([(c.mean, c.scale) for c in columns], np.float32).reshape(-1, 2).T
+    logs = (scaled * scales + means).clip(-_LARGEST_LOG, _LARGEST_LOG)
+    return np.sign(logs) * np.expm1(np.abs(logs))
+
+
+def value_names(vocabulary: Sequence[str]) -> list[str]:
+    """By code."""
+    return ["(missing)", "(other)", "(masked)", *vocabulary]
+
+
+def duration(seconds: float) -> str:
+    unit, size = next(
+        (unit, size)
+        for unit, size in (("days", 86_400), ("h", 3600), ("min", 60), ("s", 1))
+        if seconds >= 2 * size or size == 1
+    )
+    return f"{seconds / size:,.0f} {unit}" if seconds >= 1 else f"{seconds:.2g} s"
+
+
+def _joined(parts: Sequence[tuple[Sequence[str], np.ndarray]], users: int) -> Aggregates:
+    values = [part.reshape(users, len(names)) for names, part in parts]
+    names = [name for own, _ in parts for name in own]
+    return Aggregates(names, np.concatenate(values, 1, dtype=np.float32))
+
+
+def _timing(past: Stretch, recent: Floats, spans: list[str]) -> Named:
+    arrays, gaps = past.arrays, past.gaps
+    new_day = np.isnan(gaps) | (past.times // DAY != arrays.times[past.rows - 1] // DAY)
+    counts = past.sum(np.stack([np.ones(len(gaps), bool), past.visits, new_day], 1))
+    events, visits, days = np.where(counts > 0, counts, np.nan).T
+    recency, tenure = past.at(past.ages, -1), past.at(past.ages, 0)
+    yield ["events", "distinct times", "active days"], counts
+    yield (
+        ["events per active day", "events per time"],
+        np.stack([events / days, events / visits], 1),
+    )
+    yield ["seconds from first to last event"], tenure - recency
+    yield [f"events {span}" for span in spans], past.sum(recent)
+    yield [f"active days {span}" for span in spans], past.sum(recent * new_day[:, None])
+
+    logs = np.log(np.where(gaps > 0, gaps, np.nan))
+    pace = past.mean(logs)
+    # The last event's visit opens with the last gap.
+    opening = np.maximum.accumulate(np.arange(len(gaps)) * past.visits)
+    figures = {
+        "typical gap in seconds": np.exp(pace),
+        "irregularity of gaps": past.spread(logs, pace),
+        "shortest gap in seconds": np.exp(past.reduce(np.fmin, logs)),
+        "longest gap in seconds": np.exp(past.reduce(np.fmax, logs)),
+        "mean gap in seconds": (tenure - recency) / np.where(visits > 1, visits - 1, np.nan),
+        "last gap in seconds": past.at(gaps[opening], -1),
+    }
+    if arrays.clock.as_of is not None:
+        figures |= {
+            "seconds since the last event": recency,
+            "seconds since the first event": tenure,
+            "share of days that are active": days / (1 + tenure / 86_400),
+            "silence over the mean gap": recency / figures["mean gap in seconds"].clip(min=1e-6),
+        }
+    yield list(figures), np.stack(list(figures.values()), 1)
+    short = past.sum((gaps[:, None] < list(GAP_LIMITS.values())) & (gaps[:, None] > 0))
+    shares = short / np.where(visits > 1, visits - 1, np.nan)[:, None]
+    yield [f"share of gaps under {limit}" for limit in GAP_LIMITS], shares
+    quarter, weekend = past.times % DAY // (DAY // 6), (past.times // DAY + 3) % 7 >= 5
+    names = [f"{CLOCK}from {hour} to {hour + 4} UTC" for hour in range(0, 24, 4)]
+    yield names, past.mean(quarter[:, None] == np.arange(6))
+    yield [f"{CLOCK}at weekends"], past.mean(weekend)
+
+
+def _numbers(past: Stretch, recent: Floats, spans: list[str]) -> Named:
+    columns = past.arrays.layout.events.numeric[:-1]  # the last is the gap
+    scaled = past.arrays.events.numbers[past.rows, :-1]
+    typical, values = past.mean(scaled), unscaled(scaled, columns)
+    amounts = np.nan_to_num(values)
+    figures = {
+        "typical {}": unscaled(typical, columns),
+        "spread of {}": past.spread(scaled, typical),
+        "lowest {}": past.reduce(np.fmin, values),
+        "highest {}": past.reduce(np.fmax, values),
+        "first {}": past.at(values, 0),
+        "last {}": past.at(values, -1),
+        "total {}": past.sum(amounts),
+        "total {} " + spans[-1]: past.sum(amounts * recent[:, -1:]),
+        "total {} " + spans[-3]: past.sum(amounts * recent[:, -3:-2]),
+        "share of zeros in {}": past.mean(np.abs(values) < 1e-4),
+        "share missing in {}": past.mean(np.isnan(values)),
+    }
+    for name, figure in figures.items():
+        yield [name.format(column.name) for column in columns], figure
+
+
+def _symbols(past: Stretch) -> Named:
+    layout, table = past.arrays.layout.events, past.arrays.events
+    seen, back = table.seen[past.rows].astype(np.float32), table.back[past.rows]
+    events = np.where(past.lengths > 0, past.lengths, np.nan)[:, None]
+    distinct, popular = past.sum(seen == 0), table.popularity[past.rows].astype(np.float32)
+    # Summed over a value's events, these steps give count * ln(count).
+    steps = np.log1p(seen) + seen * np.log1p(1 / seen.clip(min=1))
+    figures: dict[str, np.ndarray] = {
+        "distinct values of {}": distinct,
+        "share of new values in {}": distinct / events,
+        "share of the commonest {}": (past.reduce(np.maximum, seen) + 1) / events,
+        "entropy of {}": np.log(events) - past.sum(steps) / events,
+        "share of {} repeating the previous event's": past.mean(back == 1),
+        "users sharing a typical {}": np.exp(past.mean(popular)),
+        "users sharing the first {}": np.exp(past.at(popular, 0)),
+        "users sharing the last {}": np.exp(past.at(popular, -1)),
+        "share of {} that no other user has": past.mean(popular == 0),
+    }
+    for name, figure in figures.items():
+        yield [name.format(column.name) for column in layout.symbolic], figure
+    for index, traits in table.traits.items():
+        name, values = layout.symbolic[index].name, traits[table.codes[past.rows, index]]
+        mean, names = past.mean(values), [f"length of {name}", f"rarity of the words of {name}"]
+        yield names, mean
+        yield [f"spread of the {each}" for each in names], past.spread(values, mean)

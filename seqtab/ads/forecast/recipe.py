@@ -1,0 +1,108 @@
+"""The recipe `seqtab` in plain numbers, which follow from the data and the device."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from seqtab.ads.aggregates import Mixes, aggregate, attributes
+from seqtab.ads.forecast.context import context
+from seqtab.ads.forecast.cuts import horizons_of
+from seqtab.ads.histories import Stretch
+from seqtab.ads.recipes import validation_count
+from seqtab.data.arrays import Arrays
+from seqtab.schemas.recipes import Forecast, Part, Recipe
+from seqtab.schemas.training import EncoderShape, Optimisation, Optimiser
+from seqtab.train.chance import steps_per_epoch
+
+
+class Size(NamedTuple):
+    width: int
+    blocks: int
+    hidden: int
+    embedding: int
+    events: int
+    batch: int
+
+
+SIZES = {
+    "tiny": Size(32, 1, 128, 128, 32, 128),
+    "small": Size(64, 1, 256, 256, 32, 128),
+    "paper": Size(256, 4, 512, 256, 100, 1024),
+    "large": Size(512, 8, 1024, 256, 100, 1024),
+}
+_EPOCHS, _MOST_EPOCHS = 4, 20
+_FEWEST_STEPS, _MOST_STEPS, _MOST_STEPS_ON_A_GPU = 300, 3000, 30_000
+_LARGE_DATA = 1_000_000  # users from which a GPU trains the size "paper"
+_MIX_VALUES = 400
+
+
+def resolve_forecast(
+    arrays: Arrays,
+    *,
+    size: str | None = None,
+    steps: int | None = None,
+    batch: int | None = None,
+    learning_rate: float | None = None,
+    optimiser: Optimiser | None = None,
+    seed: int = 0,
+    embedding: int | None = None,
+    max_events: int | None = None,
+    without: Sequence[Part] = (),
+    gpu: bool = False,
+) -> Recipe:
+    preset = SIZES[size or ("paper" if gpu and arrays.users >= _LARGE_DATA else "small")]
+    users = arrays.users - validation_count(arrays.users)
+    batch = min(batch or preset.batch, users)
+    if steps is None:
+        epoch, most = steps_per_epoch(users, batch), _MOST_STEPS_ON_A_GPU if gpu else _MOST_STEPS
+        steps = min(max(_EPOCHS * epoch, _FEWEST_STEPS), _MOST_EPOCHS * epoch, most)
+    # A probe on few users cannot use many dimensions.
+    output = embedding or min(preset.embedding, max(32, users // 256 * 32))
+    horizons, nobody = horizons_of(arrays), Stretch.whole(arrays, np.zeros(0, np.int64))
+    columns = {
+        "aggregates": len(aggregate(nobody, horizons).names),
+        "mixes": Mixes(arrays.layout.events, _MIX_VALUES).width,
+        "attributes": len(attributes(arrays, nobody.users).names),
+        "context": context(nobody, np.zeros(0, bool)).shape[1],
+    }
+    return Recipe(
+        name="seqtab",
+        objective="forecast",
+        static=True,
+        encoder=EncoderShape(
+            width=preset.width, blocks=preset.blocks, heads=4, feedforward=2 * preset.width
+        ),
+        output=output,
+        max_events=max_events or preset.events,
+        mask_rate=0 if "masking" in without else 0.15,
+        negatives=64,
+        optimisation=Optimisation(
+            steps=steps,
+            batch=batch,
+            learning_rate=learning_rate or 2e-3 * (256 / max(256, preset.hidden)),
+            optimiser=optimiser or "adam",
+            schedule="warmup-decay",
+            clip=1.0,
+            seed=seed,
+            keep_best=True,
+        ),
+        forecast=Forecast(
+            horizons=horizons,
+            hidden=preset.hidden,
+            mix_values=_MIX_VALUES,
+            columns=columns,
+            shortcuts=_shortcuts(columns, output, without),
+            without=tuple(sorted(set(without))),
+        ),
+    )
+
+
+def _shortcuts(columns: dict[str, int], output: int, without: Sequence[Part]) -> dict[str, int]:
+    """The dimensions that start from each table. A quarter, at least, starts from none."""
+    widths = {
+        "attributes": min(columns["attributes"], max(1, output // 16)),
+        "mixes": 0 if "mixes" in without else min(columns["mixes"] // 2, output * 3 // 8),
+    }
+    widths["aggregates"] = min(columns["aggregates"], output * 3 // 4 - sum(widths.values()))
+    return {name: width for name, width in widths.items() if width}

@@ -1,0 +1,67 @@
+"""What each rank does for the recipe `seqtab`. See `seqtab.train.objective`."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from seqtab.ads.aggregates import CLOCK, aggregate
+from seqtab.ads.forecast.batches import Batch, Batcher, Future
+from seqtab.ads.forecast.model import ForecastModel
+from seqtab.ads.histories import Stretch, in_chunks
+from seqtab.ads.views import VALIDATION_STEP, split_users, users_at
+from seqtab.data.arrays import Arrays
+from seqtab.nn.ragged import Ints
+from seqtab.schemas.recipes import Recipe
+from seqtab.train.ranks import Ranks
+
+_SAMPLED_USERS = 6000
+_VALIDATION_VIEWS = 512  # few users are each cut several times
+
+
+class Forecasting:
+    def __init__(self, arrays: Arrays, recipe: Recipe, ranks: Ranks) -> None:
+        self.recipe, self.optimisation = recipe, recipe.optimisation
+        self.batcher = Batcher(arrays, recipe, ranks)
+        self.training_users, self.validation_users = split_users(
+            arrays.users, self.optimisation.seed
+        )
+        torch.manual_seed(self.optimisation.seed)
+        self.model = ForecastModel(arrays.layout, recipe)
+        self._fit(arrays, Batcher(arrays, recipe, Ranks()))
+
+    def training_batch(self, step: int) -> Batch:
+        return self.batcher.batch(users_at(step, self.training_users, self.recipe), step)
+
+    def validation_batches(self) -> Iterator[Batch]:
+        users, size = self.validation_users, self.optimisation.batch
+        for round_ in range(min(8, -(-_VALIDATION_VIEWS // len(users)))):
+            for start in range(0, len(users), size):
+                yield self.batcher.batch(users[start : start + size], VALIDATION_STEP - round_)
+
+    def _fit(self, arrays: Arrays, batcher: Batcher) -> None:
+        """Every rank fits the same sample of the training users, on the CPU."""
+        plan, rng = batcher.forecast, np.random.default_rng(self.optimisation.seed)
+        users = np.sort(rng.permutation(self.training_users)[:_SAMPLED_USERS])
+        sample = [batcher.whole(some) for some in in_chunks(arrays, users)]
+        futures = [batcher.future(batcher.cut(some, 0)) for some in in_chunks(arrays, users)]
+        future = Future(*map(torch.cat, zip(*futures, strict=True)))
+        # What the embedding holds is what k-means clusters by, and the hour of day splits bots up.
+        names = aggregate(Stretch.whole(arrays, users[:0]), plan.horizons).names
+        kept = torch.tensor([not name.startswith(CLOCK) for name in names])
+        trains = self.optimisation.steps > 0 and "start" not in plan.without
+        self.model.fit(sample, future, kept, start=trains)
+
+
+class ForecastEmbedder:
+    def __init__(self, model: ForecastModel, arrays: Arrays, recipe: Recipe, ranks: Ranks) -> None:
+        self.model, self.arrays, self.width = model.to(ranks.device), arrays, recipe.output
+        self.batcher = Batcher(arrays, recipe, ranks)
+
+    def __len__(self) -> int:
+        return self.arrays.users
+
+    def __call__(self, rows: Ints) -> Tensor:
+        chunks = in_chunks(self.arrays, rows)
+        return torch.cat([self.model.embed(self.batcher.whole(some)) for some in chunks])

@@ -1,0 +1,63 @@
+"""The views stage: a recipe in plain numbers, and what it will see of the data."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from seqtab.ads.forecast.cuts import cut, latest_view
+from seqtab.ads.forecast.recipe import resolve_forecast
+from seqtab.ads.recipes import resolve
+from seqtab.ads.views import View, split_users, training_view, users_at
+from seqtab.data.arrays import Arrays
+from seqtab.nn.ragged import Ints
+from seqtab.schemas.recipes import Recipe, ViewPlan
+from seqtab.train.chance import steps_per_epoch
+
+
+def recipe_for(arrays: Arrays, name: str, **settings: Any) -> Recipe:
+    if name == "seqtab":
+        return resolve_forecast(arrays, **settings)
+    return resolve(name, arrays.users, **settings)
+
+
+def plan(folder: Path, name: str, settings: dict[str, Any], out: Path) -> None:
+    arrays = Arrays.open(folder)
+    recipe = recipe_for(arrays, name, **settings)
+    recipe.write(out / "recipe.json")
+    describe(arrays, recipe).write(out / "views.json")
+
+
+def _view(arrays: Arrays, recipe: Recipe, users: Ints, step: int) -> View:
+    if recipe.forecast:
+        return latest_view(cut(arrays, recipe, users, step), recipe, step)
+    return training_view(arrays, recipe, users, step)
+
+
+def describe(arrays: Arrays, recipe: Recipe) -> ViewPlan:
+    plan, lengths = recipe.optimisation, arrays.lengths
+    training, validation = split_users(arrays.users, plan.seed)
+    views = [_view(arrays, recipe, users_at(step, training, recipe), step) for step in range(8)]
+    return ViewPlan(
+        training_users=len(training),
+        validation_users=len(validation),
+        epochs=plan.steps / steps_per_epoch(len(training), plan.batch),
+        truncated_users=float(np.mean(lengths > recipe.max_events)),
+        events_seen=float(np.minimum(lengths, recipe.max_events).sum() / lengths.sum()),
+        masked_events=_share([view.event_masked for view in views]),
+        masked_static=_share([view.static_masked for view in views]),
+        preview=_preview(_view(arrays, recipe, views[0].users[:4], 0)),
+    )
+
+
+def _share(masks: list[NDArray[np.bool_]]) -> float:
+    return float(sum(mask.sum() for mask in masks) / max(1, sum(mask.size for mask in masks)))
+
+
+def _preview(view: View) -> list[str]:
+    events = np.split(view.event_masked, np.cumsum(view.lengths)[:-1])
+    return [
+        "|".join("".join(np.where(mask, "#", ".")) for mask in (view.static_masked[i], events[i]))
+        for i in np.argsort(view.users, kind="stable")
+    ]

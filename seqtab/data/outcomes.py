@@ -1,0 +1,65 @@
+"""Labels from the log itself: what users did after `as_of`. Only the probe reads them."""
+
+from collections.abc import Mapping
+from datetime import timedelta
+
+import duckdb
+
+from seqtab.data import sql
+from seqtab.errors import bad_input
+from seqtab.schemas.sources import Outcome
+from seqtab.schemas.tables import Source
+
+_DAY = 86_400_000_000
+
+
+def define_outcomes(db: sql.Database, source: Source, as_of: int) -> None:
+    """Create the view `kept`, with a row for each user who has an event after `as_of`."""
+    (last,) = sql.one_row(db, "SELECT max(time) FROM source")
+    for name, outcome in source.outcomes.items():
+        # A day of slack, as a log of dates ends at the start of its last day.
+        if last < as_of or last + _DAY < as_of + _microseconds(outcome.within):
+            (end,) = sql.one_row(db, f"SELECT make_timestamp({last})")
+            problem = f"the events end at {end} UTC, before the horizon of the label {name!r} does"
+            cure = "Move `as_of` back, or shorten `within`"
+            raise bad_input(source.location, problem, cure, column=source.columns[1].name)
+    rows = db.sql(f"SELECT * EXCLUDE fault FROM source WHERE time >= {as_of}").to_arrow_table()
+    db.register("kept", _evaluate(rows, source, source.outcomes, as_of))
+
+
+def check_outcomes(source: Source) -> None:
+    """The mistakes that show without any rows."""
+    types = {"time": "BIGINT", "number": "DOUBLE"}
+    columns = (f"NULL::{types.get(c.form, 'VARCHAR')} AS {c.alias}" for c in source.columns)
+    with sql.database() as db:
+        empty = db.sql(f"SELECT {', '.join(columns)} LIMIT 0").to_arrow_table()
+    _evaluate(empty, source, source.outcomes, 0)
+
+
+def _evaluate(rows: object, source: Source, outcomes: Mapping[str, Outcome], as_of: int) -> object:
+    # In a database of its own, so that the user's SQL sees its own names and reads no file.
+    user, time, *features = source.columns
+    timezone = source.window.timezone if source.window else "UTC"
+    with sql.database(timezone=timezone) as db:
+        db.register("later", rows)
+        sql.seal(db)
+        named = [f"{column.alias} AS {sql.name(column.name)}" for column in (user, *features)]
+        named.append(f"make_timestamp(time) AT TIME ZONE 'UTC' AS {sql.name(time.name)}")
+        db.execute("CREATE TABLE result AS SELECT DISTINCT id FROM later")
+        for index, (name, outcome) in enumerate(outcomes.items()):
+            end = as_of + _microseconds(outcome.within)
+            events = db.sql(f"SELECT {', '.join(named)} FROM later WHERE time < {end}")
+            try:
+                chosen = events.filter(duckdb.SQLExpression(outcome.where))
+                chosen.select(duckdb.SQLExpression(sql.name(user.name)).alias("id")).to_table(
+                    f"t{index}"
+                )
+            except duckdb.Error as error:
+                cure = f"Write an SQL condition on {', '.join(c.name for c in source.columns)}"
+                raise bad_input(f"labels.derived.{name}.where", sql.reason(error), cure) from None
+        flags = (f"(id IN (FROM t{index}))::DOUBLE AS f{index}" for index in range(len(outcomes)))
+        return db.sql(f"SELECT id, {', '.join(flags)} FROM result").to_arrow_table()
+
+
+def _microseconds(duration: timedelta) -> int:
+    return duration // timedelta(microseconds=1)

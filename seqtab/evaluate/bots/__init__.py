@@ -1,0 +1,1 @@
+"""Finding bots with known humans alone, at a promised false-positive rate."""

@@ -1,0 +1,63 @@
+"""Words for the report: what sets a flagged cluster apart, and when known humans mislead."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from seqtab.ads.aggregates import CLOCK, Aggregates
+from seqtab.evaluate.bots.heuristics import Mask
+from seqtab.evaluate.features import giveaway, ranks_of, separations
+
+_TRAITS = 3
+_ALIKE = 0.8  # the correlation above which a second trait says nothing new
+_DIFFERS = 0.72
+
+
+class Describer:
+    def __init__(self, table: Aggregates) -> None:
+        self.names, self.values = table
+        self.ranks = ranks_of(self.values)
+
+    def traits(self, members: Mask) -> str:
+        """The aggregates in which `members` differ most from everyone."""
+        strength = np.abs(separations(self.ranks, members) - 0.5)
+        # A missing value only says that a history is short, which the count of events says better.
+        strength *= np.isnan(self.values[members]).mean(0) < 0.2
+        strength *= [0.8 if name.startswith(CLOCK) else 1 for name in self.names]
+        chosen: list[int] = []
+        for column in np.argsort(-strength.round(2), kind="stable")[:40].tolist():
+            if (
+                len(chosen) < _TRAITS
+                and strength[column] > 0.1
+                and not self._repeats(column, chosen)
+            ):
+                chosen.append(column)
+        return (
+            "; ".join(self._contrast(column, members) for column in chosen) or "No aggregate does"
+        )
+
+    def doubts(self, humans: Mask) -> Iterator[str]:
+        consequence = "so more people may be flagged than the false-positive rate says"
+        if column := giveaway(self.names, self.ranks, humans):
+            yield (
+                f"{column!r} gives the known humans away, {consequence}. "
+                "Leave out the feature or the events that record a purchase."
+            )
+        elif min(humans.sum(), (~humans).sum()) >= 20:
+            strength = np.abs(separations(self.ranks, humans) - 0.5) + 0.5
+            # Activity first: it is the usual bias of purchasers, and the easiest to picture.
+            index = 0 if strength[0] >= _DIFFERS else int(strength.argmax())
+            if strength[index] >= _DIFFERS:
+                yield (
+                    f"Known humans differ much from other users: {self._contrast(index, humans)}. "
+                    f"Unless the others are mostly bots, the sample is biased, {consequence}."
+                )
+
+    def _repeats(self, column: int, chosen: list[int]) -> bool:
+        return any(abs(np.corrcoef(self.ranks[:, [column, c]].T)[0, 1]) > _ALIKE for c in chosen)
+
+    def _contrast(self, column: int, members: Mask) -> str:
+        own, others = (np.ma.masked_invalid(self.values[m, column]) for m in (members, ~members))
+        middle = np.ma.mean if np.ma.median(own) == np.ma.median(others) else np.ma.median
+        first, second = (f"{middle(x):,.4g}" if x.count() else "none" for x in (own, others))
+        return f"{self.names[column]} {first} (others: {second})"

@@ -1,0 +1,140 @@
+"""From known humans to a score and a cut. Known bots are never shown here."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal, NamedTuple
+
+import numpy as np
+from sklearn.linear_model import LogisticRegression
+
+from seqtab.evaluate.bots.calibration import calibrate, humans_needed
+from seqtab.evaluate.bots.clusters import Clustering
+from seqtab.evaluate.bots.heuristics import Mask, Ranking, rank_clusters
+from seqtab.evaluate.intervals import Floats
+from seqtab.nn.ragged import Ints
+
+Method = Literal["combined", "clusters", "rate limit"]
+# The shares of the false-positive rate that a limit on the number of events may get.
+_LIMIT_SHARES = (0.0, 0.1, 0.25, 0.5, 0.75)
+_LINEAR_SHARE = 0.7
+_INVERSE_STRENGTH = 0.01
+_MOST_FITTED = 50_000
+OVER_LIMIT = 100.0  # the score of a user just over the limit: above any other evidence
+
+
+class Scorer(NamedTuple):
+    rankings: list[Ranking]  # of the first clusterings; each user gets the sum of its clusters'
+    linear: Floats  # [width + 1] on the standardised embedding; the last is the bias
+    limit: float  # users with more events come first, in the order of their events
+
+
+class Rule(NamedTuple):
+    scorer: Scorer
+    scores: Floats  # [users]
+    calibrating: Mask  # the humans that took no part in the scores
+
+
+@dataclass(frozen=True)
+class Judge:
+    standard: np.ndarray  # [users, width]
+    clusterings: list[Clustering]
+    traits: list[Floats]  # for each clustering: [clusters, heuristics]
+    opinions: list[Floats]  # for each clustering: [clusters] from the user's rules
+    events: Ints  # [users]
+    sizes: Ints  # [users] what each counts for: its events, or 1
+    fpr: float
+    seed: int
+
+    def fit(self, humans: Mask, method: Method) -> Rule:
+        """Some of the humans rank, and the others set the cut.
+
+        Humans that did both would find themselves too human, and the cut too loose.
+        """
+        order = np.random.default_rng(self.seed).permutation(np.flatnonzero(humans))
+        # Half each, unless the cut needs more and a few are left to rank.
+        ranking = order[max(len(order) // 2, min(humans_needed(self.fpr), len(order) - 4)) :]
+        if method == "rate limit":
+            scorer = Scorer([], self._nothing, 0)
+        elif method == "clusters" or len(ranking) < 2:
+            scorer = Scorer([self._ranked(0, ranking, 1)], self._nothing, np.inf)
+        else:
+            scorer = self._combined(ranking)
+        return Rule(scorer, self.scores(scorer), humans & ~self._marked(ranking))
+
+    def cuts(self, rule: Rule, rates: list[float]) -> Floats:
+        return calibrate(rule.scores, self.sizes, rule.calibrating, rates)
+
+    def scores(self, scorer: Scorer) -> Floats:
+        scores = self.standard @ scorer.linear[:-1].astype(np.float32) + scorer.linear[-1]
+        for clustering, ranking in zip(self.clusterings, scorer.rankings, strict=False):
+            scores = scores + ranking.scores[clustering.cluster]
+        return self._with_limit(scores.astype(np.float64), scorer.limit)
+
+    def _with_limit(self, scores: Floats, limit: float) -> Floats:
+        over = OVER_LIMIT + np.log1p(self.events)
+        return np.where(self.events > limit, over, scores.clip(max=OVER_LIMIT))
+
+    def _combined(self, ranking: Ints) -> Scorer:
+        """Two halves each fit the evidence. Each then shows how far the other's can be trusted."""
+        halves = ranking[::2], ranking[1::2]
+        first, second = scorers = [self._evidence(half) for half in halves]
+        scores = [self.scores(scorer) for scorer in scorers]
+
+        busiest = ranking[np.argsort(-self.events[ranking], kind="stable")]
+        spent = self.sizes[busiest].cumsum() / self.sizes[busiest].sum()
+        limits = {np.inf: 0.0, 0.0: 1.0}  # with the share of the rate that each takes
+        for share in _LIMIT_SHARES:
+            limits[float(self.events[busiest[np.searchsorted(spent, share * self.fpr)]])] = share
+        # A larger share has to earn more than luck in the sample of humans would give it.
+        luck = np.sqrt(self.fpr * np.square(np.diff(spent, prepend=0)).sum())
+
+        def catch(limit: float) -> float:
+            pairs = zip(scores, halves[::-1], strict=True)
+            caught = [self._catch(self._with_limit(own, limit), others) for own, others in pairs]
+            return float(np.mean(caught) - luck * limits[limit])
+
+        rankings = [
+            Ranking((a.scores + b.scores) / 2, (a.weights + b.weights) / 2)
+            for a, b in zip(first.rankings, second.rankings, strict=True)
+        ]
+        return Scorer(
+            rankings,
+            (first.linear + second.linear) / 2,
+            max(limits, key=catch),
+        )
+
+    def _catch(self, scores: Floats, humans: Ints) -> float:
+        """How much is flagged near the asked rate. Of two rules, more flagged is more bots."""
+        order = humans[np.argsort(-scores[humans], kind="stable")]
+        spent = self.sizes[order].cumsum() / self.sizes[order].sum()
+        rates = np.minimum(self.fpr * np.linspace(0.5, 1.5, 9), 0.999)
+        cuts = scores[order[np.searchsorted(spent, rates)]]
+        return float(np.mean([np.average(scores > cut, weights=self.sizes) for cut in cuts]))
+
+    def _evidence(self, humans: Ints) -> Scorer:
+        """Both parts estimate the logarithm of how much rarer than overall known humans are."""
+        count = len(self.clusterings)
+        share = (1 - _LINEAR_SHARE) / count
+        rankings = [self._ranked(index, humans, share, 1 / count) for index in range(count)]
+        known = self._marked(humans)
+        order = np.random.default_rng(self.seed).permutation(len(known))
+        rows = np.concatenate([order[mask[order]][:_MOST_FITTED] for mask in (known, ~known)])
+        model = LogisticRegression(C=_INVERSE_STRENGTH, solver="newton-cholesky", tol=1e-3)
+        model.fit(self.standard[rows].astype(np.float64), known[rows])
+        odds = np.log(known[rows].sum() / (~known[rows]).sum())
+        linear = np.append(-model.coef_[0], odds - model.intercept_[0])
+        return Scorer(rankings, _LINEAR_SHARE * linear, np.inf)
+
+    def _ranked(self, index: int, humans: Ints, share: float, rules: float = 1) -> Ranking:
+        cluster = self.clusterings[index].cluster
+        scores, weights = rank_clusters(self.traits[index], cluster, self._marked(humans))
+        return Ranking(share * scores + rules * self.opinions[index], weights)
+
+    def _marked(self, users: Ints) -> Mask:
+        marks = np.zeros(len(self.events), bool)
+        marks[users] = True
+        return marks
+
+    @cached_property
+    def _nothing(self) -> Floats:
+        return np.zeros(self.standard.shape[1] + 1)

@@ -1,0 +1,55 @@
+"""Every user's aggregates as one table: for the trees, and for saying what sets users apart."""
+
+from pathlib import Path
+
+import numpy as np
+from scipy.stats import rankdata
+
+from seqtab.ads.aggregates import Aggregates, Mixes, aggregate, attributes, value_names
+from seqtab.ads.forecast.cuts import horizons_of
+from seqtab.ads.histories import Stretch, in_chunks
+from seqtab.data.arrays import Arrays
+from seqtab.schemas.features import Vocabularies
+
+_COMMONEST = 30
+GIVES_AWAY = 0.97  # the AUC of one column alone
+
+
+def feature_table(folder: Path) -> Aggregates:
+    arrays, words = Arrays.open(folder), Vocabularies.read(folder / "vocabularies.json")
+    horizons, mixes = horizons_of(arrays), Mixes(arrays.layout.events, _COMMONEST)
+    shares = [
+        f"share of {arrays.layout.events.symbolic[column].name} = {value}"
+        for column, size in zip(mixes.columns, mixes.sizes, strict=True)
+        for value in value_names(words.events[column])[:size]
+    ]
+    parts = []
+    for users in in_chunks(arrays, np.arange(arrays.users)):
+        past = Stretch.whole(arrays, users)
+        history, static = aggregate(past, horizons), attributes(arrays, users, words.static)
+        (counts,) = mixes.count(past, [np.ones(len(past.rows))])
+        parts.append(
+            np.hstack(
+                [history.values, counts / past.lengths.clip(min=1)[:, None], static.values],
+                dtype=np.float32,
+            )
+        )
+    return Aggregates([*history.names, *shares, *static.names], np.concatenate(parts))
+
+
+def ranks_of(values: np.ndarray) -> np.ndarray:
+    return rankdata(np.where(np.isnan(values), -np.inf, values), axis=0)
+
+
+def separations(ranks: np.ndarray, members: np.ndarray) -> np.ndarray:
+    """[columns] the chance that a member's value is above another user's."""
+    count = int(members.sum())
+    return (ranks[members].mean(0) - (count + 1) / 2) / max(1, len(members) - count)
+
+
+def giveaway(names: list[str], ranks: np.ndarray, members: np.ndarray) -> str | None:
+    """The column that alone tells `members` from the other users, if there is one."""
+    if min(members.sum(), (~members).sum()) < 20:  # among so few, one would by chance
+        return None
+    strengths = np.abs(separations(ranks, members) - 0.5) + 0.5
+    return names[int(strengths.argmax())] if strengths.max() >= GIVES_AWAY else None
