@@ -20,3 +20,4 @@ labels:
   path: ../../shared/data/tafeng/labels.parquet
   columns: [label, label_class_5002, label_class_1303]
   fold: fold
+models: [seqtab, sequence-mlm, sequence-gpt, sequence-tab-mlm]

@@ -15,3 +15,4 @@ bots:
   known_bots: {label: label, value: 1}
   fpr: 0.05
   unit: users
+models: [seqtab, sequence-mlm, sequence-gpt, sequence-tab-mlm]

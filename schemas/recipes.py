@@ -29,7 +29,7 @@ class Forecast(Schema):
 
     horizons: tuple[float, ...]  # seconds
     hidden: int
-    mix_values: int  # of each categorical column, the commonest that are counted
+    mix_values: int  # of each symbolic column, the commonest that are counted
     columns: dict[str, int]  # of each input
     shortcuts: dict[str, int]  # the embedding's first dimensions, by the input they start from
     without: tuple[Part, ...]

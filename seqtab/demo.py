@@ -18,7 +18,7 @@ train: {size: tiny, steps: 200}
 """
 
 
-def write_ads_project(folder: Path, users: int = 6000, seed: int = 0) -> Path:
+def write_ads_project(folder: Path, users: int = 5000, seed: int = 0) -> Path:
     """Write the tables and a project file that reads them, and return the project's path."""
     folder.mkdir(parents=True, exist_ok=True)
     for name, columns in fixture.generate(users, seed)._asdict().items():

@@ -55,6 +55,17 @@ def launch(
         torchrun(program, _process_count(processes), job.scratch / "torchrun.log", forward, jobs)
 
 
+def launch_brief(job: Job, processes: int | None, jobs: int = 1) -> None:
+    """For a job that trains nothing. Starting torchrun for one CPU rank would be most of it."""
+    if jobs > 1 or _process_count(processes) > 1 or gpu_in_sight():
+        return launch(job, processes, jobs=jobs)
+    from seqtab.train.jobs import do
+    from seqtab.train.ranks import Ranks
+
+    job.scratch.mkdir(exist_ok=True)
+    do(job, Ranks())
+
+
 def torchrun(
     program: list[str],
     count: int,

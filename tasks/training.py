@@ -9,7 +9,7 @@ from prefect.artifacts import create_progress_artifact, update_progress_artifact
 
 from seqtab.schemas.training import Flow, Job, Progress
 from seqtab.tasks.console import progress_bar
-from seqtab.tasks.launcher import launch, trainer_modules
+from seqtab.tasks.launcher import launch, launch_brief, trainer_modules
 from seqtab.tasks.stage import Run, stage
 from seqtab.tasks.store import Entry, scratch_of
 
@@ -58,7 +58,7 @@ def export(
             weights=trained.folder / "weights.safetensors",
             scratch=out / "parts",
         )
-        launch(job, run.processes, jobs=run.jobs)
+        launch_brief(job, run.processes, run.jobs)
         parts = sorted(job.scratch.glob("part-*.npy"))
         write_embeddings(id_column, original_ids(arrays.folder), parts, out / "embeddings.parquet")
         shutil.rmtree(job.scratch)
@@ -76,7 +76,7 @@ def _watch(run: Run, name: str, job: Job) -> None:
     recipe = json.loads(job.recipe.read_bytes())
     steps = recipe["optimisation"]["steps"]
     if steps == 0:  # the untrained encoder has nothing to show
-        return launch(job, run.processes, jobs=run.jobs)
+        return launch_brief(job, run.processes, run.jobs)
     artifact: Any = create_progress_artifact(0, description=f"Pretraining {name}")
     with run.tracker.training(name, recipe) as log, progress_bar(name, steps) as show:
 

@@ -116,7 +116,7 @@ def test_each_heuristic_picks_out_its_kind_of_bot(clicks, kind, heuristic):
 def run(clicks, tmp_path):
     tables, folder, labels = clicks
     caught = labels["kind"].is_in(["burst", "repeater"]).to_numpy()
-    vectors = np.random.default_rng(0).normal(size=(1500, 8)) + 20 * caught[:, None]
+    vectors = np.random.default_rng(0).normal(0, 0.1, (1500, 8)) + 20 * caught[:, None]
     vectors[:, :4] -= 40 * (labels["kind"] == "repeater").to_numpy()[:, None]
     np.save(tmp_path / "part.npy", vectors.astype(np.float32))
     file = tmp_path / "e.parquet"

@@ -14,7 +14,7 @@ from seqtab.ads.objectives import sampled_loss
 from seqtab.ads.plan import describe
 from seqtab.ads.recipes import MODELS, resolve
 from seqtab.ads.views import split_users, training_view, users_at, whole_view
-from seqtab.data.arrays import Arrays, Table
+from seqtab.data.arrays import Arrays
 from seqtab.schemas.features import RESERVED
 from seqtab.train.ranks import Ranks
 

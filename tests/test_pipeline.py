@@ -77,7 +77,7 @@ def test_the_outputs(first):
         assert table.schema.names == ["user_id", "embedding"]
         assert table.schema.types == [
             pa.int64(),
-            pa.list_(pa.float32(), 32 if model == "seqtab" else 64),
+            pa.list_(pa.float32(), 64),
         ]
         assert table.schema.metadata[b"seqtab.format_version"] == b"1"
         assert table["user_id"].to_pylist() == list(range(100_000, 100_300))

@@ -10,8 +10,8 @@ import numpy as np
 
 from seqtab.ads.histories import DAY, Floats, Stretch
 from seqtab.data.arrays import Arrays
-from seqtab.nn.ragged import Ints, offsets_of
-from seqtab.schemas.features import RESERVED, UNKNOWN, Numeric, TableLayout
+from seqtab.nn.ragged import Ints
+from seqtab.schemas.features import RESERVED, UNKNOWN, Numeric
 
 GAP_LIMITS = {"10 s": 10, "1 min": 60, "3 min": 180, "15 min": 900, "1 h": 3600, "1 day": 86_400}
 CLOCK = "share of events "  # how the names of hours and weekdays start
@@ -58,31 +58,6 @@ def attributes(arrays: Arrays, users: Ints, vocabularies: Sequence[list[str]] = 
         values = value_names(vocabularies[index])[:kept] if vocabularies else range(kept)
         parts.append(([f"{column.name} = {value}" for value in values], present))
     return _joined(parts, len(users))
-
-
-class Mixes:
-    """Counts of the commonest values of each categorical column, side by side."""
-
-    def __init__(self, layout: TableLayout, most: int) -> None:
-        self.columns = [i for i, c in enumerate(layout.symbolic) if c.kind == "categorical"]
-        # Vocabularies are sorted by users, so a column's first codes are its commonest.
-        self.sizes = np.array(
-            [min(layout.symbolic[i].size, RESERVED + most) for i in self.columns], int
-        )
-        self.width = int(self.sizes.sum())
-
-    def count(self, events: Stretch, weights: Sequence[np.ndarray]) -> list[Floats]:
-        """[users, width] for each of `weights`: [events], or [events, symbolic columns]."""
-        codes = events.arrays.events.codes[events.rows][:, self.columns]
-        places = np.where(codes < self.sizes, codes, UNKNOWN) + offsets_of(self.sizes)[:-1]
-        places = (places + events.owners[:, None] * self.width).ravel()
-        shape = len(events.users), self.width
-        counts = []
-        for each in weights:
-            each = each[:, self.columns] if each.ndim == 2 else each.repeat(len(self.columns))
-            total = np.bincount(places, each.ravel(), shape[0] * shape[1])
-            counts.append(total.astype(np.float32).reshape(shape))
-        return counts
 
 
 def unscaled(scaled: Floats, columns: Sequence[Numeric]) -> Floats:

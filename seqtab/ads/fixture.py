@@ -138,5 +138,5 @@ bots:
   known_bots: {{label: known_bot, value: 1}}
   fpr: 0.02
 models: [seqtab, sequence-mlm, sequence-gpt, sequence-tab-mlm]
-train: {{size: tiny, steps: 300, batch: 96}}
+train: {{size: tiny, steps: 250, batch: 96}}
 """

@@ -52,7 +52,9 @@ def likeliest(
     scored = zip(values, log_probs(distribution, values), strict=True)
     return [
         _plausible(sorted(zip(each, scores, strict=True), key=lambda pair: -pair[1]), median)[:k]
-        for (each, scores), median in zip(scored, median_magnitudes(distribution, sides), strict=True)
+        for (each, scores), median in zip(
+            scored, median_magnitudes(distribution, sides), strict=True
+        )
     ]
 
 

@@ -5,9 +5,10 @@ from pathlib import Path
 import numpy as np
 from scipy.stats import rankdata
 
-from seqtab.ads.aggregates import Aggregates, Mixes, aggregate, attributes, value_names
+from seqtab.ads.aggregates import Aggregates, aggregate, attributes, value_names
 from seqtab.ads.forecast.cuts import horizons_of
 from seqtab.ads.histories import Stretch, in_chunks
+from seqtab.ads.mixes import Mixes
 from seqtab.data.arrays import Arrays
 from seqtab.schemas.features import Vocabularies
 
@@ -19,15 +20,17 @@ def feature_table(folder: Path) -> Aggregates:
     arrays, words = Arrays.open(folder), Vocabularies.read(folder / "vocabularies.json")
     horizons, mixes = horizons_of(arrays), Mixes(arrays.layout.events, _COMMONEST)
     shares = [
-        f"share of {arrays.layout.events.symbolic[column].name} = {value}"
-        for column, size in zip(mixes.columns, mixes.sizes, strict=True)
-        for value in value_names(words.events[column])[:size]
+        f"share of {column.name} {'with' if column.kind == 'text' else '='} {value}"
+        for column, size, values in zip(
+            arrays.layout.events.symbolic, mixes.sizes, words.events, strict=True
+        )
+        for value in value_names(values)[:size]
     ]
     parts = []
     for users in in_chunks(arrays, np.arange(arrays.users)):
         past = Stretch.whole(arrays, users)
         history, static = aggregate(past, horizons), attributes(arrays, users, words.static)
-        (counts,) = mixes.count(past, [np.ones(len(past.rows))])
+        (counts,) = mixes.count(past, [np.ones((len(past.rows), 1))])
         parts.append(
             np.hstack(
                 [history.values, counts / past.lengths.clip(min=1)[:, None], static.values],

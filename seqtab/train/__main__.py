@@ -1,40 +1,20 @@
 """What torchrun starts on each rank: `torchrun --standalone -m seqtab.train job.json`."""
 
-import importlib
 import sys
 from pathlib import Path
 
-from safetensors.torch import save_file
 from torch.distributed.elastic.multiprocessing.errors import record
 
-from seqtab.schemas.training import Job, Progress
-from seqtab.train.export import export_share
-from seqtab.train.loop import train
-from seqtab.train.objective import Objective
-from seqtab.train.ranks import Ranks, joined
-
-
-def pretrain(job: Job, objective: Objective, ranks: Ranks) -> None:
-    def tell(point: Progress) -> None:
-        if ranks.rank == 0:
-            with job.progress.open("a", encoding="utf-8") as lines:
-                lines.write(point.model_dump_json() + "\n")
-
-    training = train(objective, ranks, job.scratch / "checkpoint.pt", tell)
-    if ranks.rank == 0:
-        save_file(objective.model.state_dict(), job.weights)
-        training.write(job.record)
+from seqtab.schemas.training import Job
+from seqtab.train.jobs import do
+from seqtab.train.ranks import joined
 
 
 @record
 def main() -> None:
     job = Job.read(Path(sys.argv[1]))
-    work = importlib.import_module(f"seqtab.{job.flow}.work")
     with joined() as ranks:
-        if job.action == "pretrain":
-            pretrain(job, work.objective(job, ranks), ranks)
-        else:
-            export_share(work.embedder(job, ranks), ranks, job.scratch)
+        do(job, ranks)
 
 
 if __name__ == "__main__":

@@ -6,10 +6,11 @@ import numpy as np
 from torch import Tensor
 
 from seqtab.ads import batches as events
-from seqtab.ads.aggregates import Mixes, aggregate, attributes
+from seqtab.ads.aggregates import aggregate, attributes
 from seqtab.ads.forecast.context import context
 from seqtab.ads.forecast.cuts import cut, latest_view
 from seqtab.ads.histories import SECOND, Stretch, first_from
+from seqtab.ads.mixes import Mixes
 from seqtab.ads.views import Draw, View
 from seqtab.data.arrays import Arrays
 from seqtab.nn.ragged import Ints, offsets_of
@@ -53,7 +54,7 @@ class Batcher:
         self.events = events.Batcher(
             arrays, recipe.model_copy(update={"static": False}), ranks, LEADING
         )
-        self.mixes = Mixes(arrays.layout.events, self.forecast.mix_values)
+        self.mixes = Mixes(arrays.layout.events, self.forecast.mix_values, patterns=True)
 
     def cut(self, users: Ints, step: int) -> Stretch:
         return cut(self.arrays, self.recipe, users, step)
@@ -92,7 +93,7 @@ class Batcher:
         ends = first_from(self.arrays, past.users, past.now + reach[-1])
         ahead = Stretch(self.arrays, past.users, past.ends, ends, past.now)
         within = (ahead.times - past.now[ahead.owners])[:, None] < reach  # [events, horizons]
-        counts = self.mixes.count(ahead, [within[:, horizon] for horizon in VALUE_HORIZONS])
+        counts = self.mixes.count(ahead, [within[:, [horizon]] for horizon in VALUE_HORIZONS])
         parts = (
             ahead.sum(within),
             ahead.sum(within & ahead.visits[:, None]),

@@ -5,10 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from seqtab.ads.aggregates import Mixes, aggregate, attributes
+from seqtab.ads.aggregates import aggregate, attributes
 from seqtab.ads.forecast.context import context
 from seqtab.ads.forecast.cuts import horizons_of
 from seqtab.ads.histories import Stretch
+from seqtab.ads.mixes import Mixes
 from seqtab.ads.recipes import validation_count
 from seqtab.data.arrays import Arrays
 from seqtab.schemas.recipes import Forecast, Part, Recipe
@@ -34,7 +35,7 @@ SIZES = {
 _EPOCHS, _MOST_EPOCHS = 4, 20
 _FEWEST_STEPS, _MOST_STEPS, _MOST_STEPS_ON_A_GPU = 300, 3000, 30_000
 _LARGE_DATA = 1_000_000  # users from which a GPU trains the size "paper"
-_MIX_VALUES = 400
+_MIX_VALUES, _ALL_MIX_VALUES = 400, 4000
 
 
 def resolve_forecast(
@@ -58,11 +59,12 @@ def resolve_forecast(
         epoch, most = steps_per_epoch(users, batch), _MOST_STEPS_ON_A_GPU if gpu else _MOST_STEPS
         steps = min(max(_EPOCHS * epoch, _FEWEST_STEPS), _MOST_EPOCHS * epoch, most)
     # A probe on few users cannot use many dimensions.
-    output = embedding or min(preset.embedding, max(32, users // 256 * 32))
+    output = embedding or min(preset.embedding, max(64, users // 256 * 32))
     horizons, nobody = horizons_of(arrays), Stretch.whole(arrays, np.zeros(0, np.int64))
+    values = min(_MIX_VALUES, _ALL_MIX_VALUES // max(1, len(arrays.layout.events.symbolic)))
     columns = {
         "aggregates": len(aggregate(nobody, horizons).names),
-        "mixes": Mixes(arrays.layout.events, _MIX_VALUES).width,
+        "mixes": Mixes(arrays.layout.events, values, patterns=True).width,
         "attributes": len(attributes(arrays, nobody.users).names),
         "context": context(nobody, np.zeros(0, bool)).shape[1],
     }
@@ -90,7 +92,7 @@ def resolve_forecast(
         forecast=Forecast(
             horizons=horizons,
             hidden=preset.hidden,
-            mix_values=_MIX_VALUES,
+            mix_values=values,
             columns=columns,
             shortcuts=_shortcuts(columns, output, without),
             without=tuple(sorted(set(without))),
@@ -101,7 +103,7 @@ def resolve_forecast(
 def _shortcuts(columns: dict[str, int], output: int, without: Sequence[Part]) -> dict[str, int]:
     """The dimensions that start from each table. A quarter, at least, starts from none."""
     widths = {
-        "attributes": min(columns["attributes"], max(1, output // 16)),
+        "attributes": min(columns["attributes"], max(output // 16, min(8, output // 4))),
         "mixes": 0 if "mixes" in without else min(columns["mixes"] // 2, output * 3 // 8),
     }
     widths["aggregates"] = min(columns["aggregates"], output * 3 // 4 - sum(widths.values()))

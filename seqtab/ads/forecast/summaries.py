@@ -2,6 +2,7 @@
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional as F
 
 _BINS = 8
 PARTS = _BINS + 2
@@ -67,17 +68,18 @@ class Summary(nn.Module):
     @torch.no_grad()
     def start(self, scaled: Tensor) -> Tensor:
         """Start at the principal components. Returns the map back, [columns, width of `place`]."""
-        x, width = (scaled * self.kept).double(), self.shortcut.out_features
-        variances, axes = torch.linalg.eigh(x.T @ x / len(x))
-        size = variances[-width:].mean().clamp(min=1e-4).sqrt()
+        x, width = scaled * self.kept, self.shortcut.out_features
+        x = F.pad(x, (0, 0, 0, max(0, width - len(x))))  # there may be fewer users than dimensions
+        _, strengths, axes = torch.svd_lowrank(x, min(2 * width, *x.shape), niter=3)
+        size = (strengths[:width].square().mean() / len(scaled)).clamp(min=1e-4).sqrt()
         # Mixed at random, so that a probe's standardising keeps strong components strong.
-        mixed = (axes[:, -width:] @ torch.linalg.qr(torch.randn(width, width)).Q.double()).float()
+        mixed = axes[:, :width] @ torch.linalg.qr(torch.randn(width, width)).Q
         self.shortcut.weight.copy_(mixed.T * self.kept / size)
         if self.recall is not None:
             nn.init.zeros_(self.recall.weight)
             nn.init.zeros_(self.recall.bias)
             self.recall.weight[:, self.place] = mixed * size
-        return mixed * size.float()
+        return mixed * size
 
     def loss(self, embedding: Tensor, scaled: Tensor) -> Tensor:
         """The mean squared error over columns, summed over users."""

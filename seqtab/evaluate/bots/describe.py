@@ -11,19 +11,21 @@ from seqtab.evaluate.features import giveaway, ranks_of, separations
 _TRAITS = 3
 _ALIKE = 0.8  # the correlation above which a second trait says nothing new
 _DIFFERS = 0.72
+_OBSCURE = (CLOCK, "users sharing", "entropy", "spread of")  # said only if nothing plainer does
 
 
 class Describer:
     def __init__(self, table: Aggregates) -> None:
         self.names, self.values = table
         self.ranks = ranks_of(self.values)
+        self.clarity = np.array([0.8 if name.startswith(_OBSCURE) else 1 for name in self.names])
 
     def traits(self, members: Mask) -> str:
         """The aggregates in which `members` differ most from everyone."""
         strength = np.abs(separations(self.ranks, members) - 0.5)
         # A missing value only says that a history is short, which the count of events says better.
         strength *= np.isnan(self.values[members]).mean(0) < 0.2
-        strength *= [0.8 if name.startswith(CLOCK) else 1 for name in self.names]
+        strength *= self.clarity
         chosen: list[int] = []
         for column in np.argsort(-strength.round(2), kind="stable")[:40].tolist():
             if (
@@ -46,7 +48,7 @@ class Describer:
         elif min(humans.sum(), (~humans).sum()) >= 20:
             strength = np.abs(separations(self.ranks, humans) - 0.5) + 0.5
             # Activity first: it is the usual bias of purchasers, and the easiest to picture.
-            index = 0 if strength[0] >= _DIFFERS else int(strength.argmax())
+            index = 0 if strength[0] >= _DIFFERS else int((strength * self.clarity).argmax())
             if strength[index] >= _DIFFERS:
                 yield (
                     f"Known humans differ much from other users: {self._contrast(index, humans)}. "
@@ -59,5 +61,9 @@ class Describer:
     def _contrast(self, column: int, members: Mask) -> str:
         own, others = (np.ma.masked_invalid(self.values[m, column]) for m in (members, ~members))
         middle = np.ma.mean if np.ma.median(own) == np.ma.median(others) else np.ma.median
-        first, second = (f"{middle(x):,.4g}" if x.count() else "none" for x in (own, others))
+        first, second = (_number(middle(x)) if x.count() else "none" for x in (own, others))
         return f"{self.names[column]} {first} (others: {second})"
+
+
+def _number(value: float) -> str:
+    return f"{value:,.0f}" if 1000 <= abs(value) < 1e12 else f"{value:.3g}"

@@ -1,0 +1,62 @@
+"""How often each user has each common value, word and pattern, as one wide table."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from seqtab.ads.histories import Floats, Stretch
+from seqtab.nn.ragged import Ints
+from seqtab.schemas.features import RESERVED, UNKNOWN, TableLayout
+
+# A pattern is the pace of an event together with its value or, in a column of many values, with
+# how new and how popular that value is. No linear map of the separate counts can tell it.
+_PACES = (180, 900, 86_400)  # seconds
+_POPULARITIES = np.log([1.5, 5.5])
+_FEW_VALUES, _KINDS = 64, 9
+
+
+class Mixes:
+    def __init__(self, layout: TableLayout, most: int, patterns: bool = False) -> None:
+        """Vocabularies are sorted by users, so the first `most` of a column are its commonest."""
+        self.layout, self.sizes = layout, [min(c.size, RESERVED + most) for c in layout.symbolic]
+        self.patterned = [i for i, c in enumerate(layout.symbolic) if patterns and c.kind != "text"]
+        self.width = sum(self.sizes) + len(self.patterned) * _KINDS * (len(_PACES) + 2)
+
+    def count(self, events: Stretch, weights: Sequence[np.ndarray]) -> list[Floats]:
+        """[users, width] for each of `weights`: [events, symbolic columns], or [events, 1]."""
+        users, shape = len(events.users), (len(events.rows), len(self.sizes))
+        counts, start = [np.empty((users, self.width), np.float32) for _ in weights], 0
+        for column, rows, codes, size in self._parts(events):
+            places = events.owners[rows] * size + codes
+            for table, each in zip(counts, weights, strict=True):
+                total = np.bincount(
+                    places, np.broadcast_to(each, shape)[rows, column], users * size
+                )
+                table[:, start : start + size] = total.reshape(users, size)
+            start += size
+        return counts
+
+    def _parts(self, events: Stretch) -> Iterator[tuple[int, Ints | slice, np.ndarray, int]]:
+        """A column, some of the events, a code for each of them, and how many codes there are."""
+        table = events.arrays.events
+        codes = table.codes[events.rows]
+        for column, size in enumerate(self.sizes):
+            own, rows = codes[:, column], None
+            if column in table.bags:
+                own, offsets = table.bags[column].take(own.astype(np.int64))
+                rows = np.arange(len(codes)).repeat(np.diff(offsets))
+            yield (
+                column,
+                slice(None) if rows is None else rows,
+                np.where(own < size, own, UNKNOWN),
+                size,
+            )
+        paces = len(_PACES) + 2  # the last is a user's first event
+        pace = np.where(np.isnan(events.gaps), paces - 1, np.searchsorted(_PACES, events.gaps))
+        for column in self.patterned:
+            kind = codes[:, column].clip(max=_KINDS - 1)
+            if self.layout.symbolic[column].size > _FEW_VALUES:
+                popularity = table.popularity[events.rows, column].astype(np.float32)
+                kind = 3 * table.back[events.rows, column].clip(max=2)
+                kind += np.searchsorted(_POPULARITIES, popularity)
+            yield column, slice(None), kind * paces + pace, _KINDS * paces
