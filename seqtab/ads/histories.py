@@ -106,7 +106,7 @@ class Stretch:
         else:
             totals = self.sum(values)
             counts = self.lengths.astype(np.float32).reshape(-1, *[1] * (values.ndim - 1))
-        return totals / np.where(counts > 0, counts, np.float32(np.nan))
+        return (totals / np.where(counts > 0, counts, np.nan)).astype(np.float32)
 
     def spread(self, values: Floats, mean: Floats) -> Floats:
         return np.sqrt(self.mean(np.square(values - mean[self.owners])))
