@@ -14,7 +14,7 @@ from seqtab.evaluate.intervals import Floats
 
 _INNER_FOLDS = 3
 _ONE_INNER_FOLD = 1000  # with this many of the rarer class, one inner fold tells enough
-_INVERSE_STRENGTHS = [1e-4, 1e-3, 1e-2, 1e-1, 1.0]
+_INVERSE_STRENGTHS = [1e-4, 1e-3, 1e-2, 1e-1, 1.0, 10.0]
 
 
 class Linear(NamedTuple):
