@@ -43,6 +43,7 @@ class Flags(Schema):
 
     fpr: Measured
     recall: Measured | None
+    flagged_users: int
     curve: list[tuple[float, float]]  # (false-positive rate, recall) at several asked rates
 
 
@@ -71,6 +72,7 @@ class Comparison(Schema):
 class MethodMetrics(Schema):
     fpr: Estimate
     recall: Comparison | None
+    flagged_users: int  # by the cross-validated rules
     curve: list[tuple[float, float]]
 
 

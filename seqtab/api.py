@@ -76,7 +76,7 @@ class SequenceModel:
         """The next `count` terms, each predicted from all before it."""
         known = _terms(terms)
         for _ in range(_at_least_one(count)):
-            known.append(self.predict([*known, None]))
+            known.append(self._candidates([[*known, None]], 1)[0][0].value)
         return known[-count:]
 
     def follows(self, first: Terms, second: Terms) -> float:
@@ -85,9 +85,10 @@ class SequenceModel:
 
     def embed(self, sequences: Iterable[Terms]) -> NDArray[np.float32]:
         """[sequences, width]"""
-        if isinstance(sequences, str):
-            raise InputError("Expected several sequences, got one text. Put it in a list.")
-        return self._network.embed([_terms(terms) for terms in sequences])
+        listed = [] if isinstance(sequences, str) else list(sequences)
+        if isinstance(sequences, str) or any(isinstance(each, int) for each in listed):
+            raise InputError("Expected several sequences, got one. Put it in a list.")
+        return self._network.embed([_terms(terms) for terms in listed])
 
     def nearest(self, terms: Terms, k: int = 5) -> list[Neighbour]:
         """The `k` training sequences whose embeddings are nearest."""
@@ -140,8 +141,10 @@ def _question(question: Question) -> list[int | None]:
 
 
 def _listed(terms: object) -> list[object]:
-    if isinstance(terms, bytes) or not isinstance(terms, Iterable) or not (listed := list(terms)):
+    if isinstance(terms, bytes) or not isinstance(terms, Iterable):
         raise InputError(f"Expected a sequence of integers, got {excerpt(terms)}.")
+    if not (listed := list(terms)):
+        raise InputError("The sequence is empty. Give at least one term.")
     return listed
 
 
@@ -157,5 +160,5 @@ def _integer(term: object, position: int) -> int:
 
 def _at_least_one(count: int) -> int:
     if not isinstance(count, SupportsIndex) or count < 1:
-        raise InputError(f"Expected a count of 1 or more, got {excerpt(count)}.")
+        raise InputError(f"Expected an int of 1 or more, got {count!r}.")
     return count

@@ -32,7 +32,13 @@ def seal(db: Database) -> None:
 
 
 def reason(error: Exception) -> str:
-    return str(error).splitlines()[0].rstrip(".!")
+    return (
+        str(error)
+        .splitlines()[0]
+        .rstrip(".!")
+        .removeprefix("Binder Error: ")
+        .removesuffix(" in FROM clause")
+    )
 
 
 def text(value: object) -> str:

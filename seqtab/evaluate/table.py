@@ -153,7 +153,12 @@ def _bots(name: str, bots: BotsResult, base: BotsResult | None) -> BotMetrics:
             recall = _comparison(flags.recall, theirs, paper.PAPER_RECALL.get(name))
         elif flags.recall:
             recall = _comparison(flags.recall, None, None)
-        methods[method] = MethodMetrics(fpr=estimate(flags.fpr), recall=recall, curve=flags.curve)
+        methods[method] = MethodMetrics(
+            fpr=estimate(flags.fpr),
+            recall=recall,
+            flagged_users=flags.flagged_users,
+            curve=flags.curve,
+        )
     return BotMetrics(
         asked_fpr=bots.asked_fpr,
         unit=bots.unit,

@@ -25,7 +25,7 @@ def report(
     metrics.write(out / "metrics.json")
     summary = f"{_verdict(metrics)}{profile.users:,} users and {profile.events:,} events."
     if profile.outside_window:
-        summary += f" {profile.outside_window:,} more events lie outside `as_of` and `lookback`."
+        summary += f" {profile.outside_window:,} more events lie outside the window that is read."
     if profile.simulated:
         summary += " The data is simulated: these figures say nothing about real traffic."
     # A table may be copied out of the page, so each one carries the mark.
@@ -57,10 +57,10 @@ def _verdict(metrics: AdsMetrics) -> str:
     name, groups = next(iter(metrics.models)), dict[str, list[str]]()
     for label, result in metrics.labels.items():
         gain = result.rows[name].minus_trees
-        outcome = "beats them" if gain.low > 0 else "trails them" if gain.high < 0 else "is level"
+        outcome = "ahead" if gain.low > 0 else "behind" if gain.high < 0 else "level"
         groups.setdefault(outcome, []).append(label)
     findings = "; ".join(f"{outcome} on {', '.join(labels)}" for outcome, labels in groups.items())
-    return f"Against boosted trees on aggregates, a linear probe on {name} {findings}. "
+    return f"A linear probe on {name}, beside boosted trees on aggregates: {findings}. "
 
 
 def _figures(metrics: AdsMetrics, runs: Mapping[str, ModelRun], out: Path) -> list[Figure]:

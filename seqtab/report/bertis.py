@@ -71,7 +71,7 @@ def report(
     splits = ", ".join(f"{count:,} {split}" for split, count in data.sequences.items())
     content = Report(
         title=f"seqtab: integer sequences{mark}",
-        summary=f"Sequences: {splits}. They have {data.shortest:,} to {data.longest:,} terms, of "
+        summary=f"Sequences: {splits}. The longest has {data.longest:,} terms, and terms have "
         f"up to {data.most_digits:,} digits; {data.beyond_2_53:.1%} of the terms exceed 2^53.",
         headline=[table for table in headline if table.rows],
         warnings=metrics.warnings,
@@ -119,7 +119,7 @@ def _test(metrics: BertisMetrics, name: str, mark: str) -> Table:
             "Exact",
             "Exact, no near-duplicate",
             "Error in signed log10",
-            "Squared error / the mean's",
+            "Squared error / variance of the truths",
         ],
         rows=[
             [

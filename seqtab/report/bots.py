@@ -23,9 +23,9 @@ def methods(metrics: AdsMetrics) -> dict[str, MethodMetrics]:
 def flags_table(metrics: AdsMetrics, mark: str) -> Table:
     rate, rows = "", []
     for name, flags in methods(metrics).items():
-        how, count = "the number of events", "-"
+        how, count = "the number of events", flags.flagged_users
         if name in metrics.models and (bots := metrics.models[name].bots):
-            how, count = _METHODS[bots.method], f"{bots.flagged_users:,} users"
+            how, count = _METHODS[bots.method], bots.flagged_users
             rate = f" at a false-positive rate of at most {bots.asked_fpr:g}, counting {bots.unit}"
         rows.append(
             [
@@ -33,14 +33,15 @@ def flags_table(metrics: AdsMetrics, mark: str) -> Table:
                 how,
                 shown(flags.recall.absolute if flags.recall else None),
                 shown(flags.fpr),
-                count,
+                f"{count:,} ({count / metrics.data.users:.1%})",
             ]
         )
     return Table(
         title=f"Bots{rate}{mark}",
         note="Recall and the false-positive rate are measured on users who neither made the scores "
-        "nor set the cut. The cut keeps the rate with 90% confidence.",
-        columns=["Model", "Judges by", "Recall", "Measured FPR", "Flagged"],
+        "nor set the cut. The cut keeps the rate with 90% confidence, for people like the known "
+        "humans: if far more users are flagged than can be bots, they are not.",
+        columns=["Model", "Judges by", "Recall", "FPR on known humans", "Flagged users"],
         rows=rows,
     )
 

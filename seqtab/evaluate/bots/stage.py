@@ -113,7 +113,7 @@ def find_bots(
         flagged_users=int(flagged.sum()),
         flagged_clusters=sorted(clusters, key=lambda each: -each.score),
         warnings=[
-            *_warnings(rule, methods[rule.method], int(humans.sum()), cut, bool(flagged.any())),
+            *_warnings(rule, methods[rule.method], judge.sizes[humans], cut, bool(flagged.any())),
             *describer.doubts(humans),
         ],
     ).write(out / "bots.json")
@@ -129,6 +129,7 @@ def _measured(judge: Judge, method: Method, humans: Mask, bots: Mask, folds: Int
     return Flags(
         fpr=weighted_mean(asked[humans], sizes[humans]),
         recall=weighted_mean(asked[bots], sizes[bots]) if bots.any() else None,
+        flagged_users=int(asked.sum()),
         curve=[(share(flags, humans), share(flags, bots)) for flags in others if bots.any()],
     )
 
@@ -161,15 +162,15 @@ def _folds(ids: pl.DataFrame, labels: Path | None, humans: Mask, seed: int) -> I
 
 
 def _warnings(
-    rule: BotRule, flags: Flags, humans: int, cut: float, any_flagged: bool
+    rule: BotRule, flags: Flags, sizes: Ints, cut: float, any_flagged: bool
 ) -> Iterator[str]:
-    rate, needed = f"a false-positive rate of {rule.fpr:g}", humans_needed(rule.fpr)
+    rate, humans = f"a false-positive rate of {rule.fpr:g}", len(sizes)
+    # The bound allows for a flagged human as large as the largest.
+    needed = math.ceil(humans_needed(rule.fpr) * sizes.max() / sizes.mean())
     if math.isinf(cut):
-        why = (
-            f"that takes at least {needed + 4:,}, and better {4 * needed:,}"
-            if humans < needed + 4
-            else "too few of them own too many of the events"
-        )
+        why = f"that takes at least {humans_needed(rule.fpr) + 4:,}"
+        if rule.unit == "events":
+            why += f", and about {2 * needed:,} if their events are as uneven as these"
         unit = ", set `bots.unit: users`" if rule.unit == "events" else ""
         yield (
             f"Nobody is flagged: {humans:,} known humans cannot vouch for {rate}, as {why}. "
