@@ -13,12 +13,12 @@ _SEQUENCES = """\
 flow: bertis
 synthetic: {count: 3000, periodic_fraction: 0.3}
 models: [bertis]
-cases: {test: 300, ranking: 300}
-train: {size: tiny, steps: 200}
+cases: {test: 150, ranking: 150}
+train: {size: tiny, steps: 70}
 """
 
 
-def write_ads_project(folder: Path, users: int = 5000, seed: int = 0) -> Path:
+def write_ads_project(folder: Path, users: int = 3000, seed: int = 0) -> Path:
     """Write the tables and a project file that reads them, and return the project's path."""
     folder.mkdir(parents=True, exist_ok=True)
     for name, columns in fixture.generate(users, seed)._asdict().items():

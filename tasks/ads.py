@@ -109,10 +109,11 @@ def probe(run: Run, name: str, embeddings: Entry, arrays: Entry, tables: dict[st
     def build(out: Path) -> None:
         from seqtab.evaluate.probe import probe
 
-        probe(embeddings.folder / "embeddings.parquet", arrays.folder, _folders(tables), out)
+        probe(embeddings.folder / "embeddings.parquet", arrays.folder, _folders(tables), few, out)
 
+    few = name == "seqtab"  # it takes many fits, and the other models are only there to compare
     labels = [tables.get("labels"), tables.get("outcomes")]
-    return run.store.obtain("probe", build, [embeddings, arrays.only("ids.parquet"), labels])
+    return run.store.obtain("probe", build, [embeddings, arrays.only("ids.parquet"), labels, few])
 
 
 @stage

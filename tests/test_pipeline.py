@@ -39,7 +39,7 @@ def first(server, tmp_path_factory):
     project.write_text(
         project.read_text()
         .replace("came_back", f'"{NASTY}"')
-        .replace("0.02", "0.2")
+        .replace("0.05", "0.2")
         .replace("sequence-gpt, ", "")
     )
     output = server.run(project, *QUICK)

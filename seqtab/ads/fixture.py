@@ -136,7 +136,7 @@ labels: {{path: labels.parquet, columns: [purchased, came_back, subscribed]}}
 bots:
   humans: {{label: purchased, value: 1}}
   known_bots: {{label: known_bot, value: 1}}
-  fpr: 0.02
+  fpr: 0.05
 models: [seqtab, sequence-mlm, sequence-gpt, sequence-tab-mlm]
-train: {{size: tiny, steps: 250, batch: 96}}
+train: {{size: tiny, steps: 180, batch: 64}}
 """

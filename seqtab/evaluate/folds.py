@@ -35,9 +35,11 @@ def held_out(fit: Fit, x: np.ndarray, label: Label, most: int | None = None) -> 
     return predictions
 
 
-def cross_validate(fit: Fit, x: np.ndarray, label: Label) -> tuple[LabelResult, Floats]:
+def cross_validate(
+    fit: Fit, x: np.ndarray, label: Label, few: bool = True
+) -> tuple[LabelResult, Floats]:
     predictions = held_out(fit, x, label)
-    counts = [count for count in FEW_LABELS if 2 * count <= len(label.rows)]
+    counts = [count for count in FEW_LABELS if few and 2 * count <= len(label.rows)]
     figure = _statistic(predictions, label)
     result = LabelResult(
         metric="R²" if label.numeric else "AUC",

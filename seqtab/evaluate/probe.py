@@ -14,11 +14,12 @@ from seqtab.evaluate.threads import in_threads
 from seqtab.schemas.ads_metrics import ProbeResult
 
 
-def probe(embeddings: Path, arrays: Path, tables: Tables, out: Path) -> None:
+def probe(embeddings: Path, arrays: Path, tables: Tables, few: bool, out: Path) -> None:
+    """`few` adds the scores with few labels."""
     vectors, results = read_embeddings(embeddings), {}
     labels = read_labels(text_ids(arrays), tables.labels, tables.outcomes)
     for index, (name, label) in enumerate(labels.items()):
-        results[name], predictions = cross_validate(linear_predictor, vectors, label)
+        results[name], predictions = cross_validate(linear_predictor, vectors, label, few)
         np.save(out / f"predictions-{index}.npy", predictions)
     tasks = [(label, y) for label in labels.values() for y in label.targets.T]
     save_probes(
