@@ -16,7 +16,8 @@ _OBSCURE = (CLOCK, "users sharing", "entropy", "spread of")  # said only if noth
 
 class Describer:
     def __init__(self, table: Aggregates) -> None:
-        self.names, self.values = table
+        # Rounded, or the noise of float32 would order users whose values are equal.
+        self.names, self.values = table.names, table.values.astype(np.float64).round(5) + 0.0
         self.ranks = ranks_of(self.values)
         self.clarity = np.array([0.8 if name.startswith(_OBSCURE) else 1 for name in self.names])
 
