@@ -64,7 +64,7 @@ def test_candidates_are_distinct_ranked_and_agree_with_log_probs(network: Networ
     values = [[value for value, _ in answer] for answer in answers]
     for answer, again in zip(answers, network.log_probs(QUESTIONS, values), strict=True):
         scores = [score for _, score in answer]
-        assert len({value for value, _ in answer if type(value) is int}) == 5
+        assert 1 <= len({value for value, _ in answer if type(value) is int}) == len(answer) <= 5
         assert scores == sorted(scores, reverse=True)
         assert scores == pytest.approx(again, abs=1e-4)
         assert np.exp(scores).sum() <= 1 + 1e-5

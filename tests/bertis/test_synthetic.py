@@ -65,7 +65,7 @@ def test_the_seed_decides_and_terms_may_be_huge() -> None:
     [
         ({"lenght": 5}, "lenght"),
         ({"count": True}, "count"),
-        ({"constant_fraction": 0.8}, "add up"),
+        ({"constant_fraction": 0.8, "periodic_fraction": 0.3}, "add up"),
         ({"min_value": 2000}, "above min_value"),
         ({"max_value": 10}, "do not fit"),
         ({"min_period": 11}, "min_period"),
