@@ -14,11 +14,11 @@ flow: bertis
 synthetic: {count: 3000, periodic_fraction: 0.3}
 models: [bertis]
 cases: {test: 150, ranking: 150}
-train: {size: tiny, steps: 70}
+train: {size: tiny, steps: 50}
 """
 
 
-def write_ads_project(folder: Path, users: int = 3000, seed: int = 0) -> Path:
+def write_ads_project(folder: Path, users: int = 2400, seed: int = 0) -> Path:
     """Write the tables and a project file that reads them, and return the project's path."""
     folder.mkdir(parents=True, exist_ok=True)
     for name, columns in fixture.generate(users, seed)._asdict().items():

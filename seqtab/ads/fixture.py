@@ -138,5 +138,5 @@ bots:
   known_bots: {{label: known_bot, value: 1}}
   fpr: 0.05
 models: [seqtab, sequence-mlm, sequence-gpt, sequence-tab-mlm]
-train: {{size: tiny, steps: 180, batch: 64}}
+train: {{size: tiny, steps: 130, batch: 64}}
 """
