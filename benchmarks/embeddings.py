@@ -1,94 +1,107 @@
-"""The default recipe against boosted trees and the untrained encoder, on real event logs.
+"""The default recipe against boosted trees, the untrained encoder and CoLES, on real event logs."""
 
-    python benchmarks/embeddings.py DATA [--sets tafeng vews] [--seeds 3] [--work DIR]
-
-DATA has a folder for each set, with events.parquet, labels.parquet, meta.json and maybe
-users.parquet. Every run is a plain `seqtab run`, so a second call resumes from the cache.
-"""
-
-import argparse
-import json
+import os
 import subprocess
 import sys
-import time
+import tempfile
+from importlib import metadata
 from pathlib import Path
 from statistics import mean
 from typing import Any
 
-import pyarrow.parquet as pq
-import yaml
+import polars as pl
+import sets
+from sets import row
 
-ROWS = ["trees on aggregates", "seqtab, untrained", "seqtab"]
+from seqtab.data.ids import original_ids
+from seqtab.evaluate.bots.stage import find_bots
+from seqtab.evaluate.probe import probe
+from seqtab.schemas.ads_metrics import BotsResult, ProbeResult
+from seqtab.schemas.bots import BotRule
 
-
-def project_for(folder: Path) -> dict[str, Any]:
-    meta = json.loads((folder / "meta.json").read_text())
-    features = {name: kind.replace("id", "categorical") for name, kind in meta["kinds"].items()}
-    labels = [n for n in pq.read_schema(folder / "labels.parquet").names if n.startswith("label")]
-    project: dict[str, Any] = {
-        "flow": "ads",
-        "events": {"path": str(folder / "events.parquet"), "features": features},
-        "as_of": meta["cutoff"],
-        "labels": {"path": str(folder / "labels.parquet"), "columns": labels, "fold": "fold"},
-    }
-    if (users := folder / "users.parquet").exists():
-        names = [name for name in pq.read_schema(users).names if name != "user_id"]
-        project["users"] = {"path": str(users), "features": dict.fromkeys(names, "categorical")}
-    if meta["task"] == "bot":
-        project["bots"] = {
-            "humans": {"label": "label", "value": 0},
-            "known_bots": {"label": "label", "value": 1},
-            "fpr": 0.05,
-            "unit": "users",
-        }
-    return project
+TREES, UNTRAINED, OURS = "trees on aggregates", "seqtab, untrained", "seqtab"
 
 
-def run(folder: Path, seed: int, work: Path) -> dict[str, Any]:
-    project, out = work / f"{folder.name}.yaml", work / f"{folder.name}-{seed}"
-    project.write_text(yaml.safe_dump(project_for(folder), sort_keys=False))
-    command = [Path(sys.executable).parent / "seqtab", "run", project, "--out", out]
-    began = time.monotonic()
-    subprocess.run([*command, f"--set=train.seed={seed}"], check=True, stdout=sys.stderr)
-    print(f"{folder.name}, seed {seed}: {time.monotonic() - began:.0f} s", file=sys.stderr)
-    return json.loads((out / "metrics.json").read_text())
+def train_coles(folder: Path, work: Path, minutes: float) -> Path:
+    embeddings, environment = work / f"{folder.name}-coles.parquet", work / "coles-env"
+    if not embeddings.exists():
+        python = environment / "bin/python"
+        if not environment.exists():
+            subprocess.run([sys.executable, "-m", "venv", environment], check=True)
+        torch = f"torch=={metadata.version('torch').partition('+')[0]}"
+        install = [python, "-m", "pip", "install", "--quiet", torch, "pytorch-lifestream==0.7.0"]
+        subprocess.run(install, check=True)
+        command = [python, Path(__file__).with_name("coles.py"), folder, embeddings, str(minutes)]
+        quiet = os.environ | {"HF_HUB_DISABLE_TELEMETRY": "1"}
+        subprocess.run(command, check=True, stdout=sys.stderr, env=quiet)
+    return embeddings
 
 
-def print_tables(results: dict[str, list[dict[str, Any]]]) -> None:
-    def row(*cells: object) -> None:
-        print("|", " | ".join(f"{c:.4f}" if isinstance(c, float) else str(c) for c in cells), "|")
+def score_others(embeddings: Path, project: Path, bots: bool) -> dict[str, float]:
+    """By the same probe and the same bot rule as seqtab's own."""
+    with sets.encoded(project) as (arrays, tables), tempfile.TemporaryDirectory() as name:
+        out, ids = Path(name), pl.DataFrame({"user_id": original_ids(arrays)})
+        file = out / "embeddings.parquet"
+        theirs = ids.join(pl.read_parquet(embeddings), "user_id", "left", maintain_order="left")
+        theirs.write_parquet(file)
+        probe(file, arrays, tables, False, out)
+        labels = ProbeResult.read(out / "probe.json").labels
+        figures = {label: result.score.value for label, result in labels.items()}
+        if bots:
+            rule = BotRule(fpr=sets.FPR, unit="users", method="combined")
+            find_bots(file, arrays, tables, rule, "user_id", 0, out)
+            figures["recall"] = BotsResult.read(out / "bots.json").methods["combined"].recall.value
+    return figures
 
-    row("Set, label", *ROWS, "200 labels: trees", "200 labels: seqtab")
+
+def print_tables(results: dict[str, list[Any]], coles: dict[str, dict[str, float]]) -> None:
+    few = "200 labels: seqtab", "200 labels: trees"
+    row("Set, label", OURS, "Range of seeds", TREES, UNTRAINED, "CoLES", *few)
     gains = []
     for name, runs in results.items():
         for label in runs[0]["labels"]:
-            own = [[run["labels"][label]["rows"][who] for run in runs] for who in ROWS]
-            scores = [mean(each["score"]["value"] for each in seeds) for seeds in own]
-            few = [mean(each["few_labels"]["200"]["value"] for each in seeds) for seeds in own[::2]]
-            gains.append(scores[-1] - scores[0])
-            row(f"{name}, {label}", *scores, *few)
+            rows = {
+                who: [run["labels"][label]["rows"][who] for run in runs]
+                for who in (OURS, TREES, UNTRAINED)
+            }
+            ours, trees, untrained = ([r["score"]["value"] for r in own] for own in rows.values())
+            gains.append(mean(ours) - mean(trees))
+            row(
+                f"{name}, {label}",
+                *(mean(ours), max(ours) - min(ours), mean(trees), mean(untrained)),
+                coles.get(name, {}).get(label, "-"),
+                *(mean(r["few_labels"]["200"]["value"] for r in rows[w]) for w in (OURS, TREES)),
+            )
     print(f"\nMean of seqtab minus the trees: {mean(gains):+.4f}\n")
     row("Set", "Method", "Recall", "Measured FPR")
     for name, runs in results.items():
-        bots = [run["models"]["seqtab"]["bots"] for run in runs]
+        bots = [run["models"][OURS]["bots"] for run in runs]
         for method in bots[0]["methods"] if bots[0] else ():
             flags = [each["methods"][method] for each in bots]
             recall = mean(each["recall"]["absolute"]["value"] for each in flags)
             row(name, method, recall, mean(each["fpr"]["value"] for each in flags))
+        if bots[0] and name in coles:
+            row(name, "combined, on CoLES", coles[name]["recall"], "-")
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("data", type=Path)
-    parser.add_argument("--sets", nargs="+", help="default: every folder with events")
+    parser = sets.parser_for(__doc__)
     parser.add_argument("--seeds", type=int, default=3)
-    parser.add_argument("--work", type=Path, default=Path("runs/benchmark"))
+    parser.add_argument("--coles-minutes", type=float, default=30, help="0 leaves it out")
     options = parser.parse_args()
-    data = options.data.absolute()
-    sets = options.sets or sorted(file.parent.name for file in data.glob("*/events.parquet"))
-    options.work.mkdir(parents=True, exist_ok=True)
-    seeds = range(options.seeds)
-    print_tables({name: [run(data / name, seed, options.work) for seed in seeds] for name in sets})
+    results, coles, work = {}, {}, options.work
+    for folder in sets.chosen_sets(options):
+        name, settings = folder.name, sets.project_for(folder)
+        project = sets.saved(settings, work / f"{name}.yaml")
+        outs = (
+            sets.seqtab("run", project, work / f"{name}-{seed}", f"--set=train.seed={seed}")
+            for seed in range(options.seeds)
+        )
+        results[name] = [sets.metrics_in(out) for out in outs]
+        if options.coles_minutes:
+            embeddings = train_coles(folder, work, options.coles_minutes)
+            coles[name] = score_others(embeddings, project, "bots" in settings)
+    print_tables(results, coles)
 
 
 if __name__ == "__main__":

@@ -43,6 +43,7 @@ class Flags(Schema):
 
     fpr: Measured
     recall: Measured | None
+    recall_by_fold: list[float]  # of the folds that have known bots
     flagged_users: int
     curve: list[tuple[float, float]]  # (false-positive rate, recall) at several asked rates
 

@@ -30,6 +30,7 @@ class Numeric(Schema):
     name: str
     mean: float
     scale: float
+    of_vector: bool = False  # whether it is a principal component of a vector feature
 
 
 class TableLayout(Schema):

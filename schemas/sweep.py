@@ -8,6 +8,7 @@ from seqtab.schemas.metrics import Estimate
 
 class Scores(Schema):
     figures: dict[str, Estimate]
+    by_fold: dict[str, list[float]]  # to search on some folds, and confirm on the others
     first_validation_loss: dict[str, float]
     last_validation_loss: dict[str, float]
     parameters: int

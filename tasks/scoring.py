@@ -13,9 +13,9 @@ def score_users(
     run: Run, name: str, trained: Entry, probe: Entry | None, bots: Entry | None
 ) -> Entry:
     def build(out: Path) -> None:
-        from seqtab.evaluate.scores import user_figures, write_scores
+        from seqtab.evaluate.scores import score_users
 
-        write_scores(user_figures(folder_of(probe), folder_of(bots)), trained.folder, out)
+        score_users(folder_of(probe), folder_of(bots), trained.folder, out)
 
     return run.store.obtain("score", build, [trained, probe, bots])
 
@@ -29,7 +29,7 @@ def score_sequences(
         from seqtab.evaluate.sequences.stages import Data, validation_figures
 
         figures = validation_figures(Data(corpus.folder, arrays.folder), trained.folder, count)
-        write_scores(figures, trained.folder, out)
+        write_scores(figures, {}, trained.folder, out)
 
     return run.store.obtain("score", build, [trained, corpus, arrays, count])
 

@@ -15,11 +15,9 @@ import httpx
 import yaml
 
 from seqtab.data.encode import encode
-from seqtab.data.files import find_tables
-from seqtab.data.ingest import ingest
+from seqtab.data.prepare import valid_tables
 from seqtab.data.sources import sources_of
 from seqtab.data.tables import Tables
-from seqtab.data.validate import validate
 from seqtab.project import load_project
 from seqtab.tasks.processes import child
 
@@ -31,13 +29,7 @@ QUICK = ["--set=train.steps=4", "--set=train.batch=16"]
 def build_tables(project: Path, *overrides: str) -> tuple[Tables, Path]:
     """Ingest and validate without Prefect. Returns the tables, and the folder of the profile."""
     folder = Path(tempfile.mkdtemp(dir=project.parent))
-    sources = sources_of(load_project(project, overrides))
-    for name, source in sources.items():
-        (folder / name).mkdir()
-        ingest(source, find_tables(source.location), folder / name)
-    tables = Tables(**{name: folder / name for name in sources})
-    validate(tables, {name: source.location for name, source in sources.items()}, folder)
-    return tables, folder
+    return valid_tables(sources_of(load_project(project, overrides)), folder), folder
 
 
 def build_arrays(project: Path, *overrides: str) -> Path:

@@ -47,8 +47,9 @@ def attributes(arrays: Arrays, users: Ints, vocabularies: Sequence[list[str]] = 
             np.isnan(table.numbers[users]),
         ),
     ]
+    known = table.read(users)
     for index, column in enumerate(layout.symbolic):
-        codes, owners = table.codes[users, index].astype(np.int64), np.arange(len(users))
+        codes, owners = known[:, index].astype(np.int64), np.arange(len(users))
         if index in table.bags:
             codes, offsets = table.bags[index].take(codes)
             owners = owners.repeat(np.diff(offsets))
@@ -131,8 +132,17 @@ def _timing(past: Stretch, recent: Floats, spans: list[str]) -> Named:
 
 
 def _numbers(past: Stretch, recent: Floats, spans: list[str]) -> Named:
-    columns = past.arrays.layout.events.numeric[:-1]  # the last is the gap
-    scaled = past.arrays.events.numbers[past.rows, :-1]
+    every = past.arrays.layout.events.numeric[:-1]  # the last is the gap
+    numbers = past.arrays.events.numbers[past.rows, :-1]
+    of_vector = np.array([column.of_vector for column in every], bool)
+    # A vector's components only mean something together, so their ranges and ends are left out.
+    components, names = numbers[:, of_vector], [c.name for c in every if c.of_vector]
+    yield [f"typical {name}" for name in names], past.mean(components)
+    weights = recent[:, -1:]
+    lately = past.sum(np.nan_to_num(components) * weights) / (past.sum(weights) + 1)
+    yield [f"typical {name} {spans[-1]}" for name in names], lately
+
+    columns, scaled = [c for c in every if not c.of_vector], numbers[:, ~of_vector]
     typical, values = past.mean(scaled), unscaled(scaled, columns)
     amounts = np.nan_to_num(values)
     figures = {

@@ -102,7 +102,7 @@ class Batcher:
         asked = [(rows, tokens)] * self.arrays.layout.events.fields
         return self._targets(self.arrays.events, asked, wrong)
 
-    def inputs(self, view: View) -> Inputs:
+    def inputs(self, view: View, events: Table | None = None) -> Inputs:
         starts, event_tokens = self._tokens(view)
         leading_tokens = (starts[:, None] + np.arange(self.leading)).ravel()
         order = np.empty(len(leading_tokens) + len(event_tokens), np.int64)
@@ -112,7 +112,7 @@ class Batcher:
         if self.has_static:
             static = self._rows(self.arrays.static, view.users, view.static_masked)
         return Inputs(
-            self._rows(self.arrays.events, view.events, view.event_masked[:, None]),
+            self._rows(events or self.arrays.events, view.events, view.event_masked[:, None]),
             static,
             self.tensor(positions_of(view.lengths) + 1),
             torch.from_numpy(view.lengths + self.leading),
@@ -128,7 +128,7 @@ class Batcher:
     def _rows(self, table: Table, rows: Ints, masked: NDArray[np.bool_]) -> Rows:
         symbolic = table.codes.shape[1]
         masked = np.broadcast_to(masked, (len(rows), symbolic + table.numbers.shape[1]))
-        codes = np.where(masked[:, :symbolic], MASKED, table.codes[rows])
+        codes = np.where(masked[:, :symbolic], MASKED, table.read(rows))
         values = table.numbers[rows]
         state = np.where(masked[:, symbolic:], np.float32(-1), np.isnan(values))
         return Rows(

@@ -20,7 +20,9 @@ class Mixes:
         """Vocabularies are sorted by users, so the first `most` of a column are its commonest."""
         self.layout, self.sizes = layout, [min(c.size, RESERVED + most) for c in layout.symbolic]
         self.patterned = [i for i, c in enumerate(layout.symbolic) if patterns and c.kind != "text"]
-        self.width = sum(self.sizes) + len(self.patterned) * _KINDS * (len(_PACES) + 2)
+        self.ordered = [i for i in self.patterned if layout.symbolic[i].size <= _FEW_VALUES]
+        patterns_width = _KINDS * (len(self.patterned) * (len(_PACES) + 2))
+        self.width = sum(self.sizes) + patterns_width + len(self.ordered) * _KINDS**2
 
     def count(self, events: Stretch, weights: Sequence[np.ndarray]) -> list[Floats]:
         """[users, width] for each of `weights`: [events, symbolic columns], or [events, 1]."""
@@ -39,7 +41,7 @@ class Mixes:
     def _parts(self, events: Stretch) -> Iterator[tuple[int, Ints | slice, np.ndarray, int]]:
         """A column, some of the events, a code for each of them, and how many codes there are."""
         table = events.arrays.events
-        codes = table.codes[events.rows]
+        codes = table.read(events.rows)
         for column, size in enumerate(self.sizes):
             own, rows = codes[:, column], None
             if column in table.bags:
@@ -55,8 +57,12 @@ class Mixes:
         pace = np.where(np.isnan(events.gaps), paces - 1, np.searchsorted(_PACES, events.gaps))
         for column in self.patterned:
             kind = codes[:, column].clip(max=_KINDS - 1)
-            if self.layout.symbolic[column].size > _FEW_VALUES:
+            if column not in self.ordered:
                 popularity = table.popularity[events.rows, column].astype(np.float32)
                 kind = 3 * table.back[events.rows, column].clip(max=2)
                 kind += np.searchsorted(_POPULARITIES, popularity)
             yield column, slice(None), kind * paces + pace, _KINDS * paces
+        later = np.flatnonzero(np.diff(events.owners) == 0) + 1
+        for column in self.ordered:  # which value follows which
+            kind = codes[:, column].clip(max=_KINDS - 1)
+            yield column, later, kind[later - 1] * _KINDS + kind[later], _KINDS**2

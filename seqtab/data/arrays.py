@@ -1,6 +1,6 @@
 """Encoded tables on disk: flat, memory-mapped arrays that hold whole histories. NumPy only."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal, NamedTuple, Self
 
@@ -8,9 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from seqtab.nn.ragged import Ints, offsets_of, spans
-from seqtab.schemas.features import Clock, Layout, TableLayout
+from seqtab.schemas.features import MISSING, UNKNOWN, Clock, Layout, TableLayout
 
 TableName = Literal["events", "static"]
+_FORGETS_ONE_IN = 211
 
 
 def array_path(folder: Path, *name: object) -> Path:
@@ -54,6 +55,15 @@ class Table:
     seen: NDArray[np.int32]  # how often the user had this value before
     back: NDArray[np.int32]  # how many rows ago it last had it; 0 if never
     popularity: NDArray[np.float16]  # ln of the training users who have it
+    forgets: int | None = None  # see `Arrays.forgetful`
+
+    def read(self, rows: Ints) -> NDArray[np.int32]:
+        """The codes of `rows`, as a model's input."""
+        codes = self.codes[rows]
+        if self.forgets is not None:
+            turn = (rows[:, None] + 37 * np.arange(codes.shape[1]) + self.forgets) % _FORGETS_ONE_IN
+            codes[turn == 0], codes[turn == _FORGETS_ONE_IN // 2] = UNKNOWN, MISSING
+        return codes
 
     @classmethod
     def open(cls, folder: Path, name: TableName, layout: TableLayout) -> Self:
@@ -89,6 +99,14 @@ class Arrays:
             Table.open(folder, "events", layout.events),
             Table.open(folder, "static", layout.static),
         )
+
+    def forgetful(self, step: int) -> Self:
+        """About 1% of the values read as unknown or missing, others at each step.
+
+        That trains those two entries even in columns where the training data has neither.
+        """
+        events, static = (replace(table, forgets=step) for table in (self.events, self.static))
+        return replace(self, events=events, static=static)
 
     @property
     def users(self) -> int:

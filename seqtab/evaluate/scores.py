@@ -9,21 +9,23 @@ from seqtab.schemas.sweep import Scores
 from seqtab.schemas.training import TrainingRecord
 
 
-def user_figures(probe: Path | None, bots: Path | None) -> dict[str, Estimate]:
+def score_users(probe: Path | None, bots: Path | None, trained: Path, out: Path) -> None:
     labels = ProbeResult.read(probe / "probe.json").labels if probe else {}
-    figures = {
-        f"{result.metric}: {label}": estimate(result.score) for label, result in labels.items()
-    }
+    results = {f"{r.metric}: {label}": (r.score, r.by_fold) for label, r in labels.items()}
     found = BotsResult.read(bots / "bots.json") if bots else None
-    if found and (recall := found.methods[found.method].recall):
-        figures["bot recall"] = estimate(recall)
-    return figures
+    if found and (flags := found.methods[found.method]).recall:
+        results["bot recall"] = flags.recall, flags.recall_by_fold
+    figures = {title: estimate(score) for title, (score, _) in results.items()}
+    write_scores(figures, {title: folds for title, (_, folds) in results.items()}, trained, out)
 
 
-def write_scores(figures: dict[str, Estimate], trained: Path, out: Path) -> None:
+def write_scores(
+    figures: dict[str, Estimate], by_fold: dict[str, list[float]], trained: Path, out: Path
+) -> None:
     training = TrainingRecord.read(trained / "training.json")
     Scores(
         figures=figures,
+        by_fold=by_fold,
         first_validation_loss=training.validations[0],
         last_validation_loss=training.validations[-1],
         parameters=training.parameters,

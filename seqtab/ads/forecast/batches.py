@@ -57,7 +57,7 @@ class Batcher:
         self.mixes = Mixes(arrays.layout.events, self.forecast.mix_values, patterns=True)
 
     def cut(self, users: Ints, step: int) -> Stretch:
-        return cut(self.arrays, self.recipe, users, step)
+        return cut(self.arrays.forgetful(step), self.recipe, users, step)
 
     def batch(self, users: Ints, step: int) -> Batch:
         """This rank's share of `users`, with its targets."""
@@ -83,10 +83,10 @@ class Batcher:
             offsets_of(latest.lengths)[:-1],
             aggregate(past, horizons).values,
             self.mixes.count(past, [fresh * (1 + past.freshness(horizons[-1:]))])[0],
-            attributes(self.arrays, past.users).values,
+            attributes(past.arrays, past.users).values,
             attributes_shown,
         )
-        return Inputs(self.events.inputs(view), *map(self.events.tensor, parts))
+        return Inputs(self.events.inputs(view, past.arrays.events), *map(self.events.tensor, parts))
 
     def future(self, past: Stretch) -> Future:
         reach = (np.array(self.forecast.horizons) * SECOND).astype(np.int64)

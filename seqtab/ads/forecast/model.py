@@ -16,6 +16,7 @@ from seqtab.train.objective import Term
 
 _PAST = {"aggregates": 2.0, "mixes": 20.0, "attributes": 2.0}  # the weight of recalling each
 _LEAST_SCALE = {"aggregates": 0.2, "mixes": None, "attributes": 0.5}
+_MIX_LENGTH = 6.0
 
 
 class ForecastModel(nn.Module):
@@ -86,7 +87,8 @@ class ForecastModel(nn.Module):
     def _raw(self, inputs: Inputs) -> dict[str, Tensor]:
         return {
             "aggregates": self.binning(inputs.aggregates),
-            "mixes": inputs.mixes.log1p(),
+            # Of one length for all: what a user does, apart from how much, which aggregates tell.
+            "mixes": _MIX_LENGTH * F.normalize(inputs.mixes.log1p()),
             "attributes": inputs.attributes.asinh(),
         }
 

@@ -61,6 +61,8 @@ class Summary(nn.Module):
         if least_scale is not None:
             spread = (values - self.mean).nan_to_num().square().mean(0).sqrt()
             self.scale = spread.clamp(min=least_scale)
+        # What never varies in training gets no gradient, and must not add noise when it does vary.
+        self.inward.weight.data[:, ~self(values).any(0)] = 0
 
     def forward(self, values: Tensor) -> Tensor:
         return ((values - self.mean) / self.scale).nan_to_num()

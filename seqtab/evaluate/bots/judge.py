@@ -16,8 +16,8 @@ from seqtab.nn.ragged import Ints
 Method = Literal["combined", "clusters", "rate limit"]
 # The shares of the false-positive rate that a limit on the number of events may get.
 _LIMIT_SHARES = (0.0, 0.1, 0.25, 0.5, 0.75)
-_LINEAR_SHARE = 0.7
-_INVERSE_STRENGTH = 0.01
+_LINEAR_SHARE = 0.6
+_INVERSE_STRENGTH = 0.02
 _MOST_FITTED = 50_000
 OVER_LIMIT = 100.0  # the score of a user just over the limit: above any other evidence
 
@@ -58,7 +58,7 @@ class Judge:
         elif method == "clusters" or len(ranking) < 2:
             scorer = Scorer([self._ranked(0, ranking, 1)], self._nothing, np.inf)
         else:
-            scorer = self._combined(ranking)
+            scorer = self._evidence(ranking)._replace(limit=self._best_limit(ranking))
         return Rule(scorer, self.scores(scorer), humans & ~self._marked(ranking))
 
     def cuts(self, rule: Rule, rates: list[float]) -> Floats:
@@ -74,11 +74,10 @@ class Judge:
         over = OVER_LIMIT + np.log1p(self.events)
         return np.where(self.events > limit, over, scores.clip(max=OVER_LIMIT))
 
-    def _combined(self, ranking: Ints) -> Scorer:
+    def _best_limit(self, ranking: Ints) -> float:
         """Two halves each fit the evidence. Each then shows how far the other's can be trusted."""
         halves = ranking[::2], ranking[1::2]
-        first, second = scorers = [self._evidence(half) for half in halves]
-        scores = [self.scores(scorer) for scorer in scorers]
+        scores = [self.scores(self._evidence(half)) for half in halves]
 
         busiest = ranking[np.argsort(-self.events[ranking], kind="stable")]
         spent = self.sizes[busiest].cumsum() / self.sizes[busiest].sum()
@@ -93,15 +92,7 @@ class Judge:
             caught = [self._catch(self._with_limit(own, limit), others) for own, others in pairs]
             return float(np.mean(caught) - luck * limits[limit])
 
-        rankings = [
-            Ranking((a.scores + b.scores) / 2, (a.weights + b.weights) / 2)
-            for a, b in zip(first.rankings, second.rankings, strict=True)
-        ]
-        return Scorer(
-            rankings,
-            (first.linear + second.linear) / 2,
-            max(limits, key=catch),
-        )
+        return max(limits, key=catch)
 
     def _catch(self, scores: Floats, humans: Ints) -> float:
         """How much is flagged near the asked rate. Of two rules, more flagged is more bots."""

@@ -129,6 +129,7 @@ def _measured(judge: Judge, method: Method, humans: Mask, bots: Mask, folds: Int
     return Flags(
         fpr=weighted_mean(asked[humans], sizes[humans]),
         recall=weighted_mean(asked[bots], sizes[bots]) if bots.any() else None,
+        recall_by_fold=[share(asked, bots & (folds == fold)) for fold in np.unique(folds[bots])],
         flagged_users=int(asked.sum()),
         curve=[(share(flags, humans), share(flags, bots)) for flags in others if bots.any()],
     )

@@ -1,0 +1,94 @@
+"""Bot flags where they are hardest: rare bots, few known humans, and the promise over many splits."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+import sets
+from sets import FPR, row
+
+from seqtab.data.arrays import Arrays
+from seqtab.data.outputs import read_embeddings
+from seqtab.evaluate.bots.judge import Judge, Method
+from seqtab.evaluate.bots.stage import judge_of
+from seqtab.evaluate.intervals import weighted_mean
+from seqtab.evaluate.threads import in_threads
+from seqtab.schemas.bots import BotRule
+
+RARE, KNOWN, SAMPLES = 0.02, 0.05, 20
+
+
+def judged(settings: dict[str, Any], labels: pl.DataFrame, stem: Path) -> tuple[Judge, np.ndarray]:
+    """A judge of the project's embeddings, and which users are bots."""
+    project = sets.saved(settings | {"labels": None, "bots": None}, Path(f"{stem}.yaml"))
+    file = sets.seqtab("run", project, stem, "--stage=export") / "seqtab/embeddings.parquet"
+    users = pl.read_parquet(file, columns=["user_id"])
+    bots = users.join(labels, "user_id", "left", maintain_order="left")["label"] == 1
+    with sets.encoded(project) as (arrays, _):
+        rule = BotRule(fpr=FPR, unit="users", method="combined")
+        return judge_of(read_embeddings(file), Arrays.open(arrays), rule, 0), bots.to_numpy()
+
+
+def flags_of(judge: Judge, known: np.ndarray, method: Method = "combined") -> np.ndarray:
+    rule = judge.fit(known, method)
+    return rule.scores > judge.cuts(rule, [FPR])
+
+
+def print_few_humans(title: str, judge: Judge, bots: np.ndarray) -> None:
+    """A human is known with a chance in proportion to the square root of its events."""
+    humans, figures = np.flatnonzero(~bots), []
+    chances = np.sqrt(judge.events[humans])
+    for seed in range(SAMPLES):
+        rng, known = np.random.default_rng(seed), np.zeros(len(bots), bool)
+        count = round(KNOWN * len(humans))
+        known[rng.choice(humans, count, replace=False, p=chances / chances.sum())] = True
+        both = [flags_of(replace(judge, seed=seed), known, m) for m in ("combined", "rate limit")]
+        figures.append([flags[of].mean() for flags in both for of in (bots, ~bots & ~known)])
+    below = sum(ours < limit for ours, _, limit, _ in figures)
+    row(title, count, *np.mean(figures, 0).tolist(), f"{below} of {SAMPLES}")
+
+
+def print_promise(title: str, judge: Judge, bots: np.ndarray, splits: int) -> None:
+    """Half of the humans are known, and the rate is measured on the others."""
+
+    def measured(seed: int) -> tuple[float, bool]:
+        known = ~bots & (np.random.default_rng(seed).random(len(bots)) < 0.5)
+        others, flags = ~bots & ~known, flags_of(replace(judge, seed=seed), known)
+        rate = weighted_mean(flags[others], judge.sizes[others])
+        return rate.value, rate.value - np.std(rate.draws) > FPR
+
+    rates, over = zip(*in_threads(measured, range(splits)), strict=True)
+    row(title, float(np.mean(rates)), sum(rate > FPR for rate in rates), sum(over))
+
+
+def main() -> None:
+    parser = sets.parser_for(__doc__)
+    parser.add_argument("--splits", type=int, default=100)
+    options = parser.parse_args()
+    whole, rare = {}, {}
+    for folder in sets.chosen_sets(options, "bot"):
+        settings, stem = sets.project_for(folder), options.work.absolute() / folder.name
+        labels = pl.read_parquet(folder / "labels.parquet").sort("user_id")
+        whole[folder.name] = judged(settings, labels, Path(f"{stem}-whole"))
+        humans, bots = (labels.filter(label=value) for value in (0, 1))
+        kept = pl.concat([humans, bots.sample(round(len(humans) * RARE / (1 - RARE)), seed=0)])
+        settings["events"]["path"] = file = f"{stem}-rare.parquet"
+        events = pl.read_parquet(folder / "events.parquet")
+        events.join(kept, "user_id", "semi", maintain_order="left").write_parquet(file)
+        rare[folder.name] = judged(settings, labels, Path(f"{stem}-rare"))
+
+    row("Set", "Known humans", "Recall", "True FPR", "Rate limit", "Its true FPR", "Below it in")
+    for name in whole:
+        print_few_humans(f"{name}, {RARE:.0%} bots", *rare[name])
+        print_few_humans(f"{name}, all bots", *whole[name])
+    print()
+    row("Set, unit", "Mean FPR", "Splits above the asked rate", "By over a standard error")
+    for name, (judge, bots) in whole.items():
+        print_promise(f"{name}, users", judge, bots, options.splits)
+        print_promise(f"{name}, events", replace(judge, sizes=judge.events), bots, options.splits)
+
+
+if __name__ == "__main__":
+    main()

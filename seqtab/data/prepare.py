@@ -1,0 +1,24 @@
+"""The first stages in one call, for what runs without Prefect and its cache."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+from seqtab.data.files import find_tables
+from seqtab.data.ingest import ingest
+from seqtab.data.tables import Tables
+from seqtab.data.validate import validate
+from seqtab.schemas.tables import Source
+
+
+def ingested(sources: Mapping[str, Source], folder: Path) -> Tables:
+    for name, source in sources.items():
+        (folder / name).mkdir()
+        ingest(source, find_tables(source.location), folder / name)
+    return Tables(**{name: folder / name for name in sources})
+
+
+def valid_tables(sources: Mapping[str, Source], folder: Path) -> Tables:
+    """`folder` also gets profile.json."""
+    tables = ingested(sources, folder)
+    validate(tables, {name: source.location for name, source in sources.items()}, folder)
+    return tables
