@@ -1,7 +1,7 @@
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: install demo test lint
+.PHONY: install demo test lint docs
 
 install: $(INSTALLED)
 
@@ -20,3 +20,6 @@ lint: install
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy -p seqtab
 	$(BIN)/lint-imports
+
+docs: install
+	$(BIN)/python scripts/keys.py > docs/keys.md

@@ -1,4 +1,4 @@
-"""Bot flags where they are hardest: rare bots, few known humans, and the promise over many splits."""
+"""Bot flags where they are hardest: rare bots, few known humans, and many splits."""
 
 from dataclasses import replace
 from pathlib import Path

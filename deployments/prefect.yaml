@@ -25,3 +25,18 @@ deployments:
     entrypoint: seqtab.flows.full.full
     parameters: {stage: validate}
     work_pool: *pool
+  - name: embed
+    description: Embed and score new files with a model folder.
+    entrypoint: seqtab.flows.embed.embed
+    work_pool: *pool
+    # Put in your own paths, and make it active.
+    schedules:
+      - cron: "0 3 * * *"
+        timezone: UTC
+        active: false
+        parameters:
+          model: /data/model
+          events: /data/events
+          as_of: today
+          out: /data/embeddings-{date}.parquet
+          scores: /data/scores-{date}.parquet

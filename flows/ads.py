@@ -4,6 +4,7 @@ from pathlib import Path
 
 from prefect import flow
 
+from seqtab.data.saved import CLUSTERS, PROBES, PROJECTIONS, WEIGHTS
 from seqtab.data.sources import input_schema, sources_of
 from seqtab.schemas.project import AdsProject
 from seqtab.schemas.stages import Stage, reaches
@@ -14,7 +15,7 @@ from seqtab.tasks.stage import Built, Run
 from seqtab.tasks.training import export, pretrain
 
 # Files that only some projects produce. One left by an earlier run would mislead.
-_OPTIONAL = ("bots.parquet", "model/probes.safetensors", "model/clusters.safetensors")
+_OPTIONAL = ("bots.parquet", *(f"model/{name}" for name in (PROBES, CLUSTERS, PROJECTIONS)))
 
 
 @flow(name="seqtab-ads", validate_parameters=False)
@@ -36,17 +37,23 @@ def build(run: Run, project: AdsProject, stage: Stage, results: Publication) -> 
     valid = built.add("validate", stages.validate(run, tables, sources))
     if stage == "validate":
         return built
-    arrays = built.add("encode", stages.encode(run, tables["events"], tables.get("users"), valid))
+    events, users, earlier = tables["events"], tables.get("users"), project.start_from
+    arrays = built.add(
+        "encode", stages.encode(run, events, users, valid, project.text_model, earlier)
+    )
     if stage == "encode":
         return built
 
     models: dict[str, stages.Results] = {}
     for name in project.models:
         inputs, probe, bots = stages.arrays_read_by(name), None, None
-        views = built.add("views", stages.views(run, name, arrays, project.train, project.recipe))
+        views = built.add(
+            "views", stages.views(run, name, arrays, project.train, project.recipe, earlier)
+        )
         if not reaches(stage, "pretrain"):
             continue
-        trained = built.add("pretrain", pretrain(run, name, "ads", arrays, inputs, views))
+        weights = earlier / WEIGHTS if earlier else None
+        trained = built.add("pretrain", pretrain(run, name, "ads", arrays, inputs, views, weights))
         if not reaches(stage, "export"):
             continue
         embeddings = built.add("export", export(run, name, "ads", arrays, inputs, trained, user))
@@ -58,7 +65,8 @@ def build(run: Run, project: AdsProject, stage: Stage, results: Publication) -> 
             bots = stages.bots(run, name, embeddings, arrays, tables, rule, user, seed)
             results.add(built.add("bots", bots), "bots.parquet", into=name)
         if reaches(stage, "bundle"):
-            bundle = stages.bundle(run, name, input_schema(project), arrays, trained, probe, bots)
+            schema = input_schema(project, stages.folders_of(tables))
+            bundle = stages.bundle(run, name, schema, arrays, trained, probe, bots)
             results.add(built.add("bundle", bundle), "model/*", into=name)
             results.withdraw(*(f"{name}/{file}" for file in _OPTIONAL))
             models[name] = stages.Results(views, trained, embeddings, probe, bots, bundle)

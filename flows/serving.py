@@ -5,18 +5,20 @@ from typing import Any
 from prefect import serve
 from prefect.types.entrypoint import EntrypointType
 
+from seqtab.flows.embed import embed
 from seqtab.flows.full import full
 from seqtab.tasks.console import say
 
 DEPLOYMENTS: dict[str, tuple[str, dict[str, Any]]] = {
     "full": ("Run every stage of a project.", {}),
     "stage": ("Run one stage of a project, and build what it needs.", {"stage": "validate"}),
+    "embed": ("Embed and score new files with a model folder.", {}),
 }
 
 
 def serve_deployments(message: str) -> None:
     deployments: list[Any] = [
-        full.to_deployment(
+        (embed if name == "embed" else full).to_deployment(
             name,
             description=description,
             parameters=parameters,

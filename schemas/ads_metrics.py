@@ -5,6 +5,7 @@ from typing import Literal
 from seqtab.schemas.base import Schema
 from seqtab.schemas.metrics import Estimate, Measured
 from seqtab.schemas.recipes import Recipe
+from seqtab.schemas.sources import LabelKind
 from seqtab.schemas.tables import Profile
 
 Metric = Literal["AUC", "R²"]
@@ -21,6 +22,7 @@ class LabelResult(Schema):
 class ProbeResult(Schema):
     labels: dict[str, LabelResult]
     outputs: list[str]  # of each row of probes.safetensors
+    kinds: list[LabelKind]  # as `outputs`
 
 
 class BaselineResult(Schema):

@@ -31,25 +31,31 @@ class BertisRecipe(Schema):
 class ThesisFeatures(Schema):
     """What stands beside each term's value. With all four, a term is 22 numbers."""
 
-    order: StrictBool = True
-    log: StrictBool = True
-    normalised: StrictBool = True
-    digits: StrictBool = True
+    order: StrictBool = Field(default=True, description="The term's place")
+    log: StrictBool = Field(default=True, description="Its logarithm")
+    normalised: StrictBool = Field(default=True, description="Its normalised value")
+    digits: StrictBool = Field(default=True, description="Its digits")
 
 
 class ThesisSettings(Schema):
     """The project file's `thesis`."""
 
-    window: StrictInt = Field(default=25, ge=1, le=512)
-    validation_fraction: float = Field(default=0.1, ge=0, lt=1)
+    window: StrictInt = Field(default=25, ge=1, le=512, description="Terms in a window")
+    validation_fraction: float = Field(default=0.1, ge=0, lt=1, description="Of the training split")
     features: ThesisFeatures = ThesisFeatures()
-    mask_rate: float = Field(default=0.15, gt=0, le=1)
-    mask_integer: StrictInt = Field(default=-1, ge=-(2**53), le=2**53)
-    # Steps on the masked task, then as many on pairs, and so on.
-    turn: StrictInt = Field(default=1, ge=1)
-    # Not in the thesis: signed logarithms instead of raw values, to show why it fails on the OEIS.
-    log_inputs: StrictBool = False
-    log_targets: StrictBool = False
+    mask_rate: float = Field(default=0.15, gt=0, le=1, description="The share of masked terms")
+    mask_integer: StrictInt = Field(
+        default=-1, ge=-(2**53), le=2**53, description="What stands for a masked term"
+    )
+    turn: StrictInt = Field(
+        default=1, ge=1, description="Steps on the masked task, then as many on pairs, and so on"
+    )
+    log_inputs: StrictBool = Field(
+        default=False, description="Not in the thesis: read signed logarithms"
+    )
+    log_targets: StrictBool = Field(
+        default=False, description="Not in the thesis: predict signed logarithms"
+    )
 
 
 class ThesisRecipe(ThesisSettings):

@@ -1,11 +1,15 @@
 """The feature schema, and what encoding learned about each column."""
 
-from typing import Literal
+from typing import Annotated, Literal
+
+from pydantic import Field
 
 from seqtab.schemas.base import Schema
 
-Kind = Literal["categorical", "numeric", "text"]
-Features = dict[str, Kind]  # by column name; the order breaks ties between simultaneous events
+Kind = Literal["categorical", "numeric", "text", "datetime", "vector"]
+MOST_FEATURES = 1000
+# By column name. The order breaks ties between simultaneous events.
+Features = Annotated[dict[str, Kind], Field(max_length=MOST_FEATURES)]
 
 # Codes that no user value can take, for categories, words and texts alike.
 MISSING, UNKNOWN, MASKED = 0, 1, 2
@@ -22,6 +26,7 @@ class Symbolic(Schema):
     kind: Literal["categorical", "text"]
     size: int  # of the vocabulary, with the reserved codes
     unknown_share: float  # of the training values (words, for text) that were too rare to keep
+    missing_share: float = 0
 
 
 class Numeric(Schema):
@@ -30,6 +35,7 @@ class Numeric(Schema):
     name: str
     mean: float
     scale: float
+    missing_share: float = 0
     of_vector: bool = False  # whether it is a principal component of a vector feature
 
 

@@ -8,7 +8,9 @@ from pydantic import Field
 from seqtab.schemas.base import Schema
 from seqtab.schemas.bertis_recipes import SequenceRecipe
 from seqtab.schemas.features import Features, Layout
+from seqtab.schemas.reading import Spelling
 from seqtab.schemas.recipes import Recipe
+from seqtab.schemas.sources import LabelKind
 
 
 class InputSchema(Schema):
@@ -22,6 +24,9 @@ class InputSchema(Schema):
     timezone: str
     as_of: datetime | None
     lookback_seconds: int | None
+    text_model: str | None
+    spellings: dict[str, Spelling]  # of `events` and `users`
+    nulls: dict[str, list[str]]
 
 
 class SavedBotRule(Schema):
@@ -40,6 +45,7 @@ class ModelFolder(Schema):
     inputs: InputSchema
     layout: Layout
     probes: list[str]  # the label of each row in probes.safetensors
+    probe_kinds: list[LabelKind]  # as `probes`
     bots: SavedBotRule | None
 
 

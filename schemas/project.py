@@ -10,24 +10,51 @@ from seqtab.schemas.base import Schema
 from seqtab.schemas.bots import Bots
 from seqtab.schemas.recipes import RecipeSettings
 from seqtab.schemas.sequence_project import BertisProject
-from seqtab.schemas.settings import Models, Tracking, Train
-from seqtab.schemas.sources import ByLabel, Compare, Duration, Events, Labels, Users, Window
+from seqtab.schemas.settings import Models, Tracking, Train, Version
+from seqtab.schemas.sources import (
+    ByLabel,
+    Compare,
+    Duration,
+    Events,
+    Labels,
+    Location,
+    Users,
+    Window,
+)
 
 ModelName = Literal["seqtab", "sequence-mlm", "sequence-gpt", "sequence-tab-mlm"]
 
 
 class AdsProject(Schema):
-    version: Literal[1] = 1
-    flow: Literal["ads"]
-    events: Events
-    users: Users | None = None
-    timezone: str = "UTC"
-    as_of: datetime | None = None
-    lookback: Duration | None = None
-    labels: Labels | None = None
-    compare: Compare | None = None
-    bots: Bots | None = None
-    models: Models[ModelName] = Field(default=["seqtab"])
+    version: Version = 1
+    flow: Literal["ads"] = Field(description="The kind of data")
+    events: Events = Field(description="The event log")
+    users: Users | None = Field(default=None, description="Attributes, one row a user")
+    timezone: str = Field(default="UTC", description="The zone of times that name none")
+    as_of: datetime | None = Field(
+        default=None,
+        description="Only events before it are read: a date, a time, or `today` (its first "
+        "moment). Without it, each history ends at its own last event",
+    )
+    lookback: Duration | None = Field(
+        default=None,
+        description="How far back from a history's end to read, in `s`, `m`, `h`, `d` or `w`. "
+        "Default: everything",
+    )
+    text_model: str | None = Field(
+        default=None,
+        description="A sentence-transformers model, by name or absolute path, that reads every "
+        "`text` feature too",
+    )
+    labels: Labels | None = Field(default=None, description="For the probe alone")
+    compare: Compare | None = Field(
+        default=None, description="Your own features, one row a user, for the report"
+    )
+    bots: Bots | None = Field(default=None, description="Turns bot detection on")
+    models: Models[ModelName] = Field(default=["seqtab"], description="A list of those to train")
+    start_from: Location | None = Field(
+        default=None, description="A model folder, whose pretraining is continued"
+    )
     recipe: RecipeSettings = RecipeSettings()
     train: Train = Train()
     wandb: Tracking = Tracking()
@@ -71,6 +98,8 @@ class AdsProject(Schema):
         sets = (self.bots.humans, self.bots.known_bots) if self.bots else ()
         if self.labels and self.labels.derived and self.as_of is None:
             raise ValueError("`labels.derived` looks at events after `as_of`: add `as_of`")
+        if self.start_from and (self.train.size or self.recipe != RecipeSettings()):
+            raise ValueError("`start_from` fixes the network: remove `train.size` and `recipe`")
         if self.compare and self.labels is None:
             raise ValueError("`compare` needs `labels`")
         if not (self.labels and self.labels.path) and any(

@@ -13,9 +13,23 @@ Part = Literal["future", "past", "masking", "mixes", "events", "start"]
 class RecipeSettings(Schema):
     """The project file's `recipe`."""
 
-    embedding: int | None = Field(default=None, ge=8, le=256, strict=True)
-    max_events: int | None = Field(default=None, ge=1, strict=True)
-    without: list[Part] = Field(default_factory=list)
+    embedding: int | None = Field(
+        default=None,
+        ge=8,
+        le=256,
+        strict=True,
+        description="The width of `seqtab`'s embedding, 8 to 256. Default: by size and data",
+    )
+    max_events: int | None = Field(
+        default=None,
+        ge=1,
+        le=65_536,
+        strict=True,
+        description="The latest events that a transformer reads. Default: by model and size",
+    )
+    without: list[Part] = Field(
+        default_factory=list, description="A list of the parts of `seqtab` to leave out"
+    )
 
     @model_validator(mode="after")
     def _something_is_learned(self) -> Self:

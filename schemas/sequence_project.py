@@ -6,44 +6,51 @@ from pydantic import Field, StrictInt, model_validator
 
 from seqtab.schemas.base import Schema
 from seqtab.schemas.bertis_recipes import ThesisSettings
-from seqtab.schemas.settings import Models, Tracking, Train
+from seqtab.schemas.reading import Container
+from seqtab.schemas.settings import Models, Tracking, Train, Version
 from seqtab.schemas.sources import Location
 from seqtab.schemas.synthetic import Synthetic
 
-Format = Literal["stripped", "b-file", "lines", "csv", "parquet", "sqlite"]
+Format = Literal[
+    "stripped", "b-file", "lines", "csv", "jsonl", "parquet", "xlsx", "sqlite", "duckdb"
+]
 
 
-class SequenceFiles(Schema):
-    path: Location
-    format: Format | None = None
-    column: str = "sequence"
-    id: str | None = None
-    table: str | None = None
+class SequenceFiles(Container):
+    path: Location = Field(description="A file, a folder or a glob")
+    format: Format | None = Field(default=None, description="Default: by content and name")
+    column: str = Field(default="sequence", description="A table's column of terms")
+    id: str | None = Field(default=None, description="Default: `oeis_id` or `id`, if there is one")
 
 
-class CategoryFile(Schema):
-    path: Location
-    id: str | None = None
-    columns: list[str] | None = Field(default=None, min_length=1)
-    table: str | None = None
-    yes_from: StrictInt | None = None  # without it, only 0 and 1 are allowed
+class CategoryFile(Container):
+    path: Location = Field(description="A table with one row a sequence")
+    id: str | None = Field(default=None, description="Default: `oeis_id` or `id`")
+    columns: list[str] | None = Field(
+        default=None, min_length=1, description="Default: all but the id and `sequence`"
+    )
+    yes_from: StrictInt | None = Field(
+        default=None, description="The lowest grade that means yes. Without it, only 0 and 1 pass"
+    )
 
 
 class Cases(Schema):
-    """The most questions of each kind."""
-
-    test: StrictInt = Field(default=3000, ge=1)
-    ranking: StrictInt = Field(default=6000, ge=1)
+    test: StrictInt = Field(default=3000, ge=1, description="The most questions of each test")
+    ranking: StrictInt = Field(
+        default=6000, ge=1, description="The most questions that the ranking is fitted on"
+    )
 
 
 class BertisProject(Schema):
-    version: Literal[1] = 1
-    flow: Literal["bertis"]
-    sequences: SequenceFiles | None = None
-    synthetic: Synthetic | None = None
-    sample: SequenceFiles | None = None  # only ever tested on
-    labels: CategoryFile | None = None
-    models: Models[Literal["bertis", "bertis-thesis"]] = Field(default=["bertis"])
+    version: Version = 1
+    flow: Literal["bertis"] = Field(description="The kind of data")
+    sequences: SequenceFiles | None = Field(default=None, description="What to train on")
+    synthetic: Synthetic | None = Field(default=None, description="Or the thesis's generator")
+    sample: SequenceFiles | None = Field(default=None, description="Only ever tested on")
+    labels: CategoryFile | None = Field(default=None, description="Categories, for the probe")
+    models: Models[Literal["bertis", "bertis-thesis"]] = Field(
+        default=["bertis"], description="A list of those to train"
+    )
     thesis: ThesisSettings = ThesisSettings()
     cases: Cases = Cases()
     train: Train = Train()

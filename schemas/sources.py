@@ -9,6 +9,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo, mod
 
 from seqtab.schemas.base import Schema
 from seqtab.schemas.features import GAP, Features
+from seqtab.schemas.reading import Reading
 
 _UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
 
@@ -31,11 +32,23 @@ Location = Annotated[Path, AfterValidator(_beside_project)]  # a file, a folder 
 Duration = Annotated[timedelta, BeforeValidator(_duration)]
 
 
-class Events(Schema):
-    path: Location
-    user: str = "user_id"
-    time: str = "time"
-    features: Features = Field(default_factory=dict)
+class Table(Reading):
+    path: Location = Field(description="A file, a folder or a glob")
+
+
+class UserTable(Table):
+    """One row a user."""
+
+    user: str | None = Field(default=None, description="The id column. Default: `events.user`")
+
+
+class Events(Table):
+    user: str = Field(default="user_id", description="The id column")
+    time: str = Field(default="time", description="The time column")
+    features: Features = Field(
+        default_factory=dict,
+        description="Column: kind. The time since the previous event is always added",
+    )
 
     @model_validator(mode="after")
     def _roles_differ(self) -> Self:
@@ -49,27 +62,21 @@ class Events(Schema):
         return self
 
 
-class Users(Schema):
-    path: Location
-    user: str | None = None  # default: as in the events
-    features: Features = Field(min_length=1)
+class Users(UserTable):
+    features: Features = Field(min_length=1, description="Column: kind")
 
 
-class Compare(Schema):
-    """The user's own features, which the embeddings are compared with."""
-
-    path: Location
-    user: str | None = None
+class Compare(UserTable):
     features: dict[str, Literal["categorical", "numeric"]] | None = Field(
-        default=None, min_length=1
+        default=None, min_length=1, description="Column: kind. Default: every column, as numeric"
     )
 
 
 class Outcome(Schema):
     """Whether a user has an event that meets the SQL condition, soon after `as_of`."""
 
-    within: Duration
-    where: str = "true"
+    within: Duration = Field(description="The horizon after `as_of`, such as `28d`")
+    where: str = Field(default="true", description="An SQL condition on an event")
 
 
 def _binary_if_listed(columns: object) -> object:
@@ -83,14 +90,20 @@ def _binary_if_listed(columns: object) -> object:
 LabelKind = Literal["binary", "multiclass", "numeric"]
 
 
-class Labels(Schema):
-    path: Location | None = None
-    user: str | None = None
+class Labels(Reading):
+    path: Location | None = Field(default=None, description="A table with one row a user")
+    user: str | None = Field(default=None, description="The id column. Default: `events.user`")
     columns: Annotated[dict[str, LabelKind], BeforeValidator(_binary_if_listed)] = Field(
-        default={"label": "binary"}, min_length=1
+        default={"label": "binary"},
+        min_length=1,
+        description="Column: kind, or a list of binary ones. An empty cell leaves that user out",
     )
-    fold: str | None = None
-    derived: dict[str, Outcome] = Field(default_factory=dict)
+    fold: str | None = Field(
+        default=None, description="A column that assigns the folds. Default: five stratified ones"
+    )
+    derived: dict[str, Outcome] = Field(
+        default_factory=dict, description="Labels from the log, by name. They need no `path`"
+    )
 
     @model_validator(mode="after")
     def _named_once(self) -> Self:
@@ -104,8 +117,8 @@ class Labels(Schema):
 class ByLabel(Schema):
     """The users whose `label` column, in the labels' file, holds `value`."""
 
-    label: str
-    value: bool | int | float | str = 1
+    label: str = Field(description="Any column of the labels' file")
+    value: bool | int | float | str = Field(default=1, description="What it holds for these users")
 
 
 class Window(Schema):
@@ -114,3 +127,6 @@ class Window(Schema):
     as_of: datetime | None
     lookback: timedelta | None
     timezone: str
+    # For a model trained without `as_of`: it only filters, and a history ends at its last event.
+    own_clocks: bool = False
+    inherited: bool = False  # nobody asked for this `as_of`, so it may leave no event out

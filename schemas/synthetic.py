@@ -16,14 +16,14 @@ class Synthetic(Schema):
     length: StrictInt = Field(default=50, ge=2, description="Terms in each")
     min_value: StrictInt = Field(default=0, description="The smallest term allowed")
     max_value: StrictInt = Field(default=1000, description="The largest term allowed")
-    constant_fraction: _Fraction = 0.1
-    periodic_fraction: _Fraction = 0.05
+    constant_fraction: _Fraction = Field(default=0.1, description="Of all")
+    periodic_fraction: _Fraction = Field(default=0.05, description="Of all")
     descending_fraction: _Fraction = Field(
         default=0.5, description="Of the rest; the others ascend"
     )
-    min_period: StrictInt = Field(default=2, ge=2)
-    max_period: StrictInt = Field(default=10, ge=2)
-    seed: StrictInt = Field(default=0, ge=0)
+    min_period: StrictInt = Field(default=2, ge=2, description="The shortest period")
+    max_period: StrictInt = Field(default=10, ge=2, description="The longest period")
+    seed: StrictInt = Field(default=0, ge=0, description="Seeds the generator")
 
     @model_validator(mode="after")
     def _can_be_generated(self) -> Self:

@@ -7,9 +7,10 @@ from pydantic import Field
 
 from seqtab.schemas.base import Schema
 from seqtab.schemas.features import Features, Kind
+from seqtab.schemas.reading import Reading, Spelling
 from seqtab.schemas.sources import ByLabel, LabelKind, Outcome, Window
 
-Form = Literal["id", "time", "text", "number", "label"]
+Form = Literal["id", "time", "text", "number", "label", "datetime", "vector"]
 
 
 class Column(NamedTuple):
@@ -21,7 +22,11 @@ class Column(NamedTuple):
 
 class Source(Schema):
     location: Path = Field(exclude=True)  # the cache knows files by their content
+    section: str  # of the project file
     columns: list[Column]  # the user id first
+    reading: Reading = Reading()
+    usual: Spelling = Spelling()  # of the training files, for what new ones leave open
+    lenient: bool = False  # whether a feature's column may be absent
     features: Features = Field(default_factory=dict)
     window: Window | None = None  # events alone have one
     select: ByLabel | None = None
@@ -40,6 +45,9 @@ class TableInfo(Schema):
     outside_window: int = 0  # events left out by `as_of` and `lookback`
     simulated: bool = False
     as_of: int | None = None  # microseconds, UTC
+    spelling: Spelling = Spelling()
+    absent: list[str] = Field(default_factory=list)  # features that some file lacks
+    notes: list[str] = Field(default_factory=list)
 
 
 class ColumnProfile(Schema):

@@ -40,6 +40,7 @@ class Job(Schema):
     recipe: Path
     weights: Path  # written by pretrain, read by export
     scratch: Path  # the checkpoint, progress and exported parts; it outlives a failed attempt
+    start: Path | None = None  # weights from which pretraining sets out
 
     @property
     def progress(self) -> Path:

@@ -1,21 +1,28 @@
 """Self-supervised embeddings of event logs and integer sequences.
 
-`load` and `InputError` are public. Every module is internal.
+The names in `__all__` are public. Every module is internal.
 """
 
-from os import PathLike
-from typing import TYPE_CHECKING
+import importlib
+from typing import TYPE_CHECKING, Any
 
-from seqtab.errors import InputError
+from seqtab.errors import InputError, InputWarning
 
 if TYPE_CHECKING:
-    from seqtab.api import SequenceModel
+    from seqtab.api import load
+    from seqtab.use.estimator import UserEmbedder
+    from seqtab.use.similar import similar
 
-__all__ = ["InputError", "load"]
+__all__ = ["InputError", "InputWarning", "UserEmbedder", "load", "similar"]
+# Imported when asked for, so that the command line and training nodes do without them.
+_HOMES = {"load": "api", "UserEmbedder": "use.estimator", "similar": "use.similar"}
 
 
-def load(folder: str | PathLike[str]) -> "SequenceModel":
-    """Open a model folder."""
-    from seqtab import api  # late, so that the command line starts without torch
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'seqtab' has no attribute {name!r}")
+    return getattr(importlib.import_module(f"seqtab.{_HOMES[name]}"), name)
 
-    return api.load(folder)
+
+def __dir__() -> list[str]:
+    return __all__

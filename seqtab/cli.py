@@ -2,6 +2,7 @@
 
 import argparse
 import io
+import shlex
 import signal
 import sys
 from collections import Counter
@@ -50,21 +51,38 @@ def _parser() -> argparse.ArgumentParser:
         added.set_defaults(command=function)
         return added
 
-    def on_project(function: Any, summary: str, results: str) -> argparse.ArgumentParser:
-        added = command(function, summary)
-        added.add_argument("project", type=Path, help="the project file")
-        added.add_argument(
-            "--out", type=Path, metavar="DIR", help=f"default: {results} beside the project"
-        )
-        added.add_argument(
-            "--set",
-            action="append",
-            default=[],
-            metavar="KEY=VALUE",
-            help="override a key of the project file, such as train.steps=500",
-        )
+    def settable(added: argparse.ArgumentParser, example: str) -> argparse.ArgumentParser:
+        text = f"set a key of the project file, such as {example}"
+        added.add_argument("--set", action="append", default=[], metavar="KEY=VALUE", help=text)
         return added
 
+    def on_project(function: Any, summary: str, results: str = "") -> argparse.ArgumentParser:
+        added = command(function, summary)
+        added.add_argument("project", type=Path, help="the project file")
+        if results:
+            text = f"default: {results} beside the project"
+            added.add_argument("--out", type=Path, metavar="DIR", help=text)
+        return settable(added, "train.steps=500")
+
+    def on_files(added: argparse.ArgumentParser, as_of: str) -> None:
+        added.add_argument("events", type=Path, help="the event log: a file, a folder or a glob")
+        added.add_argument("--users", type=Path, metavar="FILE", help="attributes, a row a user")
+        text = f"read only events before it: a date, a time or `today`; default: {as_of}"
+        added.add_argument("--as-of", metavar="TIME", help=text)
+        settable(added, "events.dates=dmy")
+
+    init = command(_init, "Write a project file for an event log.")
+    on_files(init, "all")
+    init.add_argument("--labels", type=Path, metavar="FILE", help="labels, a row a user")
+    init.add_argument(
+        "-o",
+        dest="out",
+        type=Path,
+        default=Path("project.yaml"),
+        metavar="FILE",
+        help="default: %(default)s",
+    )
+    on_project(_check, "Validate a project, and estimate its time and memory.")
     on_project(_run, "Run a project's pipeline.", "runs/NAME").add_argument(
         "--stage",
         choices=get_args(Stage),
@@ -83,6 +101,15 @@ def _parser() -> argparse.ArgumentParser:
     sweep.add_argument(
         "--jobs", type=int, default=1, metavar="N", help="trials at once; default: 1"
     )
+    embed = command(_embed, "Embed new files with a model folder.")
+    embed.add_argument("model", type=Path, help="a model folder of the ads flow")
+    on_files(embed, "that of training")
+    embed.add_argument(
+        "-o", dest="out", type=Path, required=True, metavar="FILE", help=".parquet or .csv"
+    )
+    embed.add_argument(
+        "--scores", type=Path, metavar="FILE", help="also write the probes' and bot scores"
+    )
     predict = command(_predict, "Fill in the ? of integer sequences.")
     predict.add_argument("model", type=Path, help="a model folder of the bertis flow")
     predict.add_argument("file", type=Path, help="a sequence a line, each with one ?")
@@ -96,6 +123,34 @@ def _parser() -> argparse.ArgumentParser:
     serve = command(_serve, "Start a local Prefect server, and serve the deployments.")
     serve.add_argument("--port", type=int, default=4200, help="default: %(default)s")
     return parser
+
+
+def _init(options: argparse.Namespace) -> None:
+    from seqtab.start.check import profile_lines
+    from seqtab.start.init import init
+
+    given = {name: getattr(options, name) for name in ("events", "users", "labels")}
+    tables = {name: path for name, path in given.items() if path}
+    print(*profile_lines(init(tables, options.as_of, options.set, options.out)), sep="\n")
+    print(f"\nWrote {options.out}. Read it, then: seqtab run {shlex.quote(str(options.out))}")
+
+
+def _check(options: argparse.Namespace) -> None:
+    from seqtab.project import check_run, load_project
+    from seqtab.start.check import check
+
+    path = options.project.absolute()
+    check_run(project := load_project(path, options.set), path, "report", [])
+    for line in check(project):
+        print(line, flush=True)
+
+
+def _embed(options: argparse.Namespace) -> None:
+    from seqtab.use.batch import embed_files
+
+    names = ("model", "events", "users", "as_of", "out", "scores")
+    *warnings, done = embed_files(**{n: getattr(options, n) for n in names}, overrides=options.set)
+    print(*(f"Warning: {warning}" for warning in warnings), done, sep="\n", file=sys.stderr)
 
 
 def _run(options: argparse.Namespace) -> None:
@@ -126,7 +181,7 @@ def _sweep(options: argparse.Namespace) -> None:
 
 
 def _predict(options: argparse.Namespace) -> None:
-    from seqtab.api import predict_file
+    from seqtab.use.sequences import predict_file
 
     answers = predict_file(options.model, options.file, options.out)
     sources = Counter(answer.source.split()[0] for answer in answers).most_common()

@@ -7,6 +7,10 @@ class InputError(Exception):
     """Something the user gave is wrong. It is never retried, and the exit code is 2."""
 
 
+class InputWarning(UserWarning):
+    """The input could be used, but differs from the training files or may be misunderstood."""
+
+
 class DivergedError(Exception):
     """Training reached a loss that is not finite. It would do so again, so it is not retried."""
 

@@ -2,12 +2,12 @@
 
 import difflib
 import itertools
+import json
 import math
 import os
-import re
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import yaml
 from pydantic import ValidationError
@@ -15,65 +15,48 @@ from pydantic_core import ErrorDetails
 
 from seqtab.data.files import find_files
 from seqtab.data.ingest import check_headers
+from seqtab.data.saved import SavedModel
+from seqtab.data.settings_text import apply_override, parse_yaml, read_yaml
 from seqtab.data.sources import sources_of
 from seqtab.errors import InputError, bad_input, excerpt
+from seqtab.schemas.base import Schema
 from seqtab.schemas.project import AdsProject, Project
 from seqtab.schemas.sequence_project import BertisProject
 from seqtab.schemas.stages import stages_of
 
 _FLOWS: dict[str, type[Project]] = {"ads": AdsProject, "bertis": BertisProject}
 _MOST_TRIALS = 1000
-_KEPT_TYPES = {
-    "null": r"~|null|",
-    "bool": r"true|false|True|False",
-    "int": r"0|-?[1-9][0-9]*",
-    "float": r"-?([0-9]*\.[0-9]+([eE][-+]?[0-9]+)?|[0-9]+[eE][-+]?[0-9]+)",
-    "merge": r"<<",
-}
-
-
-class _Loader(yaml.SafeLoader):
-    """YAML without its guesses: keys are text, `no` and `007` are text, and no key comes twice."""
-
-    yaml_implicit_resolvers: dict[Any, Any] = {  # noqa: RUF012
-        None: [
-            (f"tag:yaml.org,2002:{name}", re.compile(rf"(?:{pattern})\Z"))
-            for name, pattern in _KEPT_TYPES.items()
-        ]
-    }
-
-    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
-        seen = set()
-        for key, _ in node.value:
-            if isinstance(key, yaml.ScalarNode) and key.value != "<<":
-                if key.value in seen:
-                    problem = f"the key {key.value!r} comes twice"
-                    raise yaml.MarkedYAMLError(problem=problem, problem_mark=key.start_mark)
-                seen.add(key.value)
-                key.tag = "tag:yaml.org,2002:str"
-        return super().construct_mapping(node, deep)
+_Schema = TypeVar("_Schema", bound=Schema)
 
 
 def load_project(path: Path, overrides: Sequence[str] = ()) -> Project:
     """`overrides` are `key.path=value`, with values in YAML."""
-    try:
-        content = path.read_bytes()
-    except OSError as error:
-        raise bad_input(path, str(error.strerror).lower(), "Give a project file's path") from None
-    settings = _parse(content, path)
+    settings, tree = read_yaml(path)
     if not isinstance(settings, dict):
         raise bad_input(path, "expected keys and values", "Start with `flow: ads` and `events:`")
     for override in overrides:
-        _apply(override, settings)
-    tree, flow = yaml.compose(content, _Loader), settings.get("flow")
+        apply_override(override, settings)
+    flow = settings.get("flow")
     if not isinstance(flow, str) or flow not in _FLOWS:
         problem = "`flow` is missing" if flow is None else f"`flow` is {excerpt(flow)}"
         cure = "Write `flow: ads` for an event log, or `flow: bertis` for integer sequences"
         raise bad_input(path, problem, cure, row=_line_of(["flow"], tree))
+    return validated(_FLOWS[flow], settings, path, overrides, tree)
+
+
+def validated(
+    schema: type[_Schema],
+    settings: object,
+    source: Path | str,
+    overrides: Sequence[str] = (),
+    tree: yaml.Node | None = None,
+) -> _Schema:
+    """Paths are relative to `source` if that is a file."""
+    folder = source.absolute().parent if isinstance(source, Path) else Path()
     try:
-        return _FLOWS[flow].model_validate(settings, context={"folder": path.absolute().parent})
+        return schema.model_validate(settings, context={"folder": folder})
     except ValidationError as error:
-        messages = [_explain(detail, path, tree, overrides) for detail in error.errors()]
+        messages = [_explain(detail, source, tree, overrides) for detail in error.errors()[:20]]
         raise InputError("\n".join(messages)) from None
 
 
@@ -92,6 +75,8 @@ def check_run(project: Project, path: Path, stage: str, folders: Sequence[Path])
             raise bad_input(nearest, "not a folder that can be written to", cure)
     if isinstance(project, AdsProject):
         check_headers(sources_of(project).values())
+        if project.start_from:
+            _check_start(project, path, SavedModel.open(project.start_from))
         if project.bots and project.bots.rules:
             from seqtab.evaluate.bots.rules import check_rules  # late: it loads scikit-learn
 
@@ -99,11 +84,31 @@ def check_run(project: Project, path: Path, stage: str, folders: Sequence[Path])
                 *project.events.features.items(),
                 *(project.users.features.items() if project.users else ()),
             ]
-            check_rules(project.bots.rules, (name for name, kind in features if kind == "numeric"))
+            check_rules(
+                project.bots.rules,
+                (name for name, kind in features if kind in ("numeric", "datetime")),
+            )
     else:
         for source in (project.sequences, project.sample, project.labels):
             if source:
                 find_files(source.path)
+
+
+def _check_start(project: AdsProject, path: Path, saved: SavedModel) -> None:
+    inputs, users = saved.description.inputs, project.users
+    ours_and_theirs: dict[str, tuple[object, object]] = {
+        "models": (project.models, [saved.description.recipe.name]),
+        "events.features": (project.events.features, inputs.event_features),
+        "users.features": (users.features if users else {}, inputs.static_features),
+        "text_model": (project.text_model, inputs.text_model),
+    }
+    for key, (ours, theirs) in ours_and_theirs.items():
+        if json.dumps(ours) != json.dumps(theirs):  # the order counts too
+            problem = f"`{key}` is not that of the model in `start_from`"
+            raise bad_input(path, problem, f"Write {json.dumps(theirs, ensure_ascii=False)}")
+    if (project.as_of is None) != (inputs.as_of is None):
+        had, cure = ("with", "Add one") if inputs.as_of else ("without", "Remove `as_of`")
+        raise bad_input(path, f"the model in `start_from` was trained {had} `as_of`", cure)
 
 
 class Planned(NamedTuple):
@@ -117,7 +122,7 @@ def plan_trials(path: Path, vary: Sequence[str], overrides: Sequence[str]) -> li
     for varied in vary:
         key, _, text = varied.partition("=")
         source = f"--vary {varied}"
-        if not (key and isinstance(values := _parse(text, source), list) and values):
+        if not (key and isinstance(values := parse_yaml(text, source), list) and values):
             cure = "Write, say, --vary 'train.batch=[16, 64]'"
             raise bad_input(source, "expected key.path=[value, ...]", cure)
         # The user's own spelling of each value, so that it is parsed as --set would.
@@ -134,33 +139,8 @@ def plan_trials(path: Path, vary: Sequence[str], overrides: Sequence[str]) -> li
     return trials
 
 
-def _parse(content: bytes | str, source: Path | str) -> Any:
-    try:
-        return yaml.load(content, _Loader)
-    except yaml.MarkedYAMLError as error:
-        line = f"line {error.problem_mark.line + 1}" if error.problem_mark else None
-        raise bad_input(source, str(error.problem), "Correct the YAML there", row=line) from None
-    except yaml.YAMLError:
-        raise bad_input(source, "this is not UTF-8 text", "Save it as UTF-8") from None
-
-
-def _apply(override: str, settings: dict[str, Any]) -> None:
-    key, equals, value = override.partition("=")
-    source = f"--set {override}"
-    if not equals or not key:
-        raise bad_input(source, "expected key.path=value", "Write, say, --set bots.fpr=0.05")
-    *parents, last = key.split(".")
-    for parent in parents:
-        if settings.get(parent) is None:
-            settings[parent] = {}
-        if not isinstance(settings[parent], dict):
-            raise bad_input(source, f"`{parent}` has no keys", f"Set `{parent}` as a whole")
-        settings = settings[parent]
-    settings[last] = _parse(value, source)
-
-
 def _explain(
-    detail: ErrorDetails, path: Path, tree: yaml.Node | None, overrides: Sequence[str]
+    detail: ErrorDetails, path: Path | str, tree: yaml.Node | None, overrides: Sequence[str]
 ) -> str:
     keys = [str(part) for part in detail["loc"] if not str(part).startswith("<")]
     key = ".".join(keys)

@@ -7,8 +7,9 @@ depends on, and a cached run never loads them.
 from pathlib import Path
 from typing import NamedTuple
 
-from seqtab.ads.recipes import MODELS
-from seqtab.data.files import find_tables
+from seqtab.ads.recipes import MODELS, settings_for
+from seqtab.data.files import find_files, with_journals
+from seqtab.data.saved import DESCRIPTION, POPULARITY, PROJECTIONS, VOCABULARIES, SavedModel
 from seqtab.data.tables import Tables
 from seqtab.schemas.bots import BotRule
 from seqtab.schemas.model_folder import InputSchema
@@ -49,9 +50,9 @@ def ingest(run: Run, name: str, source: Source) -> Entry:
 
         ingest(source, files, out)
 
-    files = find_tables(source.location)
-    formats = [file.suffix for file in files]
-    return run.store.obtain("ingest", build, [formats, source], files=files)
+    files = find_files(source.location)
+    formats = [file.suffixes[-2:] for file in files]
+    return run.store.obtain("ingest", build, [formats, source], files=with_journals(files))
 
 
 @stage
@@ -59,35 +60,52 @@ def validate(run: Run, tables: dict[str, Entry], sources: dict[str, Source]) -> 
     def build(out: Path) -> None:
         from seqtab.data.validate import validate
 
-        validate(_folders(tables), {name: s.location for name, s in sources.items()}, out)
+        validate(folders_of(tables), {name: s.location for name, s in sources.items()}, out)
 
     return run.store.obtain("validate", build, tables)
 
 
 @stage
-def encode(run: Run, events: Entry, users: Entry | None, valid: Entry) -> Entry:
+def encode(
+    run: Run,
+    events: Entry,
+    users: Entry | None,
+    valid: Entry,
+    text_model: str | None,
+    start: Path | None,
+) -> Entry:
     """`valid` only has to come first: it covers the labels too, which must not touch this key."""
 
     def build(out: Path) -> None:
         from seqtab.data.encode import encode
 
-        encode(events.folder, folder_of(users), out)
+        encode(
+            events.folder,
+            folder_of(users),
+            out,
+            text_model,
+            SavedModel.open(start) if start else None,
+        )
 
-    return run.store.obtain("encode", build, [events, users])
+    fitted = (DESCRIPTION, VOCABULARIES, POPULARITY, PROJECTIONS)
+    files = [file for name in fitted for file in start.glob(name)] if start else []
+    return run.store.obtain("encode", build, [events, users, text_model], files=files)
 
 
 @stage
-def views(run: Run, name: str, arrays: Entry, train: Train, recipe: RecipeSettings) -> Entry:
-    settings = train.model_dump(exclude={"processes"})
-    if name == "seqtab":
-        settings |= recipe.model_dump() | {"gpu": gpu_in_sight()}
+def views(
+    run: Run, name: str, arrays: Entry, train: Train, recipe: RecipeSettings, start: Path | None
+) -> Entry:
+    settings = settings_for(name, train, recipe, gpu_in_sight())
+    earlier = SavedModel.open(start).description.recipe if start else None
 
     def build(out: Path) -> None:
         from seqtab.ads.plan import plan
 
-        plan(arrays.folder, name, settings, out)
+        plan(arrays.folder, name, settings, out, earlier)
 
-    return run.store.obtain("views", build, [arrays.only(*arrays_read_by(name)), name, settings])
+    reads = [arrays.only(*arrays_read_by(name)), name, settings, earlier]
+    return run.store.obtain("views", build, reads)
 
 
 @stage
@@ -109,7 +127,7 @@ def probe(run: Run, name: str, embeddings: Entry, arrays: Entry, tables: dict[st
     def build(out: Path) -> None:
         from seqtab.evaluate.probe import probe
 
-        probe(embeddings.folder / "embeddings.parquet", arrays.folder, _folders(tables), few, out)
+        probe(embeddings.folder / "embeddings.parquet", arrays.folder, folders_of(tables), few, out)
 
     few = name == "seqtab"  # it takes many fits, and the other models are only there to compare
     labels = [tables.get("labels"), tables.get("outcomes")]
@@ -121,7 +139,7 @@ def baselines(run: Run, arrays: Entry, tables: dict[str, Entry]) -> Entry:
     def build(out: Path) -> None:
         from seqtab.evaluate.baselines import baselines
 
-        baselines(arrays.folder, _folders(tables), out)
+        baselines(arrays.folder, folders_of(tables), out)
 
     read_tables = [tables.get(table) for table in ("labels", "outcomes", "compare")]
     return run.store.obtain("baselines", build, [arrays, read_tables])
@@ -142,7 +160,7 @@ def bots(
         from seqtab.evaluate.bots.stage import find_bots
 
         file = embeddings.folder / "embeddings.parquet"
-        find_bots(file, arrays.folder, _folders(tables), rule, id_column, seed, out)
+        find_bots(file, arrays.folder, folders_of(tables), rule, id_column, seed, out)
 
     read_tables = [tables.get(table) for table in ("labels", "humans", "known_bots")]
     return run.store.obtain("bots", build, [embeddings, arrays, read_tables, rule, id_column, seed])
@@ -167,7 +185,7 @@ def bundle(
 
     reads = [
         inputs,
-        arrays.only("*.layout.json", "vocabularies.json", "popularity.*"),
+        arrays.only("*.layout.json", "vocabularies.json", "popularity.*", PROJECTIONS),
         trained.only("recipe.json", "weights.*"),
         probe,
         bots,
@@ -204,7 +222,7 @@ def report(
             )
             for name, r in models.items()
         }
-        folders = _folders(tables)
+        folders = folders_of(tables)
         labels = read_labels(text_ids(arrays.folder), folders.labels, folders.outcomes)
         others = Rivals(labels, rivals[0].folder, rivals[1].folder) if rivals else None
         profile = Profile.read(valid.folder / "profile.json")
@@ -217,5 +235,5 @@ def report(
     return entry
 
 
-def _folders(tables: dict[str, Entry]) -> Tables:
+def folders_of(tables: dict[str, Entry]) -> Tables:
     return Tables(**{name: entry.folder for name, entry in tables.items()})

@@ -3,7 +3,8 @@
 from pathlib import Path
 from typing import NamedTuple
 
-from seqtab.data.files import find_files
+from seqtab.bertis.recipes import settings_for
+from seqtab.data.files import find_files, with_journals
 from seqtab.schemas.bertis_recipes import ThesisSettings
 from seqtab.schemas.sequence_project import Cases, CategoryFile, SequenceFiles
 from seqtab.schemas.settings import Train
@@ -27,36 +28,22 @@ class Results(NamedTuple):
 @stage
 def ingest(run: Run, name: str, source: SequenceFiles | CategoryFile) -> Entry:
     def build(out: Path) -> None:
-        from seqtab.data.categories import read_categories
-        from seqtab.data.corpus import Corpus
-        from seqtab.data.sequences import read_sequences
+        from seqtab.data.sequence_ingest import ingest
 
-        if isinstance(source, CategoryFile):
-            read_categories(files, source).save(out)
-        else:
-            found = read_sequences(
-                files,
-                format=source.format,
-                column=source.column,
-                id_column=source.id,
-                table=source.table,
-            )
-            Corpus.build(found.ids, found.terms).save(out)
+        ingest(source, files, out)
 
     files = find_files(source.path)
     # A file's name may be a sequence's id, and tells its format.
     settings = [source.model_dump(exclude={"path"}), [file.name for file in files]]
-    return run.store.obtain("ingest", build, settings, files=files)
+    return run.store.obtain("ingest", build, settings, files=with_journals(files))
 
 
 @stage
 def ingest_synthetic(run: Run, settings: Synthetic) -> Entry:
     def build(out: Path) -> None:
-        from seqtab.bertis.synthetic import generate
-        from seqtab.data.corpus import Corpus
+        from seqtab.bertis.synthetic import corpus_of
 
-        ids = [f"synthetic-{number}" for number in range(settings.count)]
-        Corpus.build(ids, generate(settings)).save(out)
+        corpus_of(settings).save(out)
 
     return run.store.obtain("ingest", build, settings)
 
@@ -88,9 +75,7 @@ def encode(run: Run, corpus: Entry, valid: Entry) -> Entry:
 
 @stage
 def views(run: Run, name: str, arrays: Entry, train: Train, thesis: ThesisSettings) -> Entry:
-    settings = train.model_dump(exclude={"processes"})
-    if name == "bertis-thesis":
-        settings |= thesis.model_dump()
+    settings = settings_for(name, train, thesis)
 
     def build(out: Path) -> None:
         from seqtab.bertis.arrays import SequenceArrays

@@ -15,6 +15,7 @@ import seqtab
 
 _ROOT = Path(seqtab.__file__).parent
 _DISTRIBUTIONS = {"sklearn": "scikit-learn", "yaml": "PyYAML", "pydantic_core": "pydantic-core"}
+_OPTIONAL = ("sentence_transformers",)
 
 
 def dependencies(
@@ -64,4 +65,9 @@ def _imports(tree: ast.AST) -> Iterator[str]:
 
 @cache
 def _version(package: str) -> str:
-    return metadata.version(_DISTRIBUTIONS.get(package, package))
+    try:
+        return metadata.version(_DISTRIBUTIONS.get(package, package))
+    except metadata.PackageNotFoundError:
+        if package not in _OPTIONAL:
+            raise
+        return "not installed"

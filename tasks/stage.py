@@ -22,7 +22,6 @@ from seqtab.tasks.store import Entry, Store
 from seqtab.tasks.tracking import Tracker
 
 P = ParamSpec("P")
-_RETRY_DELAYS = [1.0, 10.0]
 
 
 class Run:
@@ -70,9 +69,7 @@ def stage(function: Callable[P, Entry]) -> Callable[P, Entry]:
         task_run_name=f"{title} {{name}}" if named else title,
         cache_policy=NO_CACHE,
         persist_result=False,
-        retries=len(_RETRY_DELAYS),
-        retry_delay_seconds=_RETRY_DELAYS,
-        retry_condition_fn=_may_pass,
+        **RETRIES,
     )(with_state)
 
     @functools.wraps(function)
@@ -89,6 +86,13 @@ def stage(function: Callable[P, Entry]) -> Callable[P, Entry]:
 
 def _may_pass(_task: Any, _task_run: Any, state: State[Any]) -> bool:
     return not isinstance(state.result(raise_on_failure=False), InputError | DivergedError)
+
+
+RETRIES: dict[str, Any] = {
+    "retries": 2,
+    "retry_delay_seconds": [1.0, 10.0],
+    "retry_condition_fn": _may_pass,
+}
 
 
 def _without_traceback(record: logging.LogRecord) -> bool:

@@ -16,9 +16,15 @@ from seqtab.tasks.store import Entry, scratch_of
 
 @stage
 def pretrain(
-    run: Run, name: str, flow: Flow, arrays: Entry, inputs: list[str], views: Entry
+    run: Run,
+    name: str,
+    flow: Flow,
+    arrays: Entry,
+    inputs: list[str],
+    views: Entry,
+    start: Path | None = None,
 ) -> Entry:
-    """`inputs` are patterns of the array files that this model reads."""
+    """`inputs` are patterns of the array files that this model reads. `start` is weights."""
 
     def build(out: Path) -> None:
         job = Job(
@@ -28,12 +34,15 @@ def pretrain(
             recipe=Path(shutil.copy(views.folder / "recipe.json", out)),
             weights=out / "weights.safetensors",
             scratch=scratch_of(out),
+            start=start,
         )
         _watch(run, name, job)
         shutil.copy(job.record, out)
 
     reads = [arrays.only(*inputs), views.only("recipe.json")]
-    return run.store.obtain("pretrain", build, reads, trainer_modules(flow))
+    return run.store.obtain(
+        "pretrain", build, reads, trainer_modules(flow), [start] if start else []
+    )
 
 
 @stage

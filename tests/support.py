@@ -22,6 +22,7 @@ from seqtab.project import load_project
 from seqtab.tasks.processes import child
 
 ROOT = Path(__file__).parents[1]
+STORED = ROOT / "tests/stored/format-1"
 BIN = Path(sys.executable).parent
 QUICK = ["--set=train.steps=4", "--set=train.batch=16"]
 

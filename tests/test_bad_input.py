@@ -1,5 +1,7 @@
 """Each mistake is named with its place and its cure."""
 
+import gzip
+
 import polars as pl
 import pytest
 from support import build_tables, write_project
@@ -43,7 +45,7 @@ def test_the_project_that_the_others_break_is_valid(tmp_path):
         ('7,2024-01-01,"1,5",x', ["'price'", "'1,5'"]),
         ("7,2024-01-01,1_0,x", ["'price'", "'1_0'"]),
         ("7,2024-01-01,inf,x", ["'price'", "finite"]),
-        ("7,01/02/24,1,x", ["'time'", "row 7", "'01/02/24'", "Write times as"]),
+        ("7,01/02/24,1,x", ["'time'", "row 7", "'01/02/24'", "ambiguous", "`events.dates`"]),
         ("7,2024-02-30,1,x", ["'time'", "'2024-02-30'"]),
         ("7,1704067200,1,x", ["'time'", "'1704067200'"]),
         ("7,,1,x", ["'time'", "nothing"]),
@@ -65,10 +67,8 @@ def test_a_bad_event(tmp_path, row, parts):
     ("file", "content", "parts"),
     [
         ("events", "", ["empty"]),
-        ("events", EVENTS.replace("x\n", "x\r\n", 2), ["line end"]),
         ("events", "user_id,time,price,note\n", ["no rows"]),
-        ("events", EVENTS.replace("price", "Price"), ["'price'", "Did you mean 'Price'"]),
-        ("events", EVENTS.replace(",", ";"), ["commas"]),
+        ("events", EVENTS.replace("price", "prize"), ["'price'", "Did you mean 'prize'"]),
         ("events", EVENTS.replace("note", "price"), ["'price'", "twice"]),
         ("events", "\n".join(EVENTS.split("\n")[:3]), ["only 2 users"]),
         ("users", USERS + "2,c\n", ["'user_id'", "row 4", "duplicate user '2'", "row 2", "Keep"]),
@@ -129,9 +129,15 @@ def test_a_bad_value_is_found_in_the_right_one_of_several_files(tmp_path):
 @pytest.mark.parametrize(
     ("name", "content", "part"),
     [
-        ("e.csv", (EVENTS + "7,2024-01-01,1,café\n").encode("cp1252"), "line 8: not UTF-8"),
-        ("e.csv", EVENTS.encode("utf-16"), "UTF-8"),
-        ("e.csv.gz", b"plain", "cannot be read"),
+        (
+            "e.csv",
+            f"{EVENTS}7,2024-01-01,1,é\n".encode() + b"8,2024-01-01,1,\xe9",
+            "line 9: this is not utf-8",
+        ),
+        ("e.csv", b"\x00\x00\x01\x00", "not text"),
+        ("e.csv.gz", gzip.compress(EVENTS.encode())[:-9], "cannot be read"),
+        ("e.xlsx", b"PK cut short", "cannot be read"),
+        ("e.jsonl", b'{"user_id": 1}\n{"user_id": ', "line 2: this is not valid JSON"),
         ("e.parquet", b"PAR1 cut short", "cannot be read"),
     ],
 )

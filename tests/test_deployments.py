@@ -5,9 +5,10 @@ import os
 import socket
 
 import psutil
-from support import BIN, ROOT, Server, rebuilt, wait_for
+from support import BIN, ROOT, STORED, Server, rebuilt, wait_for
 
 from seqtab.demo import write_ads_project
+from seqtab.flows.embed import embed
 from seqtab.flows.serving import DEPLOYMENTS
 from seqtab.tasks.processes import child
 from seqtab.tasks.server import local_server
@@ -34,6 +35,19 @@ def test_seqtab_stage_runs_one_stage(server, tmp_path):
     assert (tmp_path / ".seqtab/encode").exists() and not (tmp_path / ".seqtab/views").exists()
 
 
+def test_seqtab_embed_writes_a_dated_file(server, tmp_path):
+    given = {"model": "seqtab/model", "events": "events.csv", "users": "users.csv"}
+    paths = {name: STORED / file for name, file in given.items()}
+    paths |= {"out": tmp_path / "e-{date}.parquet", "scores": tmp_path / "s.csv"}
+    parameters = json.dumps({name: str(path) for name, path in paths.items()})
+    done = server.call(
+        "prefect", "deployment", "run", "seqtab/embed", "--params", parameters, *WATCH
+    )
+    assert done.returncode == 0, done.stdout + done.stderr
+    assert len(list(tmp_path.glob("e-2???-??-??.parquet"))) == 1
+    assert "probe_subscribed" in (tmp_path / "s.csv").read_text()
+
+
 def test_the_server_listens_on_loopback_without_telemetry(server):
     processes = psutil.Process(server.pid).children(recursive=True)
     (api,) = [process for process in processes if "server" in process.cmdline()]
@@ -58,6 +72,8 @@ def test_a_work_pool_runs_prefect_yaml(tmp_path):
             d["name"]: (d["description"], d["parameters"]) for d in server.query("deployments")
         }
         assert deployments == DEPLOYMENTS
+        (schedule,) = (each for d in server.query("deployments") for each in d["schedules"])
+        assert set(schedule["parameters"]) <= set(embed.parameters.properties)
         assert {run["state_type"] for run in server.query("flow_runs")} == {"COMPLETED"}
     assert list(tmp_path.glob(".seqtab/validate/*/profile.json"))
 

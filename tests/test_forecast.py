@@ -6,14 +6,19 @@ import numpy as np
 import polars as pl
 import pytest
 import torch
-from support import build_arrays
+from sklearn.metrics import roc_auc_score
+from support import build_arrays, write_project
 
 from seqtab.ads.aggregates import aggregate
 from seqtab.ads.forecast.recipe import resolve_forecast
 from seqtab.ads.forecast.work import ForecastEmbedder, Forecasting
 from seqtab.ads.histories import SECOND, Stretch
+from seqtab.ads.plan import recipe_for
+from seqtab.ads.work import embedder_for, pretraining
 from seqtab.data.arrays import Arrays
 from seqtab.demo import write_ads_project
+from seqtab.evaluate.linear import linear_predictor
+from seqtab.schemas.features import UNKNOWN
 from seqtab.train.loop import train
 from seqtab.train.ranks import Ranks
 
@@ -140,3 +145,34 @@ def test_the_untrained_encoder_has_no_fitted_start(arrays):
         data, trained.recipe.model_copy(update={"optimisation": blank}), Ranks()
     )
     assert not trained.model.output.weight[0].any() and untrained.model.output.weight[0].all()
+
+
+def test_the_unknown_entry_is_trained_where_no_value_is_rare(arrays):
+    data = Arrays.open(arrays)
+    column = data.layout.events.names.index("placement")
+    assert not (data.events.codes[:, column] == UNKNOWN).any()
+    work = forecasting(data, without=["masking"])
+    sum(term.total for term in work.model(work.training_batch(0))).backward()
+    assert work.model.events.fields.symbols[column].table.grad[UNKNOWN].any()
+
+
+def test_the_order_of_events_reaches_a_linear_probe(tmp_path):
+    data = Arrays.open(build_arrays(write_ads_project(tmp_path, 400)))
+    label = pl.read_parquet(tmp_path / "labels.parquet").sort("user_id")["came_back"].to_numpy()
+    vectors = embeddings(forecasting(data), data, np.arange(400)).numpy()
+    scores = linear_predictor(vectors[:250], label[:250], False)(vectors[250:])
+    assert roc_auc_score(label[250:], scores) > 0.75
+
+
+@pytest.mark.parametrize("name", ["seqtab", "sequence-mlm"])
+def test_a_transformer_reads_2048_events(tmp_path, name):
+    rows = "".join(
+        f"{u},{1_700_000_000 + i},{i % 7}\n" for u in range(4) for i in range(2100 >> 3 * u)
+    )
+    events = {"path": "e.csv", "features": {"v": "categorical"}}
+    project = write_project(tmp_path, {"e.csv": f"user_id,time,v\n{rows}"}, events=events)
+    data = Arrays.open(build_arrays(project))
+    work = pretraining(data, recipe_for(data, name, size="tiny", max_events=2048), Ranks())
+    embedder_for(work.model, data, work.recipe, Ranks())(np.arange(4)).sum().backward()
+    positions = work.model.events.positions if name == "seqtab" else work.model.positions
+    assert positions.grad.any(1).sum() >= 2048

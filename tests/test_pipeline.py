@@ -6,6 +6,7 @@ import re
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
@@ -13,17 +14,13 @@ import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from safetensors.numpy import load_file
+from polars.testing import assert_frame_equal
+from safetensors.numpy import load
 from sklearn.metrics import roc_auc_score
 from support import BIN, QUICK, ROOT, rebuilt, stages_in
 
-from seqtab.ads.work import trained_embedder
-from seqtab.data.arrays import Arrays
-from seqtab.data.outputs import read_embeddings
+import seqtab
 from seqtab.demo import write_ads_project
-from seqtab.evaluate.bots.clusters import assign
-from seqtab.schemas.model_folder import ModelFolder
-from seqtab.train.ranks import Ranks
 
 NASTY = "<script>|[red]$x^$"
 TAB = "sequence-tab-mlm"
@@ -140,27 +137,33 @@ def test_the_report_compares_with_trees_first(first):
 
 
 @pytest.mark.parametrize("model", ["seqtab", TAB])
-def test_a_model_folder_holds_all_that_was_fitted(first, model):
+def test_a_model_folder_gives_the_runs_own_embeddings_and_scores_when_moved(first, model, tmp_path):
     folder = first.out / model / "model"
-    saved = ModelFolder.read(folder / "model.json")
-    data = Arrays.open(next((first.folder / ".seqtab/encode").glob("*/")))
-    vectors = read_embeddings(first.out / model / "embeddings.parquet")
-    embed = trained_embedder(data, saved.recipe, folder / "weights.safetensors", Ranks())
-    np.testing.assert_allclose(embed(np.arange(300)).detach(), vectors, atol=1e-4)
+    tables = (first.folder / "events.parquet", first.folder / "users.parquet")
+    loaded = seqtab.load(shutil.copytree(folder, tmp_path / "moved"))
+    expected = pl.read_parquet(first.out / model / "embeddings.parquet")
+    assert_frame_equal(loaded.embed(*tables), expected, abs_tol=1e-5)
 
-    rule = load_file(folder / "clusters.safetensors")
-    standard = (vectors - rule["mean"]) / rule["scale"]
-    scores = standard @ rule["linear"][:-1] + rule["linear"][-1]
-    for name in (name for name in rule if name.startswith("centres")):
-        scores += rule[name.replace("centres", "scores")][assign(standard, rule[name]).cluster]
-    if saved.bots.limit is not None:
-        scores = np.where(data.lengths > saved.bots.limit, 100 + np.log1p(data.lengths), scores)
-    flags = pl.read_parquet(first.out / model / "bots.parquet")
-    np.testing.assert_allclose(scores, flags["score"], atol=1e-4)
-    assert (flags["score"] > saved.bots.cut).equals(flags["flagged"])
-    weights = load_file(folder / "probes.safetensors")["weights"][saved.probes.index("subscribed")]
+    scores, flags = loaded.score(*tables), pl.read_parquet(first.out / model / "bots.parquet")
+    assert_frame_equal(scores[flags.columns].drop("flagged"), flags.drop("flagged"), abs_tol=1e-4)
+    # The cut is one known human's own score, which rounding may move across it.
+    assert flags["flagged"].any() and (scores["flagged"] != flags["flagged"]).sum() <= 1
     labels = pl.read_parquet(first.folder / "labels.parquet").sort("user_id")
-    assert roc_auc_score(labels["subscribed"], vectors @ weights) > 0.7
+    assert roc_auc_score(labels["subscribed"], scores["probe_subscribed"]) > 0.7
+    assert scores["probe_subscribed"].mean() == pytest.approx(labels["subscribed"].mean(), abs=0.01)
+
+
+def test_pretraining_continues_from_a_model_folder(first, again):
+    start = first.out / "seqtab/model"
+    users = pl.read_parquet(again.folder / "users.parquet")
+    users.with_columns(tier=pl.lit("new")).write_parquet(again.folder / "users.parquet")
+    settings = (f"start_from={start}", "models=[seqtab]", "labels=null", "bots=null")
+    rest = ("train.size=null", "train.learning_rate=1e-5", "train.seed=5", "wandb.mode=disabled")
+    again.run("--stage=bundle", *(f"--set={each}" for each in (*settings, *rest)))
+    old, new = (contents(folder) for folder in (start, again.out / "seqtab/model"))
+    assert new[Path("vocabularies.json")] == old[Path("vocabularies.json")]
+    before, after = (load(each[Path("weights.safetensors")]) for each in (old, new))
+    assert 0 < max(np.abs(after[name] - before[name]).max() for name in before) < 1e-4
 
 
 def test_a_second_run_is_cached_at_every_stage_whatever_the_ranks(first, again, server):

@@ -49,9 +49,9 @@ def attributes(arrays: Arrays, users: Ints, vocabularies: Sequence[list[str]] = 
     ]
     known = table.read(users)
     for index, column in enumerate(layout.symbolic):
-        codes, owners = known[:, index].astype(np.int64), np.arange(len(users))
+        codes, owners = known[:, index], np.arange(len(users))
         if index in table.bags:
-            codes, offsets = table.bags[index].take(codes)
+            codes, offsets = table.bags[index].take(codes.astype(np.int64))
             owners = owners.repeat(np.diff(offsets))
         kept = min(column.size, RESERVED + _STATIC_VALUES)
         present = np.zeros((len(users), kept), np.float32)

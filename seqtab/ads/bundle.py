@@ -4,6 +4,15 @@ import shutil
 from pathlib import Path
 
 from seqtab.data.arrays import layout_of
+from seqtab.data.saved import (
+    CLUSTERS,
+    DESCRIPTION,
+    POPULARITY,
+    PROBES,
+    PROJECTIONS,
+    VOCABULARIES,
+    WEIGHTS,
+)
 from seqtab.schemas.ads_metrics import BotsResult, ProbeResult
 from seqtab.schemas.model_folder import InputSchema, ModelFolder, SavedBotRule
 from seqtab.schemas.recipes import Recipe
@@ -17,15 +26,15 @@ def bundle(
     bots: Path | None,
     out: Path,
 ) -> None:
-    files, labels, rule = [arrays / "vocabularies.json", trained / "weights.safetensors"], [], None
-    recipe = Recipe.read(trained / "recipe.json")
+    files = [arrays / VOCABULARIES, trained / WEIGHTS, *arrays.glob(PROJECTIONS)]
+    recipe, rule = Recipe.read(trained / "recipe.json"), None
     if recipe.forecast:
-        files.append(arrays / "popularity.safetensors")
+        files.append(arrays / POPULARITY)
+    probed = ProbeResult.read(probe / "probe.json") if probe else None
     if probe:
-        files.append(probe / "probes.safetensors")
-        labels = ProbeResult.read(probe / "probe.json").outputs
+        files.append(probe / PROBES)
     if bots:
-        files.append(bots / "clusters.safetensors")
+        files.append(bots / CLUSTERS)
         result = BotsResult.read(bots / "bots.json")
         rule = SavedBotRule(
             cut=result.cut, limit=result.limit, fpr=result.asked_fpr, unit=result.unit
@@ -37,6 +46,7 @@ def bundle(
         recipe=recipe,
         inputs=inputs,
         layout=layout_of(arrays),
-        probes=labels,
+        probes=probed.outputs if probed else [],
+        probe_kinds=probed.kinds if probed else [],
         bots=rule,
-    ).write(out / "model.json")
+    ).write(out / DESCRIPTION)

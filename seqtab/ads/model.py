@@ -1,17 +1,13 @@
 """The paper's model. Its two baselines are the same module under other recipes."""
 
-from pathlib import Path
-from typing import Self
-
 import torch
-from safetensors.torch import load_file
 from torch import Tensor, nn
 
 from seqtab.ads.batches import Batch, Inputs
 from seqtab.ads.embedders import EventEmbedder, StaticEmbedder
 from seqtab.ads.objectives import Heads, contrastive_loss
 from seqtab.nn.encoder import Encoder
-from seqtab.schemas.features import Layout
+from seqtab.schemas.features import MISSING, RESERVED, UNKNOWN, Layout
 from seqtab.schemas.recipes import Recipe
 from seqtab.train.objective import Term
 
@@ -35,11 +31,23 @@ class UserModel(nn.Module):
         self.encoder = Encoder(recipe.encoder)
         self.output = nn.Linear(width, recipe.output)
 
-    @classmethod
-    def load(cls, layout: Layout, recipe: Recipe, weights: Path) -> Self:
-        model = cls(layout, recipe)
-        model.load_state_dict(load_file(weights))
-        return model.eval()
+    @torch.no_grad()
+    def fill_untrained(self, layout: Layout) -> None:
+        """An unknown or missing entry that training never met becomes the mean of the others.
+
+        The default recipe trains them instead, but the paper's recipes are kept as they are.
+        """
+        for embedder, table in ((self.events, layout.events), (self.static, layout.static)):
+            for symbols, column in zip(
+                embedder.symbols if embedder else (), table.symbolic, strict=False
+            ):
+                entries = symbols.get_parameter("table")
+                for code, share in (
+                    (UNKNOWN, column.unknown_share),
+                    (MISSING, column.missing_share),
+                ):
+                    if share == 0 and column.size > RESERVED:
+                        entries[code] = entries[RESERVED:].mean(0)
 
     def tokens(self, inputs: Inputs) -> Tensor:
         """Equation 8: [tokens, width]."""

@@ -22,9 +22,17 @@ def recipe_for(arrays: Arrays, name: str, **settings: Any) -> Recipe:
     return resolve(name, arrays.users, **settings)
 
 
-def plan(folder: Path, name: str, settings: dict[str, Any], out: Path) -> None:
+def plan(
+    folder: Path, name: str, settings: dict[str, Any], out: Path, earlier: Recipe | None = None
+) -> None:
+    """To continue an `earlier` recipe, only the length of training follows from the new data."""
     arrays = Arrays.open(folder)
+    if earlier:
+        kept = earlier.optimisation.model_dump(include={"batch", "learning_rate", "optimiser"})
+        settings = settings | {key: settings[key] or value for key, value in kept.items()}
     recipe = recipe_for(arrays, name, **settings)
+    if earlier:
+        recipe = earlier.model_copy(update={"optimisation": recipe.optimisation})
     recipe.write(out / "recipe.json")
     describe(arrays, recipe).write(out / "views.json")
 

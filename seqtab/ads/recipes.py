@@ -1,8 +1,9 @@
 """The paper's three models, and the sizes they come in."""
 
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
-from seqtab.schemas.recipes import Recipe
+from seqtab.schemas.recipes import Recipe, RecipeSettings
+from seqtab.schemas.settings import Train
 from seqtab.schemas.training import EncoderShape, Optimisation, Optimiser
 from seqtab.train.chance import steps_per_epoch
 
@@ -36,9 +37,15 @@ SIZES = {
     "paper": Size(256, 4, 8, 128, 4096, 2e-4, False),
     "large": Size(512, 8, 8, 256, 4096, 2e-4, False),
 }
-EPOCHS = 3
+EPOCHS, MAX_EVENTS = 3, 100
 _CPU_STEPS = (300, 2000)
 _MOST_EPOCHS = 30  # a handful of users has nothing more to teach
+
+
+def settings_for(name: str, train: Train, recipe: RecipeSettings, gpu: bool) -> dict[str, Any]:
+    """All that the model's recipe depends on, beside the data."""
+    settings = train.model_dump(exclude={"processes"}) | {"max_events": recipe.max_events}
+    return settings | (recipe.model_dump() | {"gpu": gpu} if name == "seqtab" else {})
 
 
 def validation_count(users: int) -> int:
@@ -56,6 +63,7 @@ def resolve(
     learning_rate: float | None = None,
     optimiser: Optimiser | None = None,
     seed: int = 0,
+    max_events: int | None = None,
 ) -> Recipe:
     """Turn a model's name and the user's settings into plain numbers."""
     objective, static = MODELS[name]
@@ -78,6 +86,7 @@ def resolve(
             feedforward=4 * preset.width,
         ),
         output=preset.output,
+        max_events=max_events or MAX_EVENTS,
         optimisation=Optimisation(
             steps=steps,
             batch=batch,

@@ -1,8 +1,9 @@
 """What each rank does for this flow. See `seqtab.train.objective`."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
+import numpy as np
 import torch
 from safetensors.torch import load_file
 from torch import Tensor
@@ -14,10 +15,13 @@ from seqtab.ads.model import UserModel
 from seqtab.ads.views import VALIDATION_STEP, split_users, users_at, whole_view
 from seqtab.data.arrays import Arrays
 from seqtab.nn.ragged import Ints
+from seqtab.schemas.features import Layout
 from seqtab.schemas.recipes import Recipe
 from seqtab.schemas.training import Job
 from seqtab.train.objective import Embedder
 from seqtab.train.ranks import Ranks
+
+_EVENTS_AT_ONCE = 65_536
 
 
 class Pretraining:
@@ -49,19 +53,38 @@ class UserEmbedder:
         return self.arrays.users
 
     def __call__(self, rows: Ints) -> Tensor:
-        return self.model.embed(self.batcher.inputs(whole_view(self.arrays, self.recipe, rows)))
+        # Fewer users at once where histories may be long.
+        parts = np.array_split(rows, -(-len(rows) * self.recipe.max_events // _EVENTS_AT_ONCE))
+        views = (whole_view(self.arrays, self.recipe, some) for some in parts if len(some))
+        return torch.cat([self.model.embed(self.batcher.inputs(view)) for view in views])
 
 
 def pretraining(arrays: Arrays, recipe: Recipe, ranks: Ranks) -> Pretraining | Forecasting:
     return (Forecasting if recipe.forecast else Pretraining)(arrays, recipe, ranks)
 
 
+def trained_model(
+    layout: Layout, recipe: Recipe, weights: Mapping[str, Tensor]
+) -> UserModel | ForecastModel:
+    with torch.random.fork_rng([]):  # loading a model is no reason to move a caller's seed
+        model = ForecastModel(layout, recipe) if recipe.forecast else UserModel(layout, recipe)
+    model.load_state_dict(weights)
+    if isinstance(model, UserModel):
+        model.fill_untrained(layout)
+    return model.eval()
+
+
+def embedder_for(
+    model: UserModel | ForecastModel, arrays: Arrays, recipe: Recipe, ranks: Ranks
+) -> Embedder:
+    if isinstance(model, UserModel):
+        return UserEmbedder(model, arrays, recipe, ranks)
+    return ForecastEmbedder(model, arrays, recipe, ranks)
+
+
 def trained_embedder(arrays: Arrays, recipe: Recipe, weights: Path, ranks: Ranks) -> Embedder:
-    if recipe.forecast is None:
-        return UserEmbedder(UserModel.load(arrays.layout, recipe, weights), arrays, recipe, ranks)
-    model = ForecastModel(arrays.layout, recipe)
-    model.load_state_dict(load_file(weights))
-    return ForecastEmbedder(model.eval(), arrays, recipe, ranks)
+    model = trained_model(arrays.layout, recipe, load_file(weights))
+    return embedder_for(model, arrays, recipe, ranks)
 
 
 def objective(job: Job, ranks: Ranks) -> Pretraining | Forecasting:

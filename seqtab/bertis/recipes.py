@@ -4,7 +4,8 @@ from collections.abc import Collection
 from typing import Any, NamedTuple
 
 from seqtab.errors import InputError
-from seqtab.schemas.bertis_recipes import BertisRecipe, SequenceRecipe, ThesisRecipe
+from seqtab.schemas.bertis_recipes import BertisRecipe, SequenceRecipe, ThesisRecipe, ThesisSettings
+from seqtab.schemas.settings import Train
 from seqtab.schemas.training import EncoderShape, Optimisation, Optimiser
 from seqtab.train.chance import steps_per_epoch
 
@@ -36,6 +37,12 @@ SIZES = {
 MODELS = tuple(SIZES)
 _MOST_EPOCHS = {"bertis": 10, "bertis-thesis": 50}  # beyond these, little data is only memorised
 _FEWEST_STEPS = 50
+
+
+def settings_for(name: str, train: Train, thesis: ThesisSettings) -> dict[str, Any]:
+    """All that the model's recipe depends on, beside the data."""
+    own = thesis.model_dump() if name == "bertis-thesis" else {}
+    return train.model_dump(exclude={"processes"}) | own
 
 
 def resolve(

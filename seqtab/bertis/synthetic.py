@@ -2,7 +2,13 @@
 
 from random import Random
 
+from seqtab.data.corpus import Corpus
 from seqtab.schemas.synthetic import Synthetic
+
+
+def corpus_of(settings: Synthetic) -> Corpus:
+    ids = [f"synthetic-{number}" for number in range(settings.count)]
+    return Corpus.build(ids, generate(settings))
 
 
 def generate(settings: Synthetic) -> list[list[int]]:

@@ -74,9 +74,8 @@ class Table:
         }
         traits = {index: _mapped(folder, name, index, "traits") for index in bags}
         parts = ("codes", "numbers", "seen", "back", "popularity")
-        return cls(
-            bags=bags, traits=traits, **{part: _mapped(folder, name, part) for part in parts}
-        )
+        codes, numbers, seen, back, popularity = (_mapped(folder, name, part) for part in parts)
+        return cls(codes, numbers, bags, traits, seen, back, popularity)
 
 
 @dataclass(frozen=True)

@@ -8,22 +8,20 @@ from typing import NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from seqtab.data.sequence_tables import (
-    Wanted,
-    binary_format,
-    find_column,
-    id_in,
-    read_rows,
-    usual_id,
-)
+from seqtab.data.formats.headers import find_column, folded
+from seqtab.data.formats.opening import format_of
+from seqtab.data.formats.raw import Wanted
+from seqtab.data.numbers import FALSE, NULLS, TRUE
+from seqtab.data.sequence_tables import USUAL_IDS, id_in, read_rows, usual_id
 from seqtab.data.sequence_text import Place
 from seqtab.errors import bad_input, excerpt
 from seqtab.schemas.base import Schema
+from seqtab.schemas.reading import Reading
 from seqtab.schemas.sequence_project import CategoryFile
 
 UNKNOWN = -1
-_WORDS = {"true": 1, "false": 0}
-_GRADE = re.compile(r"(-?[0-9]{1,18})(\.0*)?")
+_WORDS = dict.fromkeys(TRUE, 1) | dict.fromkeys(FALSE, 0)
+_GRADE = re.compile(r"(-?[0-9]{1,18})([.,]00?|\.0*)?")
 
 
 class _Index(Schema):
@@ -57,17 +55,17 @@ def read_categories(files: Sequence[Path], settings: CategoryFile) -> Categories
         raise bad_input(settings.path, f"this names {len(files)} files", "Give one file of labels")
     (file,) = files
 
-    def pick(header: Sequence[str]) -> list[str]:
-        id = find_column(settings.id or usual_id(header) or "id", "labels.id", header, file)
-        names = settings.columns or [n for n in header if n != id and n.lower() != "sequence"]
-        if not names:
+    def pick(header: Sequence[str]) -> list[int]:
+        id = find_column(file, header, settings.id or usual_id(header) or "id", "labels.id")
+        others = [n for n in header if n != header[id] and folded(n) not in ("sequence", "")]
+        if not (names := settings.columns or others):
             raise bad_input(file, "there is no column of labels", "Add one, of 0 and 1")
-        return [id, *(find_column(name, "labels.columns", header, file) for name in names)]
+        return [id, *(find_column(file, header, name, "labels.columns") for name in names)]
 
-    wanted = Wanted("labels", settings.id or "oeis_id", pick)
+    wanted = Wanted("labels", [settings.id] if settings.id else USUAL_IDS, Reading.of(settings))
     places: dict[str, str] = {}
     values, names = [], []
-    for row in read_rows(file, binary_format(file) or "csv", wanted, settings.table):
+    for row in read_rows(file, format_of(file) or "csv", wanted, pick):
         place = Place(file, row.place, row.names[0])
         id, names = id_in(row.cells[0], place, "labels.id"), row.names[1:]
         if id in places:
@@ -91,7 +89,7 @@ def _label(cell: object, yes_from: int | None) -> int | None:
     """None if the cell is no label."""
     if type(cell) is not int:
         text = "" if cell is None else str(cell).strip().lower()
-        if text in ("", "nan"):
+        if text in NULLS:
             return UNKNOWN
         if text in _WORDS:
             return _WORDS[text]

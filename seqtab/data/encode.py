@@ -2,41 +2,94 @@
 
 from collections.abc import Iterable
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import polars as pl
 from numpy.lib.format import open_memmap
 
 from seqtab.data.arrays import TableName, array_path, layout_path
-from seqtab.data.fitting import Fitted, fit, signed_log, words_of
+from seqtab.data.fitting import Fitted, fit, restore, save_projections, signed_log, words_of
 from seqtab.data.ids import write_ids
 from seqtab.data.popularity import popularity_of, save_shared
+from seqtab.data.saved import POPULARITY, PROJECTIONS, VOCABULARIES, SavedModel
 from seqtab.data.scans import aligned, all_ids, read, scan
-from seqtab.data.tables import info_of, shards_of
+from seqtab.data.tables import aliases, info_of, shards_of
 from seqtab.nn.ragged import offsets_of, owners_of
 from seqtab.schemas.features import GAP, MISSING, RESERVED, UNKNOWN, Clock, Features, Vocabularies
 
+_DAY = 86_400e6
+_EMPTY: dict[str, Any] = {
+    "numeric": pl.Float64,
+    "datetime": pl.Int64,
+    "vector": pl.List(pl.Float32),
+}
 
-def encode(events: Path, users: Path | None, out: Path) -> None:
+
+def encode(
+    events: Path,
+    users: Path | None,
+    out: Path,
+    text_model: str | None = None,
+    saved: SavedModel | None = None,
+) -> None:
+    """With `saved`, nothing is fitted: the arrays are those that this model expects."""
     ids, info = all_ids(events, users), info_of(events)
     write_ids(ids, events, users, out)
+    _write_clock(ids, events, info.rows, out)
 
-    features: Features = {**info.features, GAP: "numeric"}
+    def fitted_on(table: pl.LazyFrame, features: Features, name: TableName) -> Fitted:
+        if saved:
+            return restore(table, features, saved, name)
+        return fit(table, features, len(ids), text_model)
+
     # The gap takes the next free alias. Shards are sorted by user, then time.
     same_user = pl.col("id") == pl.col("id").shift()
     gap = pl.when(same_user).then(pl.col("time").diff() / 1e6).alias(f"f{len(info.features)}")
-    fitted = fit(scan(events).with_columns(gap), features, len(ids))
-    shards = (read(shard).with_columns(gap) for shard in shards_of(events))
+    derived = [gap, *_ages(info.features, info.as_of)]
+    features: Features = {**info.features, GAP: "numeric"}
+    fitted = fitted_on(scan(events).with_columns(derived), features, "events")
+    shards = (read(shard).with_columns(derived) for shard in shards_of(events))
     _write_table(shards, info.rows, fitted, out, "events")
-    _write_clock(ids, events, info.rows, out)
-    save_shared(fitted.shared, out / "popularity.safetensors")
 
-    rows = aligned(ids, users) if users else ids
-    static = fit(rows.lazy(), info_of(users).features if users else {}, len(ids))
+    features = saved.description.inputs.static_features if saved else {}
+    features = info_of(users).features if users else features
+    rows = _static_rows(ids, events, users, features).with_columns(_ages(features, info.as_of))
+    static = fitted_on(rows.lazy(), features, "static")
     _write_table([rows], len(rows), static, out, "static")
 
-    vocabularies = Vocabularies(events=fitted.vocabularies, static=static.vocabularies)
-    vocabularies.write(out / "vocabularies.json")
+    if saved:
+        saved.write(out, VOCABULARIES, POPULARITY, PROJECTIONS)
+    else:
+        save_shared(fitted.shared, out / POPULARITY)
+        save_projections({"events": fitted, "static": static}, out)
+        Vocabularies(events=fitted.vocabularies, static=static.vocabularies).write(
+            out / VOCABULARIES
+        )
+
+
+def _ages(features: Features, as_of: int | None) -> list[pl.Expr]:
+    """In days. Without `as_of`, at the row's `time`: a later moment would tell what follows it."""
+    now = pl.col("time") if as_of is None else pl.lit(as_of)
+    dated = (
+        a for a, k in zip(aliases(features), features.values(), strict=True) if k == "datetime"
+    )
+    return [((now - pl.col(alias)) / _DAY).alias(alias) for alias in dated]
+
+
+def _static_rows(
+    ids: pl.DataFrame, events: Path, users: Path | None, features: Features
+) -> pl.DataFrame:
+    """A row a user. Where it is needed, `time` is that of the first event."""
+    nothing = {
+        alias: pl.lit(None, _EMPTY.get(kind, pl.String))
+        for alias, kind in zip(aliases(features), features.values(), strict=True)
+    }
+    rows = aligned(ids, users) if users else ids.with_columns(**nothing)
+    if "datetime" in features.values():
+        firsts = scan(events).group_by("id").agg(pl.col("time").min()).collect()
+        rows = rows.join(firsts, "id", "left", maintain_order="left")
+    return rows
 
 
 def _write_clock(ids: pl.DataFrame, events: Path, rows: int, out: Path) -> None:
@@ -75,8 +128,13 @@ def _write_table(
             seen[here, i], back[here, i] = _repeats(shard["id"], values)
             popularity[here, i] = popularity_of(values, fitted.shared[i])
         for i, scaler in enumerate(numeric):
-            scaled = (signed_log(pl.col(fitted.aliases[scaler.name])) - scaler.mean) / scaler.scale
-            numbers[here, i] = shard.select(scaled).to_series().to_numpy()
+            if not scaler.of_vector:
+                logs = signed_log(pl.col(fitted.aliases[scaler.name]))
+                scaled = shard.select((logs - scaler.mean) / scaler.scale).to_series()
+                numbers[here, i] = scaled.to_numpy()
+        if fitted.projections:
+            parts = [p.apply(shard[fitted.aliases[n]], n) for n, p in fitted.projections.items()]
+            numbers[here, [column.of_vector for column in numeric]] = np.hstack(parts)
     fitted.layout.write(layout_path(out, name))
     for array in (codes, seen, back, popularity, numbers):
         array.flush()

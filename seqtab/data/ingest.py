@@ -5,9 +5,12 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 from seqtab.data import sql
-from seqtab.data.files import find_tables, is_parquet
+from seqtab.data.files import find_files
+from seqtab.data.formats.parquet import Parquet
+from seqtab.data.formats.raw import RawTable
+from seqtab.data.numbers import number_in
 from seqtab.data.outcomes import check_outcomes, define_outcomes
-from seqtab.data.reader import Loaded, check_columns, header_of, load, number_in
+from seqtab.data.reader import Loaded, load, open_source
 from seqtab.data.sources import columns_of
 from seqtab.data.tables import SIMULATED, shard_path
 from seqtab.errors import bad_input, excerpt
@@ -22,8 +25,8 @@ _EPOCH, _MICROSECOND = datetime(1970, 1, 1, tzinfo=UTC), timedelta(microseconds=
 def ingest(source: Source, files: Sequence[Path], out: Path) -> None:
     with sql.database(out, source.window.timezone if source.window else "UTC") as db:
         if source.all_numeric:
-            source = _with_every_column(db, source, files[0])
-        loaded = load(db, files, source.columns)
+            source = _with_every_column(source, files[0])
+        loaded = load(db, files, source)
         (total,) = sql.one_row(db, "SELECT count(*) FROM source")
         if not total:
             raise bad_input(source.location, "there are no rows", "Export it again")
@@ -41,29 +44,33 @@ def ingest(source: Source, files: Sequence[Path], out: Path) -> None:
             query = f"FROM kept WHERE {condition} ORDER BY ALL"
             sql.write_parquet(db, query, shard_path(out, shard))
         (rows,) = sql.one_row(db, "SELECT count(*) FROM kept")
+        as_of = _as_of(source.window) if source.window else None
         TableInfo(
             features=source.features,
             label_kinds=source.label_kinds,
             rows=rows,
             id_types=sorted(loaded.id_types),
             outside_window=total - rows if source.window else 0,
-            as_of=_as_of(source.window) if source.window else None,
-            simulated=_simulated(db, files),
+            as_of=as_of if source.window and not source.window.own_clocks else None,
+            simulated=_simulated(db, loaded.tables),
+            spelling=loaded.spelling,
+            absent=loaded.absent,
+            notes=loaded.notes,
         ).write(out / "table.json")
 
 
 def check_headers(sources: Iterable[Source]) -> None:
     """The mistakes that show without reading any rows."""
-    with sql.database() as db:
-        for source in sources:
-            check_columns(db, find_tables(source.location), source.columns)
-            if source.outcomes:
-                check_outcomes(source)
+    for source in sources:
+        for file in find_files(source.location):
+            open_source(file, source)
+        if source.outcomes:
+            check_outcomes(source)
 
 
-def _with_every_column(db: sql.Database, source: Source, file: Path) -> Source:
-    (user,) = source.columns
-    features: Features = {name: "numeric" for name in header_of(db, file) if name != user.name}
+def _with_every_column(source: Source, file: Path) -> Source:
+    (user,), (raw, (place,)) = source.columns, open_source(file, source)
+    features: Features = {name: "numeric" for i, name in enumerate(raw.header) if i != place}
     if not features:
         raise bad_input(file, "there is no column but the id", "Add your features")
     columns = [user, *columns_of(features, "compare.features")]
@@ -74,6 +81,11 @@ def _with_every_column(db: sql.Database, source: Source, file: Path) -> Source:
 
 
 def _events(db: sql.Database, source: Source, window: Window) -> list[str]:
+    if window.inherited and window.as_of:
+        (later,) = sql.one_row(db, "SELECT count(*) FROM source WHERE time >= ?", [_as_of(window)])
+        if later:
+            problem = f"{later:,} events lie at or after the `as_of` of training, {window.as_of}"
+            raise bad_input(source.location, problem, "Give `as_of` (--as-of)")
     db.execute(f"CREATE VIEW kept AS SELECT * EXCLUDE fault FROM source {_within(window)}")
     # Ranges of ids rather than hashes, so that the order of users never depends on the shards.
     ranges = db.execute(f"""
@@ -105,7 +117,8 @@ def _members(db: sql.Database, source: Source) -> list[str]:
     if by and isinstance(by.value, str):
         condition = f"label = {sql.text(by.value)}"
     elif by:
-        condition = f"{number_in('label')} = {sql.text(float(by.value))}::DOUBLE"
+        number = f"coalesce({number_in('label')}, {number_in('label', ',')})"
+        condition = f"{number} = {sql.text(float(by.value))}::DOUBLE"
     db.execute(f"CREATE VIEW kept AS SELECT DISTINCT id FROM source WHERE {condition}")
     if by and not sql.one_row(db, "SELECT count(*) FROM kept")[0]:
         cure = f"Correct the `value` of `{source.columns[1].key}`"
@@ -119,18 +132,22 @@ def _as_of(window: Window) -> int | None:
 
 def _within(window: Window) -> str:
     lookback = window.lookback // _MICROSECOND if window.lookback else None
-    if (as_of := _as_of(window)) is None:
+    as_of = _as_of(window)
+    before = "" if as_of is None else f"WHERE time < {as_of}"
+    if not lookback:
+        return before
+    if as_of is None or window.own_clocks:
         # There is no common clock, so each history ends at its own last event.
-        end = "max(time) OVER (PARTITION BY id)"
-        return f"QUALIFY {end} - time <= {lookback}" if lookback else ""
-    return f"WHERE time < {as_of}" + (f" AND time >= {as_of - lookback}" if lookback else "")
+        return f"{before} QUALIFY max(time) OVER (PARTITION BY id) - time <= {lookback}"
+    return f"{before} AND time >= {as_of - lookback}"
 
 
-def _simulated(db: sql.Database, files: Sequence[Path]) -> bool:
+def _simulated(db: sql.Database, tables: Sequence[RawTable]) -> bool:
     marked = "SELECT count(*) FROM parquet_kv_metadata({}) WHERE key = {}"
     return any(
-        sql.one_row(db, marked.format(sql.path(file), sql.text(SIMULATED)))[0]
-        for file in filter(is_parquet, files)
+        sql.one_row(db, marked.format(sql.path(raw.file), sql.text(SIMULATED)))[0]
+        for raw in tables
+        if isinstance(raw, Parquet)
     )
 
 

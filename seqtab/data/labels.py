@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from seqtab.data.scans import aligned
 from seqtab.data.tables import aliases, info_of
 from seqtab.nn.ragged import Ints
+from seqtab.schemas.sources import LabelKind
 
 FOLDS = 5
 
@@ -21,6 +22,10 @@ class Label(NamedTuple):
     targets: NDArray[np.float64]  # [rows, outputs]
     folds: Ints  # [rows] from 0
     fold_names: list[str] | None = None  # if the user gave the folds
+
+    @property
+    def kind(self) -> LabelKind:
+        return "numeric" if self.numeric else "multiclass" if len(self.outputs) > 1 else "binary"
 
 
 def read_labels(ids: pl.DataFrame, labels: Path | None, outcomes: Path | None) -> dict[str, Label]:

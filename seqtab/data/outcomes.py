@@ -6,9 +6,10 @@ from datetime import timedelta
 import duckdb
 
 from seqtab.data import sql
+from seqtab.data.values import FORMS
 from seqtab.errors import bad_input
 from seqtab.schemas.sources import Outcome
-from seqtab.schemas.tables import Source
+from seqtab.schemas.tables import Column, Source
 
 _DAY = 86_400_000_000
 
@@ -29,8 +30,7 @@ def define_outcomes(db: sql.Database, source: Source, as_of: int) -> None:
 
 def check_outcomes(source: Source) -> None:
     """The mistakes that show without any rows."""
-    types = {"time": "BIGINT", "number": "DOUBLE"}
-    columns = (f"NULL::{types.get(c.form, 'VARCHAR')} AS {c.alias}" for c in source.columns)
+    columns = (f"NULL::{FORMS[c.form].type} AS {c.alias}" for c in source.columns)
     with sql.database() as db:
         empty = db.sql(f"SELECT {', '.join(columns)} LIMIT 0").to_arrow_table()
     _evaluate(empty, source, source.outcomes, 0)
@@ -38,13 +38,12 @@ def check_outcomes(source: Source) -> None:
 
 def _evaluate(rows: object, source: Source, outcomes: Mapping[str, Outcome], as_of: int) -> object:
     # In a database of its own, so that the user's SQL sees its own names and reads no file.
-    user, time, *features = source.columns
+    user = source.columns[0]
     timezone = source.window.timezone if source.window else "UTC"
     with sql.database(timezone=timezone) as db:
         db.register("later", rows)
         sql.seal(db)
-        named = [f"{column.alias} AS {sql.name(column.name)}" for column in (user, *features)]
-        named.append(f"make_timestamp(time) AT TIME ZONE 'UTC' AS {sql.name(time.name)}")
+        named = [f"{_shown(column)} AS {sql.name(column.name)}" for column in source.columns]
         db.execute("CREATE TABLE result AS SELECT DISTINCT id FROM later")
         for index, (name, outcome) in enumerate(outcomes.items()):
             end = as_of + _microseconds(outcome.within)
@@ -59,6 +58,11 @@ def _evaluate(rows: object, source: Source, outcomes: Mapping[str, Outcome], as_
                 raise bad_input(f"labels.derived.{name}.where", sql.reason(error), cure) from None
         flags = (f"(id IN (FROM t{index}))::DOUBLE AS f{index}" for index in range(len(outcomes)))
         return db.sql(f"SELECT id, {', '.join(flags)} FROM result").to_arrow_table()
+
+
+def _shown(column: Column) -> str:
+    moment = column.form in ("time", "datetime")
+    return f"make_timestamp({column.alias}) AT TIME ZONE 'UTC'" if moment else column.alias
 
 
 def _microseconds(duration: timedelta) -> int:

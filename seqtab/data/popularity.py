@@ -1,7 +1,7 @@
 """How many training users have each value. Unlike a vocabulary, this knows the rare ones too."""
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -28,11 +28,25 @@ def save_shared(columns: Sequence[pl.DataFrame], file: Path) -> None:
     """By hash, since a value that two users share may well be private."""
     tensors = {}
     for index, shared in enumerate(columns):
-        digests = (
-            hashlib.blake2b(value.encode(), digest_size=8).digest() for value in shared["value"]
-        )
-        hashes = np.frombuffer(b"".join(digests), "<i8")
+        hashes = _hashes(shared["value"])
         order = hashes.argsort()
         tensors[f"hashes.{index}"] = hashes[order]
         tensors[f"users.{index}"] = shared["users"].to_numpy().astype(np.int32)[order]
     save_file(tensors, file)
+
+
+def saved_shared(
+    table: pl.LazyFrame, alias: str, tensors: Mapping[str, np.ndarray], index: int
+) -> pl.DataFrame:
+    """As `shared_values`, but with the counts that `save_shared` kept of the training users."""
+    values = table.select(value=alias).drop_nulls().unique().collect(engine="streaming")
+    known = pl.DataFrame(
+        {name: tensors.get(f"{name}.{index}", []) for name in ("hashes", "users")},
+        {"hashes": pl.Int64, "users": pl.Int32},
+    )
+    return values.with_columns(hashes=_hashes(values["value"])).join(known, "hashes").drop("hashes")
+
+
+def _hashes(values: pl.Series) -> np.ndarray:
+    digests = (hashlib.blake2b(value.encode(), digest_size=8).digest() for value in values)
+    return np.frombuffer(b"".join(digests), "<i8")

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from pathlib import Path
 
-from seqtab.data.files import find_tables
+from seqtab.data.files import find_files
 from seqtab.data.ingest import ingest
 from seqtab.data.tables import Tables
 from seqtab.data.validate import validate
@@ -13,7 +13,7 @@ from seqtab.schemas.tables import Source
 def ingested(sources: Mapping[str, Source], folder: Path) -> Tables:
     for name, source in sources.items():
         (folder / name).mkdir()
-        ingest(source, find_tables(source.location), folder / name)
+        ingest(source, find_files(source.location), folder / name)
     return Tables(**{name: folder / name for name in sources})
 
 

@@ -1,14 +1,11 @@
 """Lines of text, and the exact integers in them."""
 
-import codecs
-import gzip
-import io
 import re
-import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+from seqtab.data.formats.text import lines_of, survey
 from seqtab.errors import InputError, bad_input, excerpt
 
 MAX_DIGITS = 1000
@@ -20,10 +17,6 @@ _GROUPED = re.compile(r"[+-]?[0-9]{1,3}(?:,[0-9]{3})+")
 # A spreadsheet's #N/A among the terms is no comment.
 _COMMENT = re.compile(r"^#|\s#(?:\s|$)")
 _ENCLOSERS = ('""', "[]", "{}", "()")
-_WIDE_ENCODINGS = (
-    ((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE), "utf-32"),
-    ((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE), "utf-16"),
-)
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,30 +30,8 @@ class Place:
 
 
 def read_lines(file: Path) -> Iterator[str]:
-    """Gzipped or not, with their line ends.
-
-    Bytes that are not UTF-8 become U+FFFD: harmless in a comment, and refused in a term or id.
-    """
-    try:
-        with file.open("rb") as raw:
-            stream = gzip.GzipFile(fileobj=raw) if raw.peek(2).startswith(b"\x1f\x8b") else raw
-            start = stream.peek(4)
-            wide = (name for marks, name in _WIDE_ENCODINGS if start.startswith(marks))
-            with io.TextIOWrapper(stream, next(wide, "utf-8"), "replace", newline="") as lines:
-                for number, line in enumerate(lines, 1):
-                    if "\0" in line:
-                        cure = "Save it as UTF-8 text, plain or gzipped"
-                        raise bad_input(file, "this is not text", cure, row=f"line {number}")
-                    # Joining files leaves their byte order marks at the starts of lines.
-                    yield line.lstrip("\ufeff")
-    except (OSError, EOFError, zlib.error) as error:
-        raise unreadable(file, error) from error
-
-
-def unreadable(file: Path, error: Exception) -> InputError:
-    if isinstance(error, FileNotFoundError):
-        return bad_input(file, "there is no such file", "Correct the path")
-    return bad_input(file, f"cannot be read ({error})", "Give a complete, readable file")
+    """Bytes that do not decode become U+FFFD: harmless in a comment, and refused in a term."""
+    return lines_of(file, survey(file, whole=False).encoding)
 
 
 def content_lines(file: Path) -> Iterator[tuple[Place, str]]:

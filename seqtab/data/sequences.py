@@ -8,15 +8,10 @@ from itertools import islice
 from pathlib import Path
 from typing import get_args
 
-from seqtab.data.sequence_tables import (
-    Row,
-    Wanted,
-    binary_format,
-    find_column,
-    id_in,
-    read_rows,
-    usual_id,
-)
+from seqtab.data.formats.headers import find_column, folded
+from seqtab.data.formats.opening import format_of
+from seqtab.data.formats.raw import Wanted
+from seqtab.data.sequence_tables import Row, id_in, read_rows, usual_id
 from seqtab.data.sequence_text import (
     Place,
     content_lines,
@@ -25,6 +20,7 @@ from seqtab.data.sequence_text import (
     split_terms,
 )
 from seqtab.errors import bad_input, excerpt
+from seqtab.schemas.reading import Reading
 from seqtab.schemas.sequence_project import Format
 
 # Where it was read, its id if the file gives one, and its terms.
@@ -53,7 +49,7 @@ def read_sequences(
     format: Format | None = None,
     column: str = "sequence",
     id_column: str | None = None,
-    table: str | None = None,
+    **container: str | None,
 ) -> Sequences:
     """Without `format`, each file's own content and name decide, or it is an error.
 
@@ -65,13 +61,14 @@ def read_sequences(
         raise bad_input("sequences.format", f"{excerpt(format)} is not a format", cure)
     if not files:
         raise bad_input("sequences.path", "no files were given", "Name at least one")
+    wanted = Wanted("sequences", [column], Reading.model_validate(container))
     names = Counter(file.name for file in files)
     places: dict[str, Place] = {}
     sequences: list[list[int]] = []
     for file in files:
         before = len(sequences)
         label = file.name if names[file.name] == 1 else str(file)
-        for place, id, terms in _read(file, format, column, id_column, table):
+        for place, id, terms in _read(file, format, wanted, id_column):
             id = id or (f"{label}:{place.row}" if place.row else label)
             if (first := places.get(id)) is not None:
                 where = f"{first.file}, {first.row}" if first.row else first.file
@@ -109,21 +106,25 @@ def _question(text: str, place: Place) -> list[int | None]:
 
 
 def _read(
-    file: Path, format: Format | None, column: str, id_column: str | None, table: str | None
+    file: Path, format: Format | None, wanted: Wanted, id_column: str | None
 ) -> Iterator[Record]:
-    def pick(header: Sequence[str]) -> list[str]:
-        named = {"sequences.column": column, "sequences.id": id_column or usual_id(header)}
-        return [find_column(name, key, header, file) for key, name in named.items() if name]
+    (column,) = wanted.names
 
-    match format := format or binary_format(file) or _detect(file, column):
+    def pick(header: Sequence[str]) -> list[int]:
+        named = {"sequences.column": column, "sequences.id": id_column or usual_id(header)}
+        return [find_column(file, header, name, key) for key, name in named.items() if name]
+
+    if format is None and (format := format_of(file)) in (None, "csv"):
+        format = _detect(file, column)
+    assert format
+    match format:
         case "stripped":
             return _read_stripped(file)
         case "b-file":
             return _read_b_file(file)
         case "lines":
             return ((place, None, parse_terms(text, place)) for place, text in content_lines(file))
-    rows = read_rows(file, format, Wanted("sequences", column, pick), table)
-    return (_record(file, row) for row in rows)
+    return (_record(file, row) for row in read_rows(file, format, wanted, pick))
 
 
 def _record(file: Path, row: Row) -> Record:
@@ -151,7 +152,7 @@ def _detect(file: Path, column: str) -> Format:
         return "b-file"
     named_table = not {".csv", ".tsv"}.isdisjoint(Path(file.name.lower()).suffixes)
     if not _STARTS_WITH_TERM.match(first):
-        if named_table or column.casefold() in first.casefold():
+        if named_table or any(folded(column) in folded(text) for _, text in lines):
             return "csv"
         raise place.error(
             f"{excerpt(first)} is neither a sequence nor a header with the column {column!r}",

@@ -1,73 +1,78 @@
 """Which files a project reads, and which of their columns."""
 
 from pathlib import Path
+from typing import Any
 
-from seqtab.data.tables import aliases
+from seqtab.data.tables import Tables, aliases, info_of
 from seqtab.schemas.features import Features
 from seqtab.schemas.model_folder import InputSchema
 from seqtab.schemas.project import AdsProject
-from seqtab.schemas.sources import ByLabel
+from seqtab.schemas.reading import Reading
+from seqtab.schemas.sources import ByLabel, Events, Labels, UserTable
 from seqtab.schemas.tables import Column, Form, Source
 
 _LABEL_FORMS: dict[str, Form] = {"binary": "label", "multiclass": "text", "numeric": "number"}
+_FORMS: dict[str, Form] = {"numeric": "number", "datetime": "datetime", "vector": "vector"}
 
 
 def sources_of(project: AdsProject) -> dict[str, Source]:
     """By the names of `seqtab.data.tables.Tables`."""
     events, users, labels, bots = project.events, project.users, project.labels, project.bots
 
-    def user(column: str | None, table: str) -> Column:
-        return Column(column or events.user, "id", "id", f"{table}.user")
-
-    sources = {
-        "events": Source(
-            location=events.path,
-            columns=[
-                user(None, "events"),
-                Column(events.time, "time", "time", "events.time"),
-                *columns_of(events.features, "events.features"),
-            ],
-            features=events.features,
-            window=project.window,
+    def source(
+        section: str, table: Events | UserTable | Labels, columns: list[Column], **more: Any
+    ) -> Source:
+        assert table.path
+        user = Column(table.user or events.user, "id", "id", f"{section}.user")
+        return Source(
+            location=table.path,
+            section=section,
+            columns=[user, *columns],
+            reading=Reading.of(table),
+            **more,
         )
+
+    columns = [Column(events.time, "time", "time", "events.time")]
+    columns += columns_of(events.features, "events.features")
+    sources = {
+        "events": source("events", events, columns, features=events.features, window=project.window)
     }
     if users:
-        columns = [user(users.user, "users"), *columns_of(users.features, "users.features")]
-        sources["users"] = Source(location=users.path, columns=columns, features=users.features)
+        columns = columns_of(users.features, "users.features")
+        sources["users"] = source("users", users, columns, features=users.features)
     if labels and labels.path:
-        columns = [user(labels.user, "labels")]
-        for (name, kind), alias in zip(
-            labels.columns.items(), aliases(labels.columns), strict=True
-        ):
-            columns.append(Column(name, alias, _LABEL_FORMS[kind], "labels.columns"))
+        kinds = labels.columns
+        columns = [
+            Column(name, alias, _LABEL_FORMS[kinds[name]], "labels.columns")
+            for name, alias in zip(kinds, aliases(kinds), strict=True)
+        ]
         if labels.fold:
             columns.append(Column(labels.fold, "fold", "id", "labels.fold"))
-        features: Features = dict.fromkeys(labels.columns, "numeric")
-        sources["labels"] = Source(
-            location=labels.path, columns=columns, features=features, label_kinds=labels.columns
-        )
+        features: Features = dict.fromkeys(kinds, "numeric")
+        sources["labels"] = source("labels", labels, columns, features=features, label_kinds=kinds)
     if labels and labels.derived:
         changes = {"outcomes": labels.derived, "features": dict.fromkeys(labels.derived, "numeric")}
         sources["outcomes"] = sources["events"].model_copy(update=changes)
     if own := project.compare:
         features = dict(own.features or {})
-        columns = [user(own.user, "compare"), *columns_of(features, "compare.features")]
-        sources["compare"] = Source(
-            location=own.path, columns=columns, features=features, all_numeric=not features
+        columns = columns_of(features, "compare.features")
+        sources["compare"] = source(
+            "compare", own, columns, features=features, all_numeric=not features
         )
     for name in ("humans", "known_bots"):
         members = getattr(bots, name, None)
-        if isinstance(members, Path):
-            sources[name] = Source(location=members, columns=[user(None, "events")])
-        elif isinstance(members, ByLabel) and labels and labels.path:
+        if isinstance(members, ByLabel) and labels:
             label = Column(members.label, "label", "text", f"bots.{name}")
-            columns = [user(labels.user, "labels"), label]
-            sources[name] = Source(location=labels.path, columns=columns, select=members)
+            sources[name] = source("labels", labels, [label], select=members)
+        elif members:
+            table = UserTable(path=members) if isinstance(members, Path) else members
+            sources[name] = source(f"bots.{name}", table, [])
     return sources
 
 
-def input_schema(project: AdsProject) -> InputSchema:
+def input_schema(project: AdsProject, tables: Tables) -> InputSchema:
     users, lookback = project.users, project.lookback
+    read = {"events": (project.events, tables.events), "users": (users, tables.users)}
     return InputSchema(
         user=project.events.user,
         time=project.events.time,
@@ -77,11 +82,14 @@ def input_schema(project: AdsProject) -> InputSchema:
         timezone=project.timezone,
         as_of=project.as_of,
         lookback_seconds=int(lookback.total_seconds()) if lookback else None,
+        text_model=project.text_model,
+        spellings={name: info_of(folder).spelling for name, (_, folder) in read.items() if folder},
+        nulls={name: table.nulls for name, (table, _) in read.items() if table},
     )
 
 
 def columns_of(features: Features, key: str) -> list[Column]:
     return [
-        Column(name, alias, "number" if kind == "numeric" else "text", key)
+        Column(name, alias, _FORMS.get(kind, "text"), key)
         for (name, kind), alias in zip(features.items(), aliases(features), strict=True)
     ]

@@ -10,20 +10,25 @@ from typing import Any
 import duckdb
 
 Database = duckdb.DuckDBPyConnection
+OFFLINE: dict[str, Any] = {
+    "autoinstall_known_extensions": False,
+    "autoload_known_extensions": False,
+}
 
 
 @contextmanager
 def database(folder: Path | None = None, timezone: str = "UTC") -> Iterator[Database]:
     """A database in memory that spills to a temporary folder inside `folder`."""
-    with tempfile.TemporaryDirectory(dir=folder) as spill:
-        config: dict[str, Any] = {
-            "autoinstall_known_extensions": False,
-            "autoload_known_extensions": False,
-            "temp_directory": spill,
-        }
-        with duckdb.connect(config=config) as db:
-            db.execute(f"SET TimeZone = {text(timezone)}; SET enable_progress_bar = false")
-            yield db
+    with (
+        tempfile.TemporaryDirectory(dir=folder) as spill,
+        duckdb.connect(config=OFFLINE | {"temp_directory": spill}) as db,
+    ):
+        db.execute(f"SET TimeZone = {text(timezone)}; SET enable_progress_bar = false")
+        yield db
+
+
+def spill_of(db: Database) -> str:
+    return one_row(db, "SELECT current_setting('temp_directory')")[0]
 
 
 def seal(db: Database) -> None:

@@ -24,7 +24,12 @@ def validate(tables: Tables, sources: Mapping[str, Path], out: Path) -> None:
     if len(active) < FEWEST_USERS:
         problem = f"only {len(active)} users have events, and training needs {FEWEST_USERS}"
         raise bad_input(sources["events"], problem, "Check `events.user` and `as_of`")
-    columns, warnings = list(_profiles("events", tables.events)), []
+    columns = list(_profiles("events", tables.events))
+    warnings = list(
+        dict.fromkeys(note for table in tables if table for note in info_of(table).notes)
+    )
+    for table in filter(None, (tables.events, tables.users)):
+        warnings += _future_dates(table, events.as_of)
     if tables.users:
         rows = _matching(active, tables.users, sources["users"])
         columns += _profiles("users", tables.users)
@@ -66,15 +71,34 @@ def validate(tables: Tables, sources: Mapping[str, Path], out: Path) -> None:
     ).write(out / "profile.json")
 
 
+def check_users_match(tables: Tables, source: Path) -> None:
+    assert tables.users
+    _matching(all_ids(tables.events, None), tables.users, source)
+
+
 def _profiles(name: str, table: Path) -> Iterator[ColumnProfile]:
     features = info_of(table).features
     for (feature, kind), alias in zip(features.items(), aliases(features), strict=True):
         column = pl.col(alias)
         figures = {"missing": column.is_null().mean(), "distinct": column.drop_nulls().n_unique()}
+        if kind == "vector":
+            figures["distinct"] = column.drop_nulls().hash().n_unique()
         if kind == "numeric":
             figures |= {"lowest": column.min(), "highest": column.max()}
         row = scan(table).select(**figures).collect(engine="streaming").row(0, named=True)
         yield ColumnProfile(table=name, name=feature, kind=kind, **row)
+
+
+def _future_dates(table: Path, as_of: int | None) -> Iterator[str]:
+    features = info_of(table).features
+    for (name, kind), alias in zip(features.items(), aliases(features), strict=True):
+        if kind == "datetime" and as_of is not None:
+            count = scan(table).select((pl.col(alias) >= as_of).sum()).collect().item()
+            if count:
+                yield (
+                    f"{count:,} values of {name!r} lie at or after `as_of`. If they were not known "
+                    "by then, they give the future away: leave the feature out."
+                )
 
 
 def _matching(ids: pl.DataFrame, table: Path, source: Path) -> pl.DataFrame:

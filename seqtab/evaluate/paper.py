@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from seqtab.ads.recipes import EPOCHS, SIZES
+from seqtab.ads.recipes import EPOCHS, MAX_EVENTS, SIZES
 from seqtab.schemas.features import Layout
 from seqtab.schemas.recipes import Recipe, ViewPlan
 from seqtab.schemas.training import TrainingRecord
@@ -21,6 +21,7 @@ def differences(
         ("heads", shape.heads, paper.heads),
         ("width", shape.width, paper.width),
         ("output", recipe.output, paper.output),
+        ("events", recipe.max_events, MAX_EVENTS),
         ("batch", plan.batch, paper.batch),
         ("epochs", f"{views.epochs:.3g}", str(EPOCHS)),
         ("optimiser", plan.optimiser, "adam"),

@@ -26,4 +26,5 @@ def probe(embeddings: Path, arrays: Path, tables: Tables, few: bool, out: Path) 
         in_threads(lambda t: fit_linear(vectors[t[0].rows], t[1], t[0].numeric), tasks), out
     )
     outputs = [output for label in labels.values() for output in label.outputs]
-    ProbeResult(labels=results, outputs=outputs).write(out / "probe.json")
+    kinds = [label.kind for label, _ in tasks]
+    ProbeResult(labels=results, outputs=outputs, kinds=kinds).write(out / "probe.json")

@@ -2,7 +2,7 @@
 
 import importlib
 
-from safetensors.torch import save_file
+from safetensors.torch import load_file, save_file
 
 from seqtab.schemas.training import Job, Progress
 from seqtab.train.export import export_share
@@ -25,6 +25,8 @@ def _pretrain(job: Job, objective: Objective, ranks: Ranks) -> None:
             with job.progress.open("a", encoding="utf-8") as lines:
                 lines.write(point.model_dump_json() + "\n")
 
+    if job.start:
+        objective.model.load_state_dict(load_file(job.start))
     training = train(objective, ranks, job.scratch / "checkpoint.pt", tell)
     if ranks.rank == 0:
         save_file(objective.model.state_dict(), job.weights)

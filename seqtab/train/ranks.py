@@ -21,6 +21,11 @@ class Ranks:
     count: int = 1
     device: torch.device = field(default_factory=lambda: torch.device("cpu"))
 
+    @classmethod
+    def alone(cls) -> "Ranks":
+        """One process, on a GPU if there is one."""
+        return cls(device=torch.device("cuda" if torch.cuda.is_available() else "cpu"))
+
     @property
     def bf16(self) -> bool:
         return self.device.type == "cuda" and torch.cuda.get_device_capability(self.device)[0] >= 8

@@ -6,7 +6,6 @@ import numpy as np
 import pytest
 
 from seqtab.bertis.evidence import gather
-from seqtab.bertis.nearest import Nearest
 from seqtab.bertis.questions import masked_terms
 from seqtab.bertis.ranking import Ranking, fit_ranking
 from seqtab.bertis.rules.proposal import Proposal, Support
@@ -14,6 +13,7 @@ from seqtab.evaluate.sequences.categories import Labelled
 from seqtab.evaluate.sequences.parts import next_part
 from seqtab.evaluate.sequences.similarity import category_precision
 from seqtab.evaluate.sequences.terms import score_answers
+from seqtab.nn.nearest import Nearest
 
 
 def test_a_masked_term_is_an_interior_one_of_the_first_25():

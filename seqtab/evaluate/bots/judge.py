@@ -10,6 +10,7 @@ from sklearn.linear_model import LogisticRegression
 from seqtab.evaluate.bots.calibration import calibrate, humans_needed
 from seqtab.evaluate.bots.clusters import Clustering
 from seqtab.evaluate.bots.heuristics import Mask, Ranking, rank_clusters
+from seqtab.evaluate.bots.scoring import summed, with_limit
 from seqtab.evaluate.intervals import Floats
 from seqtab.nn.ragged import Ints
 
@@ -19,7 +20,6 @@ _LIMIT_SHARES = (0.0, 0.1, 0.25, 0.5, 0.75)
 _LINEAR_SHARE = 0.6
 _INVERSE_STRENGTH = 0.02
 _MOST_FITTED = 50_000
-OVER_LIMIT = 100.0  # the score of a user just over the limit: above any other evidence
 
 
 class Scorer(NamedTuple):
@@ -65,14 +65,11 @@ class Judge:
         return calibrate(rule.scores, self.sizes, rule.calibrating, rates)
 
     def scores(self, scorer: Scorer) -> Floats:
-        scores = self.standard @ scorer.linear[:-1].astype(np.float32) + scorer.linear[-1]
-        for clustering, ranking in zip(self.clusterings, scorer.rankings, strict=False):
-            scores = scores + ranking.scores[clustering.cluster]
-        return self._with_limit(scores.astype(np.float64), scorer.limit)
-
-    def _with_limit(self, scores: Floats, limit: float) -> Floats:
-        over = OVER_LIMIT + np.log1p(self.events)
-        return np.where(self.events > limit, over, scores.clip(max=OVER_LIMIT))
+        pairs = zip(self.clusterings, scorer.rankings, strict=False)
+        of_clusters = (ranking.scores[clustering.cluster] for clustering, ranking in pairs)
+        return with_limit(
+            summed(self.standard, scorer.linear, of_clusters), self.events, scorer.limit
+        )
 
     def _best_limit(self, ranking: Ints) -> float:
         """Two halves each fit the evidence. Each then shows how far the other's can be trusted."""
@@ -89,7 +86,9 @@ class Judge:
 
         def catch(limit: float) -> float:
             pairs = zip(scores, halves[::-1], strict=True)
-            caught = [self._catch(self._with_limit(own, limit), others) for own, others in pairs]
+            caught = [
+                self._catch(with_limit(own, self.events, limit), others) for own, others in pairs
+            ]
             return float(np.mean(caught) - luck * limits[limit])
 
         return max(limits, key=catch)

@@ -23,7 +23,7 @@ from seqtab.evaluate.bots.heuristics import Mask
 from seqtab.evaluate.bots.judge import Judge, Method, Rule
 from seqtab.evaluate.bots.rules import apply_rules, statistics
 from seqtab.evaluate.features import feature_table
-from seqtab.evaluate.intervals import estimate, weighted_mean
+from seqtab.evaluate.intervals import Floats, estimate, weighted_mean
 from seqtab.evaluate.threads import in_threads
 from seqtab.nn.ragged import Ints
 from seqtab.schemas.ads_metrics import BotsResult, Cluster, Flags
@@ -82,23 +82,7 @@ def find_bots(
     folds, describer = _folds(ids, tables.labels, humans, seed), Describer(feature_table(arrays))
     compared: list[Method] = [rule.method, "clusters", "rate limit"]
     methods = {m: _measured(judge, m, humans, bots, folds) for m in dict.fromkeys(compared)}
-    clusters, examples = [], {}
-    for index in np.unique(cluster[flagged]).tolist():
-        members = cluster == index
-        if 2 * flagged[members].sum() >= members.sum():
-            worst = np.flatnonzero(members)[np.argsort(-fitted.scores[members], kind="stable")]
-            examples[index] = ids["id"][worst[flagged[worst]][:_EXAMPLES]].to_list()
-            clusters.append(
-                Cluster(
-                    cluster=index,
-                    users=int(members.sum()),
-                    flagged=int(flagged[members].sum()),
-                    events=int(judge.events[members].sum()),
-                    known_humans=int(humans[members].sum()),
-                    score=float(fitted.scores[members].mean()),
-                    description=describer.traits(members),
-                )
-            )
+    clusters, examples = _flagged_clusters(judge, fitted.scores, flagged, humans, ids, describer)
     (out / "examples.json").write_text(json.dumps(examples), encoding="utf-8")
     weights = fitted.scorer.rankings[0].weights.tolist()
     BotsResult(
@@ -111,12 +95,36 @@ def find_bots(
         limit=fitted.scorer.limit if math.isfinite(fitted.scorer.limit) else None,
         weights=dict(zip(heuristics.HEURISTICS, weights, strict=True)),
         flagged_users=int(flagged.sum()),
-        flagged_clusters=sorted(clusters, key=lambda each: -each.score),
+        flagged_clusters=clusters,
         warnings=[
             *_warnings(rule, methods[rule.method], judge.sizes[humans], cut, bool(flagged.any())),
             *describer.doubts(humans),
         ],
     ).write(out / "bots.json")
+
+
+def _flagged_clusters(
+    judge: Judge, scores: Floats, flagged: Mask, humans: Mask, ids: pl.DataFrame, words: Describer
+) -> tuple[list[Cluster], dict[int, list[str]]]:
+    """Those of which half is flagged, worst first, and some ids of each."""
+    cluster, clusters, examples = judge.clusterings[0].cluster, [], {}
+    for index in np.unique(cluster[flagged]).tolist():
+        members = cluster == index
+        if 2 * flagged[members].sum() >= members.sum():
+            worst = np.flatnonzero(members)[np.argsort(-scores[members], kind="stable")]
+            examples[index] = ids["id"][worst[flagged[worst]][:_EXAMPLES]].to_list()
+            clusters.append(
+                Cluster(
+                    cluster=index,
+                    users=int(members.sum()),
+                    flagged=int(flagged[members].sum()),
+                    events=int(judge.events[members].sum()),
+                    known_humans=int(humans[members].sum()),
+                    score=float(scores[members].mean()),
+                    description=words.traits(members),
+                )
+            )
+    return sorted(clusters, key=lambda each: -each.score), examples
 
 
 def _measured(judge: Judge, method: Method, humans: Mask, bots: Mask, folds: Ints) -> Flags:

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from seqtab.bertis.nearest import Nearest
 from seqtab.bertis.network import Network
 from seqtab.evaluate.intervals import estimate, mean_of, measure
 from seqtab.evaluate.sequences.categories import Labelled
+from seqtab.nn.nearest import Nearest
 from seqtab.schemas.metrics import Estimate
 
 SHIFT, NEIGHBOURS = 3, 10

@@ -1,0 +1,37 @@
+"""New files through a model folder, for a schedule."""
+
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+from prefect import flow, get_run_logger, task
+from prefect.cache_policies import NO_CACHE
+
+from seqtab.tasks.stage import RETRIES
+
+
+@flow(name="seqtab")
+def embed(
+    model: str,
+    events: str,
+    out: str,
+    users: str | None = None,
+    as_of: str | None = None,
+    scores: str | None = None,
+    overrides: list[str] | None = None,
+) -> None:
+    """As `seqtab embed`. In a path, `{date}` is the day of the run, in UTC."""
+    today = datetime.now(UTC).date().isoformat()
+    paths = {"model": model, "events": events, "users": users, "out": out, "scores": scores}
+    dated = {name: Path(p.replace("{date}", today)) if p else None for name, p in paths.items()}
+    _embed(as_of=as_of, overrides=overrides or [], **dated)
+
+
+@task(name="embed", cache_policy=NO_CACHE, persist_result=False, **RETRIES)
+def _embed(**arguments: Any) -> None:
+    from seqtab.use.batch import embed_files
+
+    *warnings, done = embed_files(**arguments)
+    for warning in warnings:
+        get_run_logger().warning("%s", warning)
+    get_run_logger().info("%s", done)

@@ -1,0 +1,1 @@
+"""Before a run: writing a project file for some files, and checking one."""

@@ -1,0 +1,36 @@
+"""The stages before training, in one folder of this process: no Prefect, and no cache."""
+
+from pathlib import Path
+
+from seqtab.data.encode import encode
+from seqtab.data.prepare import valid_tables
+from seqtab.data.saved import SavedModel
+from seqtab.data.sources import sources_of
+from seqtab.data.tables import Tables
+from seqtab.schemas.project import AdsProject
+from seqtab.schemas.recipes import Recipe
+
+
+def valid(project: AdsProject, folder: Path) -> Tables:
+    return valid_tables(sources_of(project), folder)
+
+
+def encoded(project: AdsProject, tables: Tables, folder: Path) -> None:
+    encode(tables.events, tables.users, folder, project.text_model, _earlier(project))
+
+
+def planned(project: AdsProject, name: str, folder: Path) -> Recipe:
+    # Late, so that `seqtab init` does not wait for torch.
+    import torch
+
+    from seqtab.ads.plan import plan
+    from seqtab.ads.recipes import settings_for
+
+    settings = settings_for(name, project.train, project.recipe, torch.cuda.is_available())
+    earlier = _earlier(project)
+    plan(folder, name, settings, folder, earlier.description.recipe if earlier else None)
+    return Recipe.read(folder / "recipe.json")
+
+
+def _earlier(project: AdsProject) -> SavedModel | None:
+    return SavedModel.open(project.start_from) if project.start_from else None

@@ -1,0 +1,1 @@
+"""Using trained models from Python, a script or a schedule."""

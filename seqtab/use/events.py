@@ -1,0 +1,182 @@
+"""Using a model of event logs on new files."""
+
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from datetime import date, timedelta
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+import pyarrow as pa
+from safetensors.torch import load
+
+from seqtab.ads.work import embedder_for, trained_model
+from seqtab.data.arrays import Arrays
+from seqtab.data.encode import encode
+from seqtab.data.ids import original_ids
+from seqtab.data.prepare import ingested
+from seqtab.data.saved import CLUSTERS, PROBES, WEIGHTS, SavedModel, blaming_damage
+from seqtab.data.settings_text import apply_override
+from seqtab.data.sources import sources_of
+from seqtab.data.tables import Tables, info_of
+from seqtab.data.validate import check_users_match
+from seqtab.errors import InputWarning, bad_input
+from seqtab.project import validated
+from seqtab.schemas.project import AdsProject
+from seqtab.schemas.tables import Source
+from seqtab.train.export import export_share, part_path
+from seqtab.train.ranks import Ranks
+from seqtab.use.drift import Drift, drift_of
+from seqtab.use.frames import scratch, section_of
+
+Moment = str | date | None
+
+
+class EventModel:
+    """A table is a path, a Polars, pandas or Arrow frame, or a section of a project file."""
+
+    def __init__(self, saved: SavedModel) -> None:
+        self._saved, described = saved, saved.description
+        with blaming_damage(WEIGHTS):
+            weights = load(saved.files[WEIGHTS])
+            self._network = trained_model(described.layout, described.recipe, weights)
+
+    def embed(self, events: object, users: object = None, as_of: Moment = None) -> pl.DataFrame:
+        """The id column and `embedding`, for everyone with an event or a row of attributes."""
+        with self._applied(events, users, as_of) as applied:
+            applied.warn()
+            return applied.embeddings()
+
+    def score(self, events: object, users: object = None, as_of: Moment = None) -> pl.DataFrame:
+        """The id column, `probe_LABEL` for each label, and `cluster`, `score` and `flagged`."""
+        self._check_scores()
+        with self._applied(events, users, as_of) as applied:
+            applied.warn()
+            return applied.scores()
+
+    def drift(self, events: object, users: object = None, as_of: Moment = None) -> pl.DataFrame:
+        """How each column compares with the training files'."""
+        kinds = [pl.String] * 3 + [pl.Float64] * 2 + [pl.String]
+        with self._applied(events, users, as_of) as applied:
+            return pl.DataFrame(
+                applied.drift, dict(zip(Drift._fields, kinds, strict=True)), orient="row"
+            )
+
+    def _check_scores(self) -> None:
+        if not (self._saved.description.probes or self._saved.description.bots):
+            cure = "Train it with `labels` or `bots`"
+            raise bad_input("the model", "it has neither a probe nor a bot rule", cure)
+
+    @contextmanager
+    def _applied(
+        self, events: object, users: object, as_of: Moment, overrides: Sequence[str] = ()
+    ) -> Iterator["Applied"]:
+        with scratch() as folder:
+            given = {"events": events} | ({} if users is None else {"users": users})
+            sections = {name: section_of(table, name, folder) for name, table in given.items()}
+            for override in overrides:
+                apply_override(override, sections)
+            sources = self._sources(sections, as_of, overrides)
+            tables = ingested(sources, folder)
+            if tables.users:
+                check_users_match(tables, sources["users"].location)
+            encode(tables.events, tables.users, folder, saved=self._saved)
+            yield Applied(self, folder, tables, sources["events"].columns[0].name)
+
+    def _sources(
+        self, sections: dict[str, Any], as_of: Moment, overrides: Sequence[str]
+    ) -> dict[str, Source]:
+        inputs = self._saved.description.inputs
+        known: dict[str, dict[str, Any]] = {
+            "events": {"user": inputs.user, "time": inputs.time, "features": inputs.event_features},
+            "users": {"user": inputs.static_user, "features": inputs.static_features},
+        }
+        if "users" in sections and not inputs.static_features:
+            raise bad_input("users", "the model was trained without attributes", "Leave them out")
+        for name, section in sections.items():
+            if name not in known or not isinstance(section, dict) or "features" in section:
+                cure = "Set only how `events` and `users` are read, such as `events.dates`"
+                raise bad_input(name, "the model fixes this", cure)
+        settings = {
+            **{n: known[n] | {"nulls": inputs.nulls[n]} | own for n, own in sections.items()},
+            "flow": "ads",
+            "timezone": inputs.timezone,
+            "as_of": inputs.as_of if as_of is None else as_of,
+            "lookback": inputs.lookback_seconds and timedelta(seconds=inputs.lookback_seconds),
+        }
+        project = validated(AdsProject, settings, "the arguments", overrides)
+        clock = {"own_clocks": inputs.as_of is None, "inherited": as_of is None}
+        window = project.window.model_copy(update=clock)
+        return {
+            name: source.model_copy(
+                update={
+                    "lenient": True,
+                    "usual": inputs.spellings[name],
+                    "window": window if source.window else None,
+                }
+            )
+            for name, source in sources_of(project).items()
+        }
+
+
+class Applied:
+    """A model, and new files as its arrays. Each result is computed when it is asked for."""
+
+    def __init__(self, model: EventModel, folder: Path, tables: Tables, user: str) -> None:
+        self.saved, self.network = model._saved, model._network
+        self.folder, self.tables, self.user = folder, tables, user
+        self.arrays, self.ids = Arrays.open(folder), original_ids(folder)
+
+    @cached_property
+    def part(self) -> Path:
+        """The embeddings, as a .npy file."""
+        ranks = Ranks.alone()
+        embedder = embedder_for(self.network, self.arrays, self.saved.description.recipe, ranks)
+        export_share(embedder, ranks, self.folder)
+        return part_path(self.folder, 0)
+
+    @cached_property
+    def drift(self) -> list[Drift]:
+        every, users = list(self.saved.description.inputs.static_features), self.tables.users
+        absent = {
+            "events": info_of(self.tables.events).absent,
+            "users": info_of(users).absent if users else every,
+        }
+        found = drift_of(self.arrays, absent)
+        reads_users = self.saved.description.recipe.static
+        return [each for each in found if reads_users or each.table == "events"]
+
+    @property
+    def warnings(self) -> list[str]:
+        notes = [note for table in self.tables if table for note in info_of(table).notes]
+        return notes + [each.warning for each in self.drift if each.warning]
+
+    def warn(self) -> None:
+        for warning in self.warnings:
+            warnings.warn(warning, InputWarning, stacklevel=3)
+
+    def embeddings(self) -> pl.DataFrame:
+        return self._frame({"embedding": np.load(self.part)})
+
+    def scores(self) -> pl.DataFrame:
+        # Late, as they load SciPy and scikit-learn.
+        from scipy.special import expit
+
+        from seqtab.evaluate.bots.scoring import saved_flags
+
+        described, vectors, columns = self.saved.description, np.load(self.part), {}
+        probes = self.saved.tensors(PROBES)
+        for i, (name, kind) in enumerate(zip(described.probes, described.probe_kinds, strict=True)):
+            values = vectors @ probes["weights"][i] + probes["bias"][i]
+            columns[f"probe_{name}"] = values if kind == "numeric" else expit(values)
+        if described.bots:
+            clusters = self.saved.tensors(CLUSTERS)
+            columns |= saved_flags(vectors, self.arrays.lengths, clusters, described.bots)
+        return self._frame(columns)
+
+    def _frame(self, columns: dict[str, np.ndarray]) -> pl.DataFrame:
+        ids = pl.DataFrame(pa.table({self.user: self.ids}))
+        return ids.with_columns(pl.Series(name, values) for name, values in columns.items())
