@@ -1,6 +1,6 @@
 """Bot flags where they are hardest: rare bots, few known humans, and many splits."""
 
-from dataclasses import replace
+from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +11,7 @@ from sets import FPR, row
 
 from seqtab.data.arrays import Arrays
 from seqtab.data.outputs import read_embeddings
-from seqtab.evaluate.bots.judge import Judge, Method
+from seqtab.evaluate.bots.judge import Judge, Method, Scorer
 from seqtab.evaluate.bots.stage import judge_of
 from seqtab.evaluate.intervals import weighted_mean
 from seqtab.evaluate.threads import in_threads
@@ -52,15 +52,28 @@ def print_few_humans(title: str, judge: Judge, bots: np.ndarray) -> None:
 
 def print_promise(title: str, judge: Judge, bots: np.ndarray, splits: int) -> None:
     """Half of the humans are known, and the rate is measured on the others."""
+    units = {"users": judge.sizes, "events": judge.events}
 
-    def measured(seed: int) -> tuple[float, bool]:
+    def measured(seed: int) -> list[tuple[float, float]]:
         known = ~bots & (np.random.default_rng(seed).random(len(bots)) < 0.5)
-        others, flags = ~bots & ~known, flags_of(replace(judge, seed=seed), known)
-        rate = weighted_mean(flags[others], judge.sizes[others])
-        return rate.value, rate.value - np.std(rate.draws) > FPR
+        others, figures, fitted = ~bots & ~known, [], {}
 
-    rates, over = zip(*in_threads(measured, range(splits)), strict=True)
-    row(title, float(np.mean(rates)), sum(rate > FPR for rate in rates), sum(over))
+        class Remembering(Judge):  # the evidence is most of the work, and the same for both units
+            def _evidence(self, humans: np.ndarray) -> Scorer:
+                if (key := humans.tobytes()) not in fitted:
+                    fitted[key] = super()._evidence(humans)
+                return fitted[key]
+
+        for sizes in units.values():
+            given = {field.name: getattr(judge, field.name) for field in fields(judge)}
+            flags = flags_of(Remembering(**given | {"seed": seed, "sizes": sizes}), known)
+            rate = weighted_mean(flags[others], sizes[others])
+            figures.append((rate.value, float(np.std(rate.draws))))
+        return figures
+
+    by_unit = np.transpose(in_threads(measured, range(splits)), (1, 2, 0))
+    for unit, (rates, errors) in zip(units, by_unit, strict=True):
+        row(f"{title}, {unit}", rates.mean(), (rates > FPR).sum(), (rates - errors > FPR).sum())
 
 
 def main() -> None:
@@ -86,8 +99,7 @@ def main() -> None:
     print()
     row("Set, unit", "Mean FPR", "Splits above the asked rate", "By over a standard error")
     for name, (judge, bots) in whole.items():
-        print_promise(f"{name}, users", judge, bots, options.splits)
-        print_promise(f"{name}, events", replace(judge, sizes=judge.events), bots, options.splits)
+        print_promise(name, judge, bots, options.splits)
 
 
 if __name__ == "__main__":

@@ -40,7 +40,9 @@ class Votes(NamedTuple):
 def unless_null(raw: str, nulls: Sequence[str]) -> str:
     """SQL for the trimmed text of a number or time, NULL if it says that there is none."""
     words = ", ".join(map(sql.text, (*NULLS, *(null.lower() for null in nulls))))
-    return f"if(lower(trim({raw})) IN ({words}), NULL, trim({raw}))"
+    careful = f"if(lower(trim({raw})) IN ({words}), NULL, trim({raw}))"
+    plain = f"ascii({raw}) BETWEEN 48 AND 57 AND NOT suffix({raw}, ' ')"  # it starts with a digit
+    return careful if nulls else f"if({plain}, {raw}, {careful})"
 
 
 def number_in(text: str, mark: Mark | None = None) -> str:

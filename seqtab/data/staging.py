@@ -75,7 +75,7 @@ def stage(
             with raw.connected() as theirs:
                 query = f"SELECT {picks('#{}')} FROM {raw.source}"
                 db.from_arrow(theirs.execute(query).to_arrow_reader()).to_table(name)
-        elif not (isinstance(raw, Delimited) and _stage_quickly(db, raw, picks(_CELL), name)):
+        elif not (isinstance(raw, Delimited) and _stage_quickly(db, raw, picks("c{}"), name)):
             return _stage_rows(db, raw, present, len(columns), name, numeric)
         types = [row[1] for row in db.execute(f"DESCRIBE {name}").fetchall()]
     return Staged(raw, name, types, view=isinstance(raw, Parquet))
@@ -92,11 +92,14 @@ def blaming(file: Path) -> Iterator[None]:
         raise unreadable(file, error) from None
 
 
-def trim(text: str) -> str:
-    return f"trim({text}, '{SPACES}')"
+def _padded(text: str) -> str:
+    """DuckDB's trim is slow with several characters, so it runs only where this holds."""
+    return " OR ".join(f"{end}({text}, '{s}')" for end in ("prefix", "suffix") for s in SPACES)
 
 
-_CELL = f"if(c{{0}} = '', '', nullif({trim('c{0}')}, ''))"
+def without_spaces(text: str) -> str:
+    """Spaces alone are missing, but an empty text is a value."""
+    return f"if({_padded(text)}, nullif(trim({text}, '{SPACES}'), ''), {text})"
 
 
 def _stage_quickly(db: sql.Database, raw: Delimited, picks: str, name: str) -> bool:
@@ -104,11 +107,10 @@ def _stage_quickly(db: sql.Database, raw: Delimited, picks: str, name: str) -> b
     if raw.padded:
         return False
     cells = [f"c{number}" for number in range(1, len(raw.header) + 1)]
-    blank = " AND ".join(f"coalesce({trim(cell)}, '') = ''" for cell in cells)
-    again = " AND ".join(
-        f"coalesce({trim(cell)}, '') = {sql.text(own)}"
-        for cell, own in zip(cells, raw.header, strict=True)
-    )
+    tidy = ", ".join(f"{without_spaces(cell)} AS {cell}" for cell in cells)
+    blank = " AND ".join(f"coalesce({cell}, '') = ''" for cell in cells)
+    names = zip(cells, raw.header, strict=True)
+    again = " AND ".join(f"coalesce({cell}, '') = {sql.text(own)}" for cell, own in names)
     with tempfile.NamedTemporaryFile("w", encoding="utf-8", dir=sql.spill_of(db)) as copy:
         file, direct = raw.file, raw.survey.plain and raw.skipped == 1
         if not direct:
@@ -116,13 +118,13 @@ def _stage_quickly(db: sql.Database, raw: Delimited, picks: str, name: str) -> b
             copy.flush()
             file = Path(copy.name)
         try:
-            db.execute(f"""CREATE TABLE {name} AS SELECT {picks} FROM read_csv(
+            db.execute(f"""CREATE TABLE {name} AS SELECT {picks} FROM (SELECT {tidy} FROM read_csv(
                 {sql.path(file)}, auto_detect = false, header = {direct}, new_line = '\\n',
                 delim = {sql.text(raw.delimiter)}, quote = '"', escape = '"', strict_mode = true,
                 allow_quoted_nulls = {raw.quotes_all}, hive_partitioning = false,
                 max_line_size = {LONGEST_ROW},
                 compression = '{"gzip" if is_gzipped(file) else "none"}',
-                columns = {{{", ".join(f"{cell}: 'VARCHAR'" for cell in cells)}}})
+                columns = {{{", ".join(f"{cell}: 'VARCHAR'" for cell in cells)}}}))
                 WHERE NOT ({blank}) AND NOT ({again})""")
         except (duckdb.InvalidInputException, duckdb.ConversionException):
             return False

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from seqtab.data import sql
 from seqtab.data.numbers import Mark, number_in, unless_null
-from seqtab.data.staging import NESTED, trim
+from seqtab.data.staging import NESTED, without_spaces
 from seqtab.data.times import is_typed, time_in
 from seqtab.schemas.tables import Form
 
@@ -95,6 +95,6 @@ def _text(raw: str, type_: str, form: Form, nulls: Sequence[str]) -> str:
     if form == "id":
         return text
     if type_ == "VARCHAR":
-        text = f"""CASE WHEN {raw} IN ('True', 'TRUE', 'False', 'FALSE', '') THEN lower({raw})
-            ELSE nullif({trim(raw)}, '') END"""
+        text = f"""CASE WHEN {raw} IN ('True', 'TRUE', 'False', 'FALSE') THEN lower({raw})
+            ELSE {without_spaces(raw)} END"""
     return f"if({text} IN ({', '.join(map(sql.text, nulls))}), NULL, {text})" if nulls else text

@@ -1,5 +1,6 @@
 """Every user's aggregates as one table: for the trees, and for saying what sets users apart."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -16,9 +17,9 @@ _COMMONEST = 30
 GIVES_AWAY = 0.97  # the AUC of one column alone
 
 
-def feature_table(folder: Path) -> Aggregates:
+def feature_table(folder: Path, horizons: Sequence[float] = ()) -> Aggregates:
     arrays, words = Arrays.open(folder), Vocabularies.read(folder / "vocabularies.json")
-    horizons, mixes = horizons_of(arrays), Mixes(arrays.layout.events, _COMMONEST)
+    horizons, mixes = horizons or horizons_of(arrays), Mixes(arrays.layout.events, _COMMONEST)
     shares = [
         f"share of {column.name} {'with' if column.kind == 'text' else '='} {value}"
         for column, size, values in zip(
