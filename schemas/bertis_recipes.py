@@ -31,24 +31,28 @@ class BertisRecipe(Schema):
 class ThesisFeatures(Schema):
     """What stands beside each term's value. With all four, a term is 22 numbers."""
 
-    order: StrictBool = Field(default=True, description="The term's place")
-    log: StrictBool = Field(default=True, description="Its logarithm")
-    normalised: StrictBool = Field(default=True, description="Its normalised value")
-    digits: StrictBool = Field(default=True, description="Its digits")
+    order: StrictBool = Field(default=True, description="A term's place in the window")
+    log: StrictBool = Field(default=True, description="Its signed logarithm")
+    normalised: StrictBool = Field(
+        default=True, description="Its value, standardised within the window"
+    )
+    digits: StrictBool = Field(default=True, description="Its last 18 digits")
 
 
 class ThesisSettings(Schema):
     """The project file's `thesis`."""
 
     window: StrictInt = Field(default=25, ge=1, le=512, description="Terms in a window")
-    validation_fraction: float = Field(default=0.1, ge=0, lt=1, description="Of the training split")
+    validation_fraction: float = Field(
+        default=0.1, ge=0, lt=1, description="Of the training split, for the validation loss"
+    )
     features: ThesisFeatures = ThesisFeatures()
     mask_rate: float = Field(default=0.15, gt=0, le=1, description="The share of masked terms")
     mask_integer: StrictInt = Field(
-        default=-1, ge=-(2**53), le=2**53, description="What stands for a masked term"
+        default=-1, ge=-(2**53), le=2**53, description="What fills the mask vector"
     )
     turn: StrictInt = Field(
-        default=1, ge=1, description="Steps on the masked task, then as many on pairs, and so on"
+        default=1, ge=1, description="Steps on one task before the other's turn"
     )
     log_inputs: StrictBool = Field(
         default=False, description="Not in the thesis: read signed logarithms"

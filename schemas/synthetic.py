@@ -16,8 +16,8 @@ class Synthetic(Schema):
     length: StrictInt = Field(default=50, ge=2, description="Terms in each")
     min_value: StrictInt = Field(default=0, description="The smallest term allowed")
     max_value: StrictInt = Field(default=1000, description="The largest term allowed")
-    constant_fraction: _Fraction = Field(default=0.1, description="Of all")
-    periodic_fraction: _Fraction = Field(default=0.05, description="Of all")
+    constant_fraction: _Fraction = Field(default=0.1, description="The share of constant ones")
+    periodic_fraction: _Fraction = Field(default=0.05, description="The share of periodic ones")
     descending_fraction: _Fraction = Field(
         default=0.5, description="Of the rest; the others ascend"
     )
