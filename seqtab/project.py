@@ -13,6 +13,7 @@ import yaml
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
+from seqtab.data.days import day_of, needing_order, orders_of
 from seqtab.data.files import find_files
 from seqtab.data.ingest import check_headers
 from seqtab.data.saved import SavedModel
@@ -21,6 +22,7 @@ from seqtab.data.sources import sources_of
 from seqtab.errors import InputError, bad_input, excerpt
 from seqtab.schemas.base import Schema
 from seqtab.schemas.project import AdsProject, Project
+from seqtab.schemas.reading import Order
 from seqtab.schemas.sequence_project import BertisProject
 from seqtab.schemas.stages import stages_of
 
@@ -53,6 +55,10 @@ def validated(
 ) -> _Schema:
     """Paths are relative to `source` if that is a file."""
     folder = source.absolute().parent if isinstance(source, Path) else Path()
+    if isinstance(settings, dict) and isinstance(as_of := settings.get("as_of"), str):
+        orders: Sequence[Order | None] = orders_of([as_of]) if needing_order([as_of]) else [None]
+        if len(orders) == 1 and (day := day_of(as_of, orders[0])):
+            settings = settings | {"as_of": day}
     try:
         return schema.model_validate(settings, context={"folder": folder})
     except ValidationError as error:

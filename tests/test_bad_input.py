@@ -153,6 +153,7 @@ def test_an_unreadable_file(tmp_path, name, content, part):
         ("flow: ads\nevents: {path: e.csv}\nlables: {}", "line 3: unknown key `lables`"),
         ("flow: ads\nevents: {path: e.csv}\nflow: ads", "line 3: the key 'flow' comes twice"),
         ("flow: ads\nevents: {path: e.csv\n", "line 3"),
+        ("flow: ads\nevents:\n  path: e.csv\n\tuser: u", "line 4: found character '\\t'"),
         ("flow: ads", "`events` is missing"),
         ("", "expected keys"),
     ],

@@ -220,7 +220,13 @@ def test_a_value_unlike_the_others_is_refused_not_guessed(tmp_path, values, kind
 def test_booleans_percentages_and_nulls_of_the_users_own(tmp_path):
     values = ["TRUE", "no", "Y", "12.5%", "\N{MINUS SIGN}3", "-999"]
     assert column(tmp_path, values, nulls=[-999]) == [1, 0, 1, 0.125, -3, None]
-    assert column(tmp_path, ["NA", "True", " a "], "categorical") == ["NA", "true", "a"]
+    assert column(tmp_path, ["NA", "True", " a\xa0b ", "30.0"], "categorical") == [
+        "NA",
+        "true",
+        "a b",
+        "30",
+    ]
+    assert column(tmp_path, ["1,200", "830"]) == [1200, 830]
     assert column(tmp_path, ["NA", "b"], "categorical", nulls=["NA"]) == [None, "b"]
 
 
@@ -250,3 +256,9 @@ def test_a_project_file(tmp_path, encoding):
     content = "flow: ads \r\n\r\nevents:\r\n\tpath: e.csv\r\n\tfeatures: {größe: numeric}\r\n"
     project = load_project(saved(tmp_path, content.encode(encoding), "p.yaml"))
     assert project.events.features == {"größe": "numeric"}
+
+
+@pytest.mark.parametrize("day", ["2024/03/01", "01.03.2024", "1 Mar 2024"])
+def test_as_of_in_any_spelling_that_is_not_ambiguous(tmp_path, day):
+    file = saved(tmp_path, f"flow: ads\nevents: {{path: e.csv}}\nas_of:\xa0{day}", "p.yaml")
+    assert load_project(file).as_of == datetime(2024, 3, 1, tzinfo=UTC)

@@ -31,6 +31,8 @@ class Votes(NamedTuple):
     point: int
     comma: int
     unclear: str | None
+    # As 830 beside 1,200: no format of decimals writes one with no mark and pads the other.
+    grouped: bool
 
     @property
     def mark(self) -> Mark | None:
@@ -74,6 +76,9 @@ def decimal_marks(
     for staged, own, found in zip(files, votes, marks, strict=True):
         for i, column in own.items():
             mark = source.reading.decimal or column.mark or _agreed(own.values()) or everywhere
+            if mark is None and column.unclear and column.grouped:
+                usual: Mark = "," if _continental(staged) else "."
+                mark = None if usual in column.unclear else usual
             if mark is None and column.unclear:
                 problem = (
                     f"the mark in {excerpt(column.unclear)} may be the decimal one or separate "
@@ -92,19 +97,19 @@ def _votes_in(db: sql.Database, staged: Staged, source: Source) -> dict[int, Vot
         for i, column in enumerate(source.columns)
         if column.form in ("number", "label") and staged.types[i] == "VARCHAR"
     }
-    continental = isinstance(staged.raw, Delimited) and staged.raw.delimiter == ";"
-    if not (continental or source.reading.decimal == ","):
+    if not (_continental(staged) or source.reading.decimal == ","):
         odd = [f"({text} NOTNULL AND {number_in(text)} ISNULL)" for text in texts.values()]
         query = f"SELECT 1 FROM {staged.name} WHERE {' OR '.join(odd) or 'false'} LIMIT 1"
         if not db.execute(query).fetchall():
             return {}
     votes = {}
     for i, text in texts.items():
-        point, comma, unclear, currencies = sql.one_row(
+        point, comma, unclear, grouped, currencies = sql.one_row(
             db,
             f"""SELECT coalesce(sum(n) FILTER (point AND NOT comma), 0),
                 coalesce(sum(n) FILTER (comma AND NOT point), 0),
                 min(x) FILTER (point AND comma AND regexp_matches(x, '[.,]')),
+                bool_or(x ~ '[1-9][0-9]{{0,2}}') AND bool_or(x ~ '.*[.,][0-9][0-9]0'),
                 list(DISTINCT regexp_extract(x, '{_CURRENCY}')) FILTER (x ~ '.*{_CURRENCY}.*')
             FROM (SELECT *, {_fits("x", ".")} AS point, {_fits("x", ",")} AS comma
                 FROM (SELECT {text} AS x, count(*) AS n FROM {staged.name} GROUP BY x))""",
@@ -114,8 +119,13 @@ def _votes_in(db: sql.Database, staged: Staged, source: Source) -> dict[int, Vot
             where = f"contains(raw{i}, {sql.text(max(currencies))})"
             name = source.columns[i].name
             raise staged.error(db, where, name, problem, "Convert them to one currency")
-        votes[i] = Votes(point, comma, unclear)
+        votes[i] = Votes(point, comma, unclear, bool(grouped))
     return votes
+
+
+def _continental(staged: Staged) -> bool:
+    """Spreadsheets separate cells with semicolons where the comma is the decimal mark."""
+    return isinstance(staged.raw, Delimited) and staged.raw.delimiter == ";"
 
 
 def _agreed(votes: Iterable[Votes]) -> Mark | None:

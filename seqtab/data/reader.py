@@ -111,7 +111,7 @@ def _notes(db: sql.Database, tables: Sequence[RawTable], source: Source) -> Iter
         )
     words = ", ".join(sql.text(word) for word in NULLS if word not in ("", "-", "none", "nil"))
     for column in source.columns if texts else ():
-        if column.form == "text" and column.name in source.features:
+        if source.features.get(column.name) == "categorical":
             query = (
                 f"SELECT min({column.alias}) FROM source WHERE lower({column.alias}) IN ({words})"
             )

@@ -15,7 +15,8 @@ _PLAIN = re.compile(rf"{_TERM}(?:,{_TERM})*+")
 _INTEGER = re.compile(r"[+-]?([0-9]+)")
 _GROUPED = re.compile(r"[+-]?[0-9]{1,3}(?:,[0-9]{3})+")
 # A spreadsheet's #N/A among the terms is no comment.
-_COMMENT = re.compile(r"^#|\s#(?:\s|$)")
+_COMMENT = re.compile(r"^#(?!(?:N/A|DIV/0!|VALUE!|NUM!|REF!|NAME\?)\s*[,;])|^sep=.$|\s#(?:\s|$)")
+_QUOTED_CELLS = re.compile(r'"[^",;]*"(?:[,;]"[^",;]*")+')
 _ENCLOSERS = ('""', "[]", "{}", "()")
 
 
@@ -37,7 +38,7 @@ def read_lines(file: Path) -> Iterator[str]:
 def content_lines(file: Path) -> Iterator[tuple[Place, str]]:
     """Without `#` comments, blank lines, or a spreadsheet's rows of empty cells."""
     for number, line in enumerate(read_lines(file), 1):
-        text = (_COMMENT.split(line.strip(), 1)[0] if "#" in line else line).strip()
+        text = (_COMMENT.split(line.strip(), 1)[0] if "#" in line or "=" in line else line).strip()
         if text.strip(",; \t"):
             yield Place(file, f"line {number}"), text
 
@@ -45,6 +46,8 @@ def content_lines(file: Path) -> Iterator[tuple[Place, str]]:
 def split_terms(text: str, place: Place) -> list[str]:
     """Commas and spaces, or else semicolons, separate terms. Brackets may enclose them."""
     text = text.strip()
+    if _QUOTED_CELLS.fullmatch(text):
+        text = text.replace('"', "")
     for pair in _ENCLOSERS:
         if len(text) > 1 and text[0] + text[-1] == pair:
             text = text[1:-1].strip()

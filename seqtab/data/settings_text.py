@@ -74,10 +74,11 @@ def read_yaml(path: Path) -> tuple[Any, yaml.Node | None]:
         if len(content := content + line) > _LONGEST:
             problem = f"it is longer than the limit of {_LONGEST:,} characters"
             raise bad_input(path, problem, "Give a project file's path")
-    # An editor may indent with tabs, and a web page with no-break spaces. YAML allows neither.
-    content = re.sub(
-        r"(?m)^[ \t\xa0]+|[\t\xa0]+$", lambda m: m[0].replace("\xa0", " ").expandtabs(4), content
-    )
+    # Text from a web page has no-break spaces, and an editor may indent with tabs. Where it mixes
+    # them with spaces, a tab's width is not known, and YAML's refusal stands.
+    content = re.sub(r"(?m)^[ \xa0]+|(?<=:)\xa0|[\t\xa0]+$", lambda m: " " * len(m[0]), content)
+    if not re.search(r"(?m)^\t* +[^\s#]", content):
+        content = re.sub(r"(?m)^\t+", lambda m: "  " * len(m[0]), content)
     return parse_yaml(content, path), yaml.compose(content, _Loader)
 
 

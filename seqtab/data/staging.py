@@ -74,7 +74,7 @@ def stage(
         elif isinstance(raw, DuckDB):
             with raw.connected() as theirs:
                 query = f"SELECT {picks('#{}')} FROM {raw.source}"
-                db.from_arrow(theirs.execute(query).to_arrow_reader()).to_table(name)
+                db.from_arrow(theirs.sql(query).to_arrow_reader()).to_table(name)
         elif not (isinstance(raw, Delimited) and _stage_quickly(db, raw, picks("c{}"), name)):
             return _stage_rows(db, raw, present, len(columns), name, numeric)
         types = [row[1] for row in db.execute(f"DESCRIBE {name}").fetchall()]

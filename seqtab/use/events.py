@@ -97,11 +97,18 @@ class EventModel:
         if "users" in sections and not inputs.static_features:
             raise bad_input("users", "the model was trained without attributes", "Leave them out")
         for name, section in sections.items():
-            if name not in known or not isinstance(section, dict) or "features" in section:
+            own = known.get(name) if isinstance(section, dict) else None
+            if own is None or [*section.get("features", own["features"])] != [*own["features"]]:
                 cure = "Set only how `events` and `users` are read, such as `events.dates`"
                 raise bad_input(name, "the model fixes this", cure)
         settings = {
-            **{n: known[n] | {"nulls": inputs.nulls[n]} | own for n, own in sections.items()},
+            **{
+                n: known[n]
+                | {"nulls": inputs.nulls[n]}
+                | given
+                | {"features": known[n]["features"]}
+                for n, given in sections.items()
+            },
             "flow": "ads",
             "timezone": inputs.timezone,
             "as_of": inputs.as_of if as_of is None else as_of,

@@ -56,6 +56,7 @@ def test_text_is_read_exactly(
         ("a.txt", "1,2.0,3", "'2.0', not an integer"),
         ("a.txt", "1,,3", "term 2 is empty"),
         ("a.txt", "1, 2, #N/A, 4", "#N/A"),
+        ("a.txt", "1,2,3\n#DIV/0!,2,3", "line 2.*#DIV/0!"),
         ("a.txt", "1,2,1,000", "starts with a zero"),
         ("a.txt", "1 12 1,234", "one term or several"),
         ("a.txt", "1,2," + "9" * 1001, "1,001 digits"),
@@ -144,6 +145,7 @@ def test_sqlite(tmp_path: Path) -> None:
 def test_questions(tmp_path: Path) -> None:
     file = write(tmp_path, "q.txt", f"\ufeff?,1\r\n\r\n# a\r\n1 ? {HUGE}\r\n-1, 2, ?\r\n")
     assert read_questions(file) == [[None, 1], [1, None, HUGE], [-1, 2, None]]
+    assert read_questions(write(tmp_path, "q.txt", 'sep=;\n"1";"?"')) == [[1, None]]
     with pytest.raises(InputError, match="line 2: no terms are marked"):
         read_questions(write(tmp_path, "q.txt", "1,?\n1,2"))
 
