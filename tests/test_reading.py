@@ -235,7 +235,7 @@ def test_what_was_assumed_is_said(tmp_path):
         tmp_path,
         "user_id,time,price,note\n1,2024-01-01,1,Łódź\n2,2024-01-01,1,NULL".encode("cp1250"),
     )
-    encoding, null = info_of(table_in(file)).notes
+    encoding, null = info_of(table_in(file, {"note": "categorical"})).notes
     assert "`events.encoding`" in encoding and "'NULL'" in null and "`events.nulls`" in null
     assert rows_in(file, encoding="cp1250")[0][3] == "Łódź"
 
