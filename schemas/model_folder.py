@@ -18,6 +18,8 @@ class InputSchema(Schema):
 
     user: str
     time: str
+    clock: str | None
+    anonymous: Literal["refuse", "skip"]
     event_features: Features
     static_user: str | None
     static_features: Features
@@ -44,6 +46,7 @@ class ModelFolder(Schema):
     recipe: Recipe
     inputs: InputSchema
     layout: Layout
+    activity: dict[str, float]  # of the training users: see `seqtab.ads.activity`
     probes: list[str]  # the label of each row in probes.safetensors
     probe_kinds: list[LabelKind]  # as `probes`
     bots: SavedBotRule | None

@@ -45,6 +45,12 @@ class UserTable(Table):
 class Events(Table):
     user: str = Field(default="user_id", description="The id column")
     time: str = Field(default="time", description="The time column")
+    clock: str | None = Field(
+        default=None, description="A column with the time of day, if `time` holds only the date"
+    )
+    anonymous: Literal["refuse", "skip"] = Field(
+        default="refuse", description="What to do with rows that have no id; `skip` counts them"
+    )
     features: Features = Field(
         default_factory=dict,
         description="Column: kind. The time since the previous event is always added",
@@ -54,7 +60,7 @@ class Events(Table):
     def _roles_differ(self) -> Self:
         if self.user == self.time:
             raise ValueError("`user` and `time` must name different columns")
-        for name in (self.user, self.time):
+        for name in (self.user, self.time, self.clock):
             if name in self.features:
                 raise ValueError(f"{name!r} is the user or time column: take it out of `features`")
         if GAP in self.features:

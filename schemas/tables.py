@@ -26,6 +26,8 @@ class Source(Schema):
     columns: list[Column]  # the user id first
     reading: Reading = Reading()
     usual: Spelling = Spelling()  # of the training files, for what new ones leave open
+    clock: str | None = None  # the column that completes the time, which is the second
+    skips_anonymous: bool = False
     lenient: bool = False  # whether a feature's column may be absent
     features: Features = Field(default_factory=dict)
     window: Window | None = None  # events alone have one

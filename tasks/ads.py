@@ -185,7 +185,15 @@ def bundle(
 
     reads = [
         inputs,
-        arrays.only("*.layout.json", "vocabularies.json", "popularity.*", PROJECTIONS),
+        arrays.only(
+            "*.layout.json",
+            "vocabularies.json",
+            "popularity.*",
+            PROJECTIONS,
+            "offsets.npy",
+            "times.npy",
+            "clock.json",
+        ),
         trained.only("recipe.json", "weights.*"),
         probe,
         bots,

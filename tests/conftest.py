@@ -39,3 +39,9 @@ def pytest_runtest_setup(item):
 
         if not torch.cuda.is_available():
             pytest.skip("needs a CUDA GPU")
+
+
+def pytest_collection_modifyitems(items):
+    """The files that run flows take longest, so they start first and the others fill the gaps."""
+    slow = {item.path for item in items if "server" in item.fixturenames}
+    items.sort(key=lambda item: (item.path not in slow, item.path.name != "test_pipeline.py"))

@@ -18,7 +18,7 @@ from seqtab.data.outputs import write_embeddings
 from seqtab.demo import write_ads_project
 from seqtab.errors import InputError
 from seqtab.evaluate.bots import heuristics
-from seqtab.evaluate.bots.calibration import calibrate
+from seqtab.evaluate.bots.calibration import calibrate, humans_needed
 from seqtab.evaluate.bots.clusters import fit_clusterings
 from seqtab.evaluate.bots.describe import Describer
 from seqtab.evaluate.bots.judge import Judge
@@ -38,7 +38,9 @@ def test_for_equal_sizes_the_cut_is_clopper_pearsons_and_never_splits_a_tie():
     scores, equal, everyone = np.arange(1000.0), np.ones(1000), np.ones(1000, bool)
     most = max(k for k in range(100) if beta.ppf(0.9, k + 1, 1000 - k) <= 0.05)
     cut, impossible = calibrate(scores, equal, everyone, [0.05, 0.002])
-    assert abs((scores > cut).sum() - most) <= 1 and impossible == np.inf
+    assert (scores > cut).sum() == most and impossible == np.inf
+    for count, lowest in ((humans_needed(0.05), 44), (humans_needed(0.05) - 1, np.inf)):
+        assert calibrate(scores, equal, scores < count, [0.05]) == lowest
     tied = scores.clip(max=940)
     assert not (tied > calibrate(tied, equal, everyone, [0.05])).any()
     heavy = np.where(scores == 995, 60, 1)

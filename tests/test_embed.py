@@ -18,6 +18,7 @@ from sklearn.pipeline import make_pipeline
 from support import STORED
 
 import seqtab
+from seqtab.ads.activity import IDLE
 from seqtab.bertis.synthetic import generate
 from seqtab.cli import main
 from seqtab.project import load_project
@@ -104,6 +105,18 @@ def test_drift_is_reported_and_all_unseen_values_are_one(model):
     assert "'price'" in shifted and "higher" in shifted
     same(model.embed(changed("other"), USERS), vectors)
     assert set(model.drift(EVENTS).filter(table="users")["measure"]) == {"absent"}
+
+
+def test_a_short_or_stale_log_is_a_warning_and_who_did_nothing_is_no_bot(model):
+    def warned(events, **options):
+        found = model.drift(events, USERS, **options).drop_nulls("warning")
+        return set(found.filter(measure="history")["column"])
+
+    assert "events of a user" in warned(EVENTS.group_by("user_id").tail(2))
+    assert warned(EVENTS, as_of="2024-06-01") == {"days since a user's last event"}
+    assert IDLE in warned(EVENTS[:50])
+    idle = model.score(EVENTS[:50], USERS).join(EVENTS[:50], "user_id", "anti")
+    assert len(idle) == 110 and not idle["flagged"].any()
 
 
 def test_text_stays_text_in_a_csv(tmp_path, capsys):

@@ -137,6 +137,6 @@ def test_random_numbers_and_days_read_back_in_each_spelling():
             query = f"SELECT {number_in('x', mark)} FROM (SELECT unnest(?) AS x)"
             assert [n for (n,) in db.execute(query, [texts]).fetchall()] == numbers
     for _ in range(300):
-        day = day_of(f"{rng.randint(1970, 2060)}-{rng.randint(1, 12)}-{rng.randint(1, 28)}", None)
+        day = day_of(f"{rng.randint(1940, 2039)}-{rng.randint(1, 12)}-{rng.randint(1, 28)}", None)
         for pattern, order in (("%d/%m/%y", "dmy"), ("%-m-%-d-%Y", "mdy"), ("%b %-dth, %Y", None)):
             assert day_of(day.strftime(pattern), order) == day

@@ -1,5 +1,6 @@
 """The whole flow, through the command line, against a real Prefect server."""
 
+import html
 import json
 import os
 import re
@@ -20,9 +21,11 @@ from sklearn.metrics import roc_auc_score
 from support import BIN, QUICK, ROOT, rebuilt, stages_in
 
 import seqtab
+from seqtab.data.tables import SIMULATED
 from seqtab.demo import write_ads_project
 
 NASTY = "<script>|[red]$x^$"
+COLUMN = 'a"; drop table x'
 TAB = "sequence-tab-mlm"
 MODELS = ["seqtab", "sequence-mlm", TAB]
 
@@ -33,8 +36,13 @@ def first(server, tmp_path_factory):
     project = write_ads_project(folder, users=300)
     labels = pl.read_parquet(folder / "labels.parquet")
     labels.rename({"came_back": NASTY}).write_parquet(folder / "labels.parquet")
+    events = pl.read_parquet(folder / "events.parquet")
+    values = pl.col("placement").replace({"home": "<script>", "search": "=1+1"})
+    events = events.with_columns(values).rename({"placement": COLUMN})
+    events.write_parquet(folder / "events.parquet", metadata={SIMULATED: "yes"})
     project.write_text(
         project.read_text()
+        .replace("placement", f"'{COLUMN}'")
         .replace("came_back", f'"{NASTY}"')
         .replace("0.05", "0.2")
         .replace("sequence-gpt, ", "")
@@ -96,6 +104,7 @@ def test_the_table_reaches_terminal_json_page_and_prefect(first, server):
     page = (first.out / "report.html").read_text()
     for shown in (first.output, page, artifact["data"]):
         assert f"{expected:.3f}" in shown and "simulated" in shown
+    assert COLUMN in html.unescape(page) and COLUMN not in page
     assert NASTY in first.output and "<script>" not in page + artifact["data"]
 
 

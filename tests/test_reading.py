@@ -226,6 +226,12 @@ def test_booleans_percentages_and_nulls_of_the_users_own(tmp_path):
         "a b",
         "30",
     ]
+    assert column(tmp_path, ["12.50 EUR"]) == [12.5] and column(tmp_path, ["u\u0308"], "text") == [
+        "ü"
+    ]
+    assert column(tmp_path, ["15-Mar-55"], "datetime") == column(
+        tmp_path, ["1955-03-15"], "datetime"
+    )
     assert column(tmp_path, ["1,200", "830"]) == [1200, 830]
     assert column(tmp_path, ["NA", "b"], "categorical", nulls=["NA"]) == [None, "b"]
 

@@ -99,6 +99,19 @@ def test_init_asks_for_what_it_cannot_tell_and_replaces_no_file(tmp_path, monkey
     assert main(arguments) == 2 and "exists" in capsys.readouterr().err
 
 
+def test_init_joins_a_date_and_a_time_of_day_and_offers_to_skip_guests(
+    tmp_path, monkeypatch, capsys
+):
+    monkeypatch.chdir(tmp_path)
+    rows = "".join(f"{u};15.03.2024;9:0{m}:30\n" for u in ["", *"abcd"] for m in range(2))
+    (tmp_path / "e.csv").write_text("customer;Datum;Uhrzeit\n" + rows)
+    assert main(["init", "e.csv"]) == 2 and "--set events.anonymous=" in capsys.readouterr().err
+    assert main(["init", "e.csv", "--set=events.anonymous=skip"]) == 0
+    assert "2 events have no user" in capsys.readouterr().out
+    times = np.load(build_arrays(tmp_path / "project.yaml") / "times.npy").astype("M8[us]")
+    assert times.tolist() == [datetime(2024, 3, 15, 9, minute, 30) for minute in range(2)] * 4
+
+
 def test_check_prints_profile_recipe_and_estimate_and_leaves_nothing(frames, tmp_path, capsys):
     frames["e"].write_csv("e.csv")
     events = "{path: e.csv, user: customer_id, time: created_at, features: {items: numeric}}"

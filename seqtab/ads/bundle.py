@@ -3,7 +3,8 @@
 import shutil
 from pathlib import Path
 
-from seqtab.data.arrays import layout_of
+from seqtab.ads.activity import activity_of
+from seqtab.data.arrays import Arrays, layout_of
 from seqtab.data.saved import (
     CLUSTERS,
     DESCRIPTION,
@@ -46,6 +47,7 @@ def bundle(
         recipe=recipe,
         inputs=inputs,
         layout=layout_of(arrays),
+        activity=activity_of(Arrays.open(arrays)),
         probes=probed.outputs if probed else [],
         probe_kinds=probed.kinds if probed else [],
         bots=rule,

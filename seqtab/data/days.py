@@ -30,7 +30,9 @@ def day_of(text: str, order: Order | None) -> date | None:
         formats = ["%Y%m%d"]
     for format in formats:
         with suppress(ValueError):
-            return datetime.strptime(words, format).date()
+            day = datetime.strptime(words, format).date()
+            # Python reads 55 as 2055, which suits no date of birth.
+            return day.replace(day.year - 100) if "%y" in format and day.year >= 2040 else day
     return None
 
 

@@ -14,7 +14,7 @@ Mark = Literal[".", ","]
 NULLS = ("", "na", "n/a", "#n/a", "<na>", "nan", "nat", "null", "(null)", "none", "nil", "\\n", "-")
 TRUE = ("true", "t", "yes", "y", "wahr", "ja", "vrai", "oui", "verdadero")
 FALSE = ("false", "f", "no", "n", "falsch", "nein", "faux", "non", "falso")
-_CURRENCY = "[$€£¥₹]"
+_CURRENCY = "(?i:[$€£¥₹]|eur|usd|gbp|chf|jpy|cad|aud|inr)"
 _POINT = (
     r"[+-]?(\d*|[1-9]\d?\d?(G\d\d\d)+|[1-9]\d?\d?( \d\d\d)+|[1-9]\d?(G\d\d)+G\d\d\d)"
     r"(D\d*)?(e[+-]?\d+)?"

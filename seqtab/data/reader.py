@@ -13,7 +13,7 @@ from seqtab.data.formats.raw import RawTable, Wanted
 from seqtab.data.formats.text import WINDOWS
 from seqtab.data.numbers import NULLS, Mark, decimal_marks
 from seqtab.data.staging import Staged, blaming, stage
-from seqtab.data.times import rewrite_times
+from seqtab.data.times import join_clock, rewrite_times
 from seqtab.data.values import FORMS, is_bad, is_float, is_nested, value_of
 from seqtab.errors import bad_input, excerpt
 from seqtab.schemas.reading import Spelling
@@ -38,13 +38,15 @@ class Loaded:
 
 def open_source(file: Path, source: Source) -> tuple[RawTable, list[int | None]]:
     """The table, and where each column is in it. Raises what the header alone shows."""
-    names = [column.name for column in source.columns]
+    named = [(column.name, column.key) for column in source.columns]
+    named += [(source.clock, "events.clock")] if source.clock else []
+    names = [name for name, _ in named]
     raw = open_table(file, Wanted(source.section, names, source.reading))
     return raw, [
         None
         if source.lenient and name in source.features and not matching(name, raw.header, names)
-        else find_column(file, raw.header, name, column.key, names)
-        for name, column in zip(names, source.columns, strict=True)
+        else find_column(file, raw.header, name, key, names)
+        for name, key in named
     ]
 
 
@@ -54,6 +56,8 @@ def load(db: sql.Database, files: Sequence[Path], source: Source) -> Loaded:
     numeric = [i for i, column in enumerate(columns) if column.form == "number"]
     staged = [stage(db, *each, f"raw_{n}", numeric) for n, each in enumerate(opened)]
     for each in staged:
+        if source.clock:
+            join_clock(db, each)
         _check_flat(each, source)
     id_types = {"BIGINT" if s.integer_ids or is_float(s.types[0]) else s.types[0] for s in staged}
     with blaming(source.location):
@@ -78,6 +82,9 @@ def load(db: sql.Database, files: Sequence[Path], source: Source) -> Loaded:
         ),
         list(_notes(db, tables, source)),
     )
+    anonymous = "DELETE FROM source WHERE coalesce(trim(id), '') = ''"
+    if source.skips_anonymous and (count := sql.one_row(db, anonymous)[0]):
+        loaded.notes.append(f"{count:,} events have no user, and are skipped.")
     _raise_bad_value(db, loaded, source)
     _raise_uneven_vectors(db, loaded, source)
     return loaded
@@ -131,7 +138,10 @@ def _raise_bad_value(db: sql.Database, loaded: Loaded, source: Source) -> None:
         problem = f"expected {expected.what}, found {excerpt(value) if value else 'nothing'}"
         if count > 1:
             problem += f" (the first of {count:,} rows with a bad value)"
-        raise bad_input(file, problem, expected.cure, column=column.name, row=row)
+        cure = expected.cure
+        if column.key == "events.user" and not value:
+            cure = "Fill it in, remove the row, or set `events.anonymous` to skip"
+        raise bad_input(file, problem, cure, column=column.name, row=row)
 
 
 def _raise_uneven_vectors(db: sql.Database, loaded: Loaded, source: Source) -> None:

@@ -34,9 +34,9 @@ def sources_of(project: AdsProject) -> dict[str, Source]:
 
     columns = [Column(events.time, "time", "time", "events.time")]
     columns += columns_of(events.features, "events.features")
-    sources = {
-        "events": source("events", events, columns, features=events.features, window=project.window)
-    }
+    more = {"clock": events.clock, "skips_anonymous": events.anonymous == "skip"}
+    log = source("events", events, columns, features=events.features, window=project.window, **more)
+    sources = {"events": log}
     if users:
         columns = columns_of(users.features, "users.features")
         sources["users"] = source("users", users, columns, features=users.features)
@@ -76,6 +76,8 @@ def input_schema(project: AdsProject, tables: Tables) -> InputSchema:
     return InputSchema(
         user=project.events.user,
         time=project.events.time,
+        clock=project.events.clock,
+        anonymous=project.events.anonymous,
         event_features=project.events.features,
         static_user=(users.user or project.events.user) if users else None,
         static_features=users.features if users else {},

@@ -64,6 +64,16 @@ def is_compact(number: float) -> bool:
     return any(1900_00_00 <= number / scale < 2100_00_00 for scale in (1, 1e6))
 
 
+def join_clock(db: sql.Database, staged: Staged) -> None:
+    """Add the last column, a time of day, to the second, a date."""
+    staged.materialise(db)
+    staged.types.pop()
+    day = "regexp_replace(raw1::VARCHAR, '[T ]00:00:00([.]0*)?$', '')"  # as workbooks hold dates
+    joined = f"{day} || ' ' || raw{len(staged.types)}::VARCHAR"
+    db.execute(f"ALTER TABLE {staged.name} ALTER raw1 TYPE VARCHAR USING {joined}")
+    staged.types[1] = "VARCHAR"
+
+
 def rewrite_times(db: sql.Database, files: Sequence[Staged], source: Source) -> Order | None:
     """Returns the order of day and month, if the files show one.
 

@@ -97,5 +97,5 @@ def _text(raw: str, type_: str, form: Form, nulls: Sequence[str]) -> str:
     if type_ == "VARCHAR":
         text = f"""CASE WHEN {raw} IN ('True', 'TRUE', 'False', 'FALSE') THEN lower({raw})
             WHEN suffix({raw}, '.0') AND {raw} ~ '-?[0-9]+[.]0' THEN {raw}[:-3]
-            ELSE replace({without_spaces(raw)}, chr(160), ' ') END"""
+            ELSE nfc_normalize(replace({without_spaces(raw)}, chr(160), ' ')) END"""
     return f"if({text} IN ({', '.join(map(sql.text, nulls))}), NULL, {text})" if nulls else text

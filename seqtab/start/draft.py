@@ -11,7 +11,15 @@ from seqtab.project import validated
 from seqtab.schemas.features import GAP, MOST_FEATURES
 from seqtab.schemas.reading import Reading
 from seqtab.schemas.sources import Table
-from seqtab.start.kinds import Choice, copies, feature_kind, label_kind, likely_time, likely_user
+from seqtab.start.kinds import (
+    Choice,
+    copies,
+    feature_kind,
+    label_kind,
+    likely_clock,
+    likely_time,
+    likely_user,
+)
 from seqtab.start.survey import Surveyed, survey
 
 _LISTS = {"events": "features", "users": "features", "labels": "columns"}
@@ -35,7 +43,7 @@ def draft(sections: Mapping[str, Mapping[str, Any]]) -> Draft:
             paths[name], tables[name] = table.path, survey(db, name, table, known)
 
         def named(name: str, key: str) -> Surveyed | None:
-            if key not in sections[name]:
+            if sections[name].get(key) is None:
                 return None
             header, column = [c.name for c in tables[name]], str(sections[name][key])
             return tables[name][find_column(paths[name], header, column, f"{name}.{key}")]
@@ -59,6 +67,13 @@ def draft(sections: Mapping[str, Mapping[str, Any]]) -> Draft:
 
         result, roles = Draft(), {name: {"user": user} for name, user in ids.items()}
         roles["events"]["time"] = time
+        given_clock = "clock" in sections["events"]
+        if (
+            clock := named("events", "clock")
+            if given_clock
+            else likely_clock(tables["events"], time)
+        ):
+            roles["events"]["clock"] = clock
         if "labels" in tables:
             folds = (c for c in tables["labels"] if "fold" in c.words)
             if fold := named("labels", "fold") or next(folds, None):

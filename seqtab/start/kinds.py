@@ -1,5 +1,6 @@
 """What a column is likely to be. `seqtab init` writes each choice down, with its reason."""
 
+import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -26,6 +27,7 @@ _WORDS = {
 _USERS, _TIMES = _WORDS["users"].split(), _WORDS["times"].split()
 _IDS, _AMOUNTS = set(_WORDS["ids"].split()), set(_WORDS["amounts"].split())
 _CODES = _IDS | set(_WORDS["codes"].split())
+_CLOCK = re.compile(r"([01]?\d|2[0-3]):[0-5]\d(:\d\d([.,]\d+)?)?( ?[AaPp][Mm])?")
 _FEW_ROWS = 20  # among fewer, any column may be unique or match another by chance
 
 
@@ -60,6 +62,19 @@ def likely_time(columns: Sequence[Surveyed]) -> Surveyed | None:
         key=lambda c: (c.counts[1] < c.counts[0], rank(c) == len(_TIMES), -c.counts[2], rank(c)),
         default=None,
     )
+
+
+def likely_clock(columns: Sequence[Surveyed], time: Surveyed) -> Surveyed | None:
+    """A time of day beside a time column that has dates alone."""
+    if not (time.dated and all(":" not in v or v.endswith("00:00:00") for v in time.values)):
+        return None
+    place = next(index for index, column in enumerate(columns) if column is time)
+    for index, column in enumerate(columns):
+        near = abs(index - place) == 1 or set(column.words) & set(_TIMES)
+        full = not column.unusable and column.counts[1] == column.counts[0] and column.values
+        if near and full and all(map(_CLOCK.fullmatch, column.values)):
+            return column
+    return None
 
 
 def feature_kind(column: Surveyed) -> Choice:
@@ -109,7 +124,9 @@ def label_kind(column: Surveyed) -> Choice:
     if len(column.values) > MOST_CLASSES:
         return Choice(None, f"it has over {MOST_CLASSES} classes")
     rarest = min(rows for _, rows, *_ in column.sample)
-    if rarest < 2 or len(column.values) < 2:
+    if len(column.values) < 2:
+        return Choice(None, "it has one class, as an empty cell is an unknown label")
+    if rarest < 2:
         return Choice(None, "a class has fewer than two users")
     if binary:
         return Choice("binary", f"the rarer class has {rarest:,} users")

@@ -5,24 +5,28 @@ from typing import NamedTuple
 
 import numpy as np
 
+from seqtab.ads.activity import IDLE, activity_of
 from seqtab.data.arrays import Arrays, Table
 from seqtab.schemas.features import MISSING, RESERVED, UNKNOWN, TableLayout
 
 _MORE = 0.1  # of the rows
 _SHIFT = 0.5  # in standard deviations of the training values' logarithms
+_TIMES = 1.5
 _FEWEST_USERS = 30  # fewer differ from the average by chance
 
 
 class Drift(NamedTuple):
     table: str
     column: str
-    measure: str  # absent, missing, unseen or shift
+    measure: str  # absent, missing, unseen, shift or history
     training: float
     now: float
     warning: str | None
 
 
-def drift_of(arrays: Arrays, absent: Mapping[str, Sequence[str]]) -> list[Drift]:
+def drift_of(
+    arrays: Arrays, absent: Mapping[str, Sequence[str]], activity: Mapping[str, float]
+) -> list[Drift]:
     """`absent` has the features that each of `events` and `users` lacks."""
     tables = {
         "events": (arrays.layout.events, arrays.events),
@@ -49,7 +53,20 @@ def drift_of(arrays: Arrays, absent: Mapping[str, Sequence[str]]) -> list[Drift]
             matters = moved and (arrays.users >= _FEWEST_USERS or measure == "unseen")
             warning = f"{column!r} of `{name}`: {words}." if matters else None
             found.append(Drift(name, column, measure, training, now, warning))
-    return found
+    return [*found, *_history(arrays, activity)]
+
+
+def _history(arrays: Arrays, training: Mapping[str, float]) -> Iterator[Drift]:
+    for name, now in activity_of(arrays).items():
+        then, warning = training[name], None
+        moved = now > then + _MORE if name == IDLE else max(now, then) > _TIMES * min(now, then)
+        if moved and arrays.users >= _FEWEST_USERS:
+            warning = (
+                f"Histories differ from training's ({name}: {now:.3g}, against {then:.3g}), so "
+                "probes and bot flags may be far off. Give as long a period as in training, "
+                "up to `as_of`."
+            )
+        yield Drift("events", name, "history", then, now, warning)
 
 
 def _measures(layout: TableLayout, table: Table) -> Iterator[tuple[str, str, float, float, str]]:

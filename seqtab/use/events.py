@@ -91,7 +91,8 @@ class EventModel:
     ) -> dict[str, Source]:
         inputs = self._saved.description.inputs
         known: dict[str, dict[str, Any]] = {
-            "events": {"user": inputs.user, "time": inputs.time, "features": inputs.event_features},
+            "events": inputs.model_dump(include={"user", "time", "clock", "anonymous"})
+            | {"features": inputs.event_features},
             "users": {"user": inputs.static_user, "features": inputs.static_features},
         }
         if "users" in sections and not inputs.static_features:
@@ -152,7 +153,7 @@ class Applied:
             "events": info_of(self.tables.events).absent,
             "users": info_of(users).absent if users else every,
         }
-        found = drift_of(self.arrays, absent)
+        found = drift_of(self.arrays, absent, self.saved.description.activity)
         reads_users = self.saved.description.recipe.static
         return [each for each in found if reads_users or each.table == "events"]
 

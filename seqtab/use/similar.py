@@ -45,7 +45,7 @@ def rows_of(users: Iterable[object], ids: pl.Series, argument: str) -> np.ndarra
         raise bad_input(argument, "there are no ids", "Give at least one")
     if absent := [text for text in texts if text not in row_of]:
         problem = f"{len(absent):,} users have no embedding, such as {excerpt(absent[0])}"
-        cure = f"Give users with events or attributes, written like {excerpt(ids[0])}"
+        cure = f"Give users with events before `as_of`, or attributes, such as {excerpt(ids[0])}"
         raise bad_input(argument, problem, cure)
     return np.array([row_of[text] for text in texts])
 

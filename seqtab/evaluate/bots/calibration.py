@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 
 import numpy as np
+from scipy.stats import beta
 
 from seqtab.evaluate.intervals import Floats
 
@@ -35,11 +36,20 @@ def calibrate(
     own = sizes[order[places]].astype(np.float64)
     # No flagged human is larger than the largest flagged user.
     unseen = np.minimum(largest_so_far[places], own.max(initial=1))
-    rng, shares = np.random.default_rng(0), np.empty((_DRAWS, len(places)), np.float32)
-    for draw in shares:
-        weighed, extra = own * rng.exponential(size=len(own)), unseen * rng.exponential()
-        draw[:] = (weighed.cumsum() - weighed + extra) / (weighed.sum() + extra)
-    bounds = np.maximum.accumulate(np.quantile(shares, CONFIDENCE, axis=0))
+    bounds = np.maximum.accumulate(_bounds(own, unseen))
     cuts = np.concatenate([[math.inf], scores[order[places]]])
     enough = [len(places) >= humans_needed(rate) for rate in rates]
     return cuts[np.searchsorted(bounds, rates, side="right") * enough]
+
+
+def _bounds(own: Floats, unseen: Floats) -> Floats:
+    """The bound when the first 0, 1, 2 and so on of the humans are flagged."""
+    flagged = np.arange(len(own))
+    if (own == own[:1]).all() and (unseen == own).all():
+        # Exactly: with barely enough humans, the noise of the draws would flag nobody.
+        return beta.ppf(CONFIDENCE, flagged + 1, len(own) - flagged)
+    rng, shares = np.random.default_rng(0), np.empty((_DRAWS, len(own)), np.float32)
+    for draw in shares:
+        weighed, extra = own * rng.exponential(size=len(own)), unseen * rng.exponential()
+        draw[:] = (weighed.cumsum() - weighed + extra) / (weighed.sum() + extra)
+    return np.quantile(shares, CONFIDENCE, axis=0)

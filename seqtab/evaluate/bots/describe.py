@@ -63,7 +63,7 @@ class Describer:
         own, others = (np.ma.masked_invalid(self.values[m, column]) for m in (members, ~members))
         middle = np.ma.mean if np.ma.median(own) == np.ma.median(others) else np.ma.median
         first, second = (_number(middle(x)) if x.count() else "none" for x in (own, others))
-        return f"{self.names[column]} {first} (others: {second})"
+        return f"{self.names[column]}: {first}, against {second} for others"
 
 
 def _number(value: float) -> str:

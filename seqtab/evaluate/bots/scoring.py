@@ -18,7 +18,9 @@ def summed(standard: np.ndarray, linear: Floats, of_clusters: Iterable[Floats]) 
 
 
 def with_limit(scores: Floats, events: Ints, limit: float) -> Floats:
-    return np.where(events > limit, OVER_LIMIT + np.log1p(events), scores.clip(max=OVER_LIMIT))
+    """Whoever did nothing is no bot, however unlike the known humans that is."""
+    scores = np.where(events > 0, scores.clip(-OVER_LIMIT, OVER_LIMIT), -OVER_LIMIT)
+    return np.where(events > limit, OVER_LIMIT + np.log1p(events), scores)
 
 
 def saved_flags(
