@@ -44,7 +44,7 @@ def test_the_project_that_the_others_break_is_valid(tmp_path):
         ("7,2024-01-01,cheap,x", ["'price'", "row 7 (line 8)", "'cheap'", "Write it as"]),
         ('7,2024-01-01,"1,5",x', ["'price'", "'1,5'"]),
         ("7,2024-01-01,1_0,x", ["'price'", "'1_0'"]),
-        ("7,2024-01-01,inf,x", ["'price'", "finite"]),
+        ("7,2024-01-01,inf,x", ["'price'", "finite", "`events.nulls` to [inf]"]),
         ("7,01/02/24,1,x", ["'time'", "row 7", "'01/02/24'", "ambiguous", "`events.dates`"]),
         ("7,2024-02-30,1,x", ["'time'", "'2024-02-30'"]),
         ("7,1704067200,1,x", ["'time'", "'1704067200'"]),

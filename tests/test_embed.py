@@ -77,6 +77,8 @@ def test_the_kind_of_frame_its_order_and_the_other_users_do_not_matter(model):
     same(model.embed(shuffled.lazy(), USERS.to_arrow()))
     one = pl.col("user_id") == EXPECTED["user_id"][7]
     same(model.embed(EVENTS.filter(one), USERS.filter(one)), EXPECTED.filter(one))
+    with pytest.warns(seqtab.InputWarning, match="none of its users has events"):
+        assert len(model.embed(EVENTS.filter(one), USERS.filter(~one))) == 120
     assert model.embed(EVENTS.cast({"user_id": pl.Int32}))["user_id"].dtype == pl.Int32
 
 
@@ -207,6 +209,15 @@ def test_five_users_one_with_half_a_million_events_and_numerics_of_every_sort():
     )
     vectors = fitted(events, dict.fromkeys(events.columns[2:], "numeric"), steps=1)
     assert len(np.unique(vectors, axis=0)) == 5 and np.isfinite(vectors).all()
+
+
+def test_a_model_remembers_how_its_training_files_spelled_dates():
+    def log(*days):
+        return pl.DataFrame({"user_id": [1, 2, 3, 4], "time": [*days, *days]})
+
+    embedder = seqtab.UserEmbedder(log("04/13/2024", "04/01/2024"), as_of="2024-06-01", steps=1)
+    model = embedder.fit().model_
+    same(model.embed(log("04/03/2024", "05/01/2024")), model.embed(log("2024-04-03", "2024-05-01")))
 
 
 def topics():

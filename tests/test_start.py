@@ -35,6 +35,7 @@ def frames(tmp_path, monkeypatch):
         "photo": [str(v) for v in rng.random((rows, 3)).tolist()],
         NASTY: rng.choice(["<script>", "=1+1"], rows),
         "shop": "only",
+        "tags": [f"[a{i}, b]" for i in range(rows)],
         "blank": None,
         "email": [f"{u}@example.com" for u in user],
         "buyer": np.where(bought[user], "is", "is not"),

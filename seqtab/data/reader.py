@@ -141,6 +141,8 @@ def _raise_bad_value(db: sql.Database, loaded: Loaded, source: Source) -> None:
         cure = expected.cure
         if column.key == "events.user" and not value:
             cure = "Fill it in, remove the row, or set `events.anonymous` to skip"
+        elif column.form == "number" and value.lower().lstrip("+-") in ("inf", "infinity"):
+            cure = f"To read it as missing, set `{source.section}.nulls` to [{value}]"
         raise bad_input(file, problem, cure, column=column.name, row=row)
 
 

@@ -71,11 +71,6 @@ def validate(tables: Tables, sources: Mapping[str, Path], out: Path) -> None:
     ).write(out / "profile.json")
 
 
-def check_users_match(tables: Tables, source: Path) -> None:
-    assert tables.users
-    _matching(all_ids(tables.events, None), tables.users, source)
-
-
 def _profiles(name: str, table: Path) -> Iterator[ColumnProfile]:
     features = info_of(table).features
     for (feature, kind), alias in zip(features.items(), aliases(features), strict=True):
@@ -101,15 +96,21 @@ def _future_dates(table: Path, as_of: int | None) -> Iterator[str]:
                 )
 
 
+def mismatch(ids: pl.DataFrame, table: Path) -> str | None:
+    """In words, if no row of `table` belongs to `ids`: most likely a mistake in the ids."""
+    if aligned(ids, table)["present"].any():
+        return None
+    theirs = scan(table).head(1).collect()["id"]
+    return (
+        f"none of its users has events (its ids look like {excerpt(theirs[0])}, "
+        f"the events' like {excerpt(ids['id'][0])})"
+    )
+
+
 def _matching(ids: pl.DataFrame, table: Path, source: Path) -> pl.DataFrame:
-    """The rows of `table` that belong to `ids`. None at all is a mistake in the ids."""
+    """The rows of `table` that belong to `ids`."""
     rows = aligned(ids, table).filter("present")
-    if rows.is_empty():
-        theirs = scan(table).head(1).collect()["id"]
-        problem = (
-            f"none of its users has events (its ids look like {excerpt(theirs[0])}, "
-            f"the events' like {excerpt(ids['id'][0])})"
-        )
+    if rows.is_empty() and (problem := mismatch(ids, table)):
         raise bad_input(source, problem, "Write ids the same way in both: they match as text")
     return rows
 

@@ -67,12 +67,8 @@ def draft(sections: Mapping[str, Mapping[str, Any]]) -> Draft:
 
         result, roles = Draft(), {name: {"user": user} for name, user in ids.items()}
         roles["events"]["time"] = time
-        given_clock = "clock" in sections["events"]
-        if (
-            clock := named("events", "clock")
-            if given_clock
-            else likely_clock(tables["events"], time)
-        ):
+        guessed = None if "clock" in sections["events"] else likely_clock(tables["events"], time)
+        if clock := named("events", "clock") or guessed:
             roles["events"]["clock"] = clock
         if "labels" in tables:
             folds = (c for c in tables["labels"] if "fold" in c.words)

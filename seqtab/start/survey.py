@@ -70,8 +70,8 @@ class Surveyed:
 
     @cached_property
     def no_number(self) -> str | None:
-        """The first value, of all, that is no finite number."""
-        number = f"coalesce(isfinite({number_in('x')}), {is_number('x')})"
+        """The first value, of all, that is no number."""
+        number = f"({number_in('x')} NOTNULL OR {is_number('x')})"
         query = f"SELECT min(x) FROM (SELECT DISTINCT {self._text} AS x FROM {self.table})"
         return sql.one_row(self.db, f"{query} WHERE x NOTNULL AND NOT {number}")[0]
 
@@ -98,7 +98,8 @@ class Surveyed:
         if not (self.values and all(value.startswith("[") for value in self.values)):
             return False
         listed = value_of(self.alias, "VARCHAR", "vector", self.nulls, None)
-        query = f"""SELECT count(DISTINCT len(v)) = 1 AND min(len(v)) > 1 AND count(v) = count(x)
+        query = f"""SELECT count(DISTINCT len(v)) = 1 AND min(len(v)) > 1
+                AND count(v) = count(x) AND sum(list_count(v)) = sum(len(v))
             FROM (SELECT {listed} AS v, {self._text} AS x FROM {self.table} LIMIT {_SAMPLED})"""
         return bool(sql.one_row(self.db, query)[0])
 

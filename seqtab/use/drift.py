@@ -32,27 +32,18 @@ def drift_of(
         "events": (arrays.layout.events, arrays.events),
         "users": (arrays.layout.static, arrays.static),
     }
-    found = [
-        Drift(
-            name,
-            column,
-            "absent",
-            0,
-            1,
-            f"`{name}` has no column {column!r}: it counts as missing.",
-        )
-        for name, columns in absent.items()
-        for column in columns
-    ]
+    found = []
+    for name, columns in absent.items():
+        for column in columns:
+            words = f"`{name}` has no column {column!r}: it counts as missing."
+            found.append(Drift(name, column, "absent", 0, 1, words))
     for name, (layout, table) in tables.items():
-        for column, measure, training, now, words in _measures(layout, table):
-            feature = column.rpartition("[")[0] or column
-            if column in absent[name] or feature in absent[name]:
-                continue
-            moved = abs(now) > _SHIFT if measure == "shift" else now > training + _MORE
-            matters = moved and (arrays.users >= _FEWEST_USERS or measure == "unseen")
-            warning = f"{column!r} of `{name}`: {words}." if matters else None
-            found.append(Drift(name, column, measure, training, now, warning))
+        for column, measure, training, now in _measures(layout, table):
+            if not {column, column.rpartition("[")[0]} & set(absent[name]):
+                words = _change(measure, training, now)
+                matters = words and (arrays.users >= _FEWEST_USERS or measure == "unseen")
+                warning = f"{column!r} of `{name}`: {words} in training." if matters else None
+                found.append(Drift(name, column, measure, training, now, warning))
     return [*found, *_history(arrays, activity)]
 
 
@@ -69,39 +60,29 @@ def _history(arrays: Arrays, training: Mapping[str, float]) -> Iterator[Drift]:
         yield Drift("events", name, "history", then, now, warning)
 
 
-def _measures(layout: TableLayout, table: Table) -> Iterator[tuple[str, str, float, float, str]]:
-    def share(name: str, what: str, then: float, now: float) -> tuple[str, str, float, float, str]:
-        return (
-            name,
-            what,
-            then,
-            now,
-            f"{now:.0%} of its values are {what}, against {then:.0%} in training",
-        )
+def _change(measure: str, training: float, now: float) -> str | None:
+    if measure != "shift":
+        words = f"{now:.0%} of its values are {measure}, against {training:.0%}"
+        return words if now > training + _MORE else None
+    words = f"values are {abs(now):.1f} standard deviations {'higher' if now > 0 else 'lower'} than"
+    return words if abs(now) > _SHIFT else None
 
+
+def _measures(layout: TableLayout, table: Table) -> Iterator[tuple[str, str, float, float]]:
+    """A column, a measure, and its figures in training and now."""
     for i, column in enumerate(layout.symbolic):
         codes = table.codes[:, i]
-        yield share(column.name, "missing", column.missing_share, float(np.mean(codes == MISSING)))
+        yield column.name, "missing", column.missing_share, float(np.mean(codes == MISSING))
         values, counts = np.unique(codes[codes != MISSING], return_counts=True)
         if i in table.bags:
             values, offsets = table.bags[i].take(values[values >= RESERVED].astype(np.int64))
             counts = counts.repeat(np.diff(offsets))
         if counts.sum():
             unseen = float(np.average(values == UNKNOWN, weights=counts))
-            yield share(column.name, "unseen", column.unknown_share, unseen)
+            yield column.name, "unseen", column.unknown_share, unseen
     for i, number in enumerate(layout.numeric):
-        known = table.numbers[:, i][~np.isnan(table.numbers[:, i])]
+        missing = np.isnan(scaled := table.numbers[:, i])
         if not number.of_vector or number.name.endswith("[0]"):
-            yield share(
-                number.name, "missing", number.missing_share, 1 - len(known) / len(table.numbers)
-            )
-        if len(known):
-            shift = float(known.mean(dtype=np.float64))
-            way = "higher" if shift > 0 else "lower"
-            yield (
-                number.name,
-                "shift",
-                0,
-                shift,
-                f"values are {abs(shift):.1f} standard deviations {way} than in training",
-            )
+            yield number.name, "missing", number.missing_share, float(missing.mean())
+        if not missing.all():
+            yield number.name, "shift", 0, float(scaled[~missing].mean(dtype=np.float64))

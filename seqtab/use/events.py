@@ -19,10 +19,11 @@ from seqtab.data.encode import encode
 from seqtab.data.ids import original_ids
 from seqtab.data.prepare import ingested
 from seqtab.data.saved import CLUSTERS, PROBES, WEIGHTS, SavedModel, blaming_damage
+from seqtab.data.scans import all_ids
 from seqtab.data.settings_text import apply_override
 from seqtab.data.sources import sources_of
 from seqtab.data.tables import Tables, info_of
-from seqtab.data.validate import check_users_match
+from seqtab.data.validate import mismatch
 from seqtab.errors import InputWarning, bad_input
 from seqtab.project import validated
 from seqtab.schemas.project import AdsProject
@@ -81,8 +82,6 @@ class EventModel:
                 apply_override(override, sections)
             sources = self._sources(sections, as_of, overrides)
             tables = ingested(sources, folder)
-            if tables.users:
-                check_users_match(tables, sources["users"].location)
             encode(tables.events, tables.users, folder, saved=self._saved)
             yield Applied(self, folder, tables, sources["events"].columns[0].name)
 
@@ -99,17 +98,14 @@ class EventModel:
             raise bad_input("users", "the model was trained without attributes", "Leave them out")
         for name, section in sections.items():
             own = known.get(name) if isinstance(section, dict) else None
-            if own is None or [*section.get("features", own["features"])] != [*own["features"]]:
+            if own is None or str(section.get("features", own["features"])) != str(own["features"]):
                 cure = "Set only how `events` and `users` are read, such as `events.dates`"
                 raise bad_input(name, "the model fixes this", cure)
-        settings = {
-            **{
-                n: known[n]
-                | {"nulls": inputs.nulls[n]}
-                | given
-                | {"features": known[n]["features"]}
-                for n, given in sections.items()
-            },
+        settings: dict[str, Any] = {
+            name: {**known[name], "nulls": inputs.nulls[name], **given}
+            for name, given in sections.items()
+        }
+        settings |= {
             "flow": "ads",
             "timezone": inputs.timezone,
             "as_of": inputs.as_of if as_of is None else as_of,
@@ -160,6 +156,10 @@ class Applied:
     @property
     def warnings(self) -> list[str]:
         notes = [note for table in self.tables if table for note in info_of(table).notes]
+        if self.tables.users and (
+            problem := mismatch(all_ids(self.tables.events, None), self.tables.users)
+        ):
+            notes.append(f"`users`: {problem}.")
         return notes + [each.warning for each in self.drift if each.warning]
 
     def warn(self) -> None:
