@@ -11,6 +11,7 @@ from sets import FPR, row
 
 from seqtab.data.arrays import Arrays
 from seqtab.data.outputs import read_embeddings
+from seqtab.data.samples import sample_of
 from seqtab.evaluate.bots.judge import Judge, Method, Scorer
 from seqtab.evaluate.bots.stage import judge_of
 from seqtab.evaluate.intervals import weighted_mean
@@ -28,7 +29,9 @@ def judged(settings: dict[str, Any], labels: pl.DataFrame, stem: Path) -> tuple[
     bots = users.join(labels, "user_id", "left", maintain_order="left")["label"] == 1
     with sets.encoded(project) as (arrays, _):
         rule = BotRule(fpr=FPR, unit="users", method="combined")
-        return judge_of(read_embeddings(file), Arrays.open(arrays), rule, 0), bots.to_numpy()
+        return judge_of(
+            read_embeddings(file), Arrays.open(arrays), sample_of(arrays), rule, 0
+        ), bots.to_numpy()
 
 
 def flags_of(judge: Judge, known: np.ndarray, method: Method = "combined") -> np.ndarray:

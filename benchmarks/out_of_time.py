@@ -14,9 +14,9 @@ from seqtab.ads.forecast.cuts import horizons_of
 from seqtab.data import sql
 from seqtab.data.arrays import Arrays
 from seqtab.data.encode import encode
-from seqtab.data.ids import text_ids
 from seqtab.data.labels import read_labels
 from seqtab.data.prepare import ingested
+from seqtab.data.samples import sample_of
 from seqtab.data.saved import SavedModel
 from seqtab.data.sources import sources_of
 from seqtab.evaluate.features import feature_table
@@ -59,9 +59,11 @@ def compare(folder: Path, work: Path) -> None:
         new = ingested(sources_of(project), now)
         encode(new.events, new.users, now, saved=SavedModel.open(model))
         horizons = horizons_of(Arrays.open(arrays))
-        before, after = (feature_table(each, horizons).values for each in (arrays, now))
-        tests = read_labels(text_ids(now), new.labels, None)
-        for label, own in read_labels(text_ids(arrays), None, old.outcomes).items():
+        before, after = (
+            feature_table(each, sample_of(each).rows, horizons).values for each in (arrays, now)
+        )
+        tests = read_labels(sample_of(now).ids, new.labels, None)
+        for label, own in read_labels(sample_of(arrays).ids, None, old.outcomes).items():
             rows, y = tests[label].rows, tests[label].targets[:, 0]
             trees = auc_of(fit_trees(before[own.rows], own.targets[:, 0])(after[rows]), y)
             ours = auc_of(np.array(scores[f"probe_{label}"])[rows], y)

@@ -9,8 +9,9 @@ from seqtab.data.sources import input_schema, sources_of
 from seqtab.schemas.project import AdsProject
 from seqtab.schemas.stages import Stage, reaches
 from seqtab.tasks import ads as stages
+from seqtab.tasks.inputs import of_one_moment
 from seqtab.tasks.publish import Publication
-from seqtab.tasks.reporting import announce
+from seqtab.tasks.reporting import finish
 from seqtab.tasks.stage import Built, Run
 from seqtab.tasks.training import export, pretrain
 
@@ -23,14 +24,14 @@ def ads(project: AdsProject, store: Path, out: Path, stage: Stage = "report") ->
     """Build `stage` and all that it needs."""
     run = Run.of(project, store)
     results = Publication(run.store, out)
-    built = build(run, project, stage, results)
-    results.commit()
-    announce(run, built[stage], results)
+    finish(run, project, stage, build(run, project, stage, results), results)
 
 
 def build(run: Run, project: AdsProject, stage: Stage, results: Publication) -> Built:
     built, sources, user = Built(), sources_of(project), project.events.user
-    tables = {name: stages.ingest(run, name, source) for name, source in sources.items()}
+    tables = of_one_moment(
+        run.store, lambda: {n: stages.ingest(run, n, s) for n, s in sources.items()}
+    )
     built["ingest"] = list(tables.values())
     if stage == "ingest":
         return built
@@ -59,10 +60,10 @@ def build(run: Run, project: AdsProject, stage: Stage, results: Publication) -> 
         embeddings = built.add("export", export(run, name, "ads", arrays, inputs, trained, user))
         results.add(embeddings, "embeddings.parquet", into=name)
         if project.labels and reaches(stage, "probe") and stage != "bots":
-            probe = built.add("probe", stages.probe(run, name, embeddings, arrays, tables))
+            probe = built.add("probe", stages.probe(run, name, embeddings, arrays, tables, valid))
         if project.bots and reaches(stage, "bots"):
             rule, seed = project.bots.rule_for(name), project.train.seed
-            bots = stages.bots(run, name, embeddings, arrays, tables, rule, user, seed)
+            bots = stages.bots(run, name, embeddings, arrays, tables, valid, rule, user, seed)
             results.add(built.add("bots", bots), "bots.parquet", into=name)
         if reaches(stage, "bundle"):
             schema = input_schema(project, stages.folders_of(tables))
@@ -79,10 +80,12 @@ def build(run: Run, project: AdsProject, stage: Stage, results: Publication) -> 
                 stages.arrays_read_by(first),
             )
             start = pretrain(run, "untrained", "ads", arrays, inputs, blank)
-            embeddings = export(run, "untrained", "ads", arrays, inputs, start, user)
+            embeddings = export(
+                run, "untrained", "ads", arrays, inputs, start, user, stages.samples_of(valid)
+            )
             rivals = (
-                stages.baselines(run, arrays, tables),
-                stages.probe(run, "untrained", embeddings, arrays, tables),
+                stages.baselines(run, arrays, tables, valid),
+                stages.probe(run, "untrained", embeddings, arrays, tables, valid),
             )
         report = built.add("report", stages.report(run, valid, arrays, tables, models, rivals))
         results.add(report, "report.html", "metrics.json")

@@ -8,7 +8,7 @@ from seqtab.schemas.sequence_project import BertisProject
 from seqtab.schemas.stages import Stage, reaches
 from seqtab.tasks import bertis as stages
 from seqtab.tasks.publish import Publication
-from seqtab.tasks.reporting import announce
+from seqtab.tasks.reporting import finish
 from seqtab.tasks.stage import Built, Run
 from seqtab.tasks.training import export, pretrain
 
@@ -21,9 +21,7 @@ def bertis(project: BertisProject, store: Path, out: Path, stage: Stage = "repor
     """Build `stage` and all that it needs."""
     run = Run.of(project, store)
     results = Publication(run.store, out)
-    built = build(run, project, stage, results)
-    results.commit()
-    announce(run, built[stage], results)
+    finish(run, project, stage, build(run, project, stage, results), results)
 
 
 def build(run: Run, project: BertisProject, stage: Stage, results: Publication) -> Built:

@@ -5,9 +5,8 @@ from pathlib import Path
 from typing import Any
 
 from prefect import flow, get_run_logger, task
-from prefect.cache_policies import NO_CACHE
 
-from seqtab.tasks.stage import RETRIES
+from seqtab.tasks.retries import RETRIED
 
 
 @flow(name="seqtab")
@@ -27,7 +26,7 @@ def embed(
     _embed(as_of=as_of, overrides=overrides or [], **dated)
 
 
-@task(name="embed", cache_policy=NO_CACHE, persist_result=False, **RETRIES)
+@task(name="embed", **RETRIED)
 def _embed(**arguments: Any) -> None:
     from seqtab.use.batch import embed_files
 

@@ -4,25 +4,29 @@ Prefect reads its settings when it is first imported, so it is imported late her
 """
 
 import importlib
+import itertools
 import os
+import shutil
 import tempfile
-from contextlib import nullcontext
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
+from filelock import FileLock, Timeout
+
 from seqtab.errors import ServerError
 from seqtab.tasks.console import say
-from seqtab.tasks.server import local_server
+from seqtab.tasks.resources import blaming_resources
+from seqtab.tasks.server import free_port, local_server
 
 
 def run_flow(store: Path, sweep: bool = False, **parameters: Any) -> None:
     """Run against PREFECT_API_URL, or else a server that lasts as long as the run."""
     # Stages announce themselves, and the server still gets Prefect's whole log.
     os.environ.setdefault("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "CRITICAL")
-    url, home = os.environ.get("PREFECT_API_URL"), store / "prefect"
-    if not url:
-        say("Starting a Prefect server. To skip this wait, see `seqtab serve`.")
-    with nullcontext() if url else local_server(home / "server.log", home=home, meanwhile=_load):
+    with nullcontext() if os.environ.get("PREFECT_API_URL") else _own_server(store):
         from prefect import get_client
 
         from seqtab.flows.full import full
@@ -38,6 +42,32 @@ def run_flow(store: Path, sweep: bool = False, **parameters: Any) -> None:
             (run_sweep if sweep else full)(**parameters)
         finally:
             _flush()
+
+
+@contextmanager
+def _own_server(store: Path) -> Iterator[None]:
+    """Runs at the same time each get a database of their own."""
+    say("Starting a Prefect server. To skip this wait, see `seqtab serve`.")
+    with ExitStack() as stack:
+        with blaming_resources(store):
+            store.mkdir(parents=True, exist_ok=True)
+            for home in (store / f"prefect{f'-{n}' * bool(n)}" for n in itertools.count()):
+                with suppress(Timeout):
+                    stack.enter_context(FileLock(home.with_suffix(".lock"), blocking=False))
+                    break
+            start = partial(local_server, home / "server.log", home=home, meanwhile=_load)
+            had_database = (home / "prefect.db").exists()
+            port = free_port()
+            try:
+                stack.enter_context(start(port))
+            except ServerError:
+                if not had_database:
+                    raise
+                # A kill while it is being set up can leave it unusable. It holds only past logs.
+                shutil.rmtree(aside := home.with_suffix(".damaged"), ignore_errors=True)
+                say(f"Its database is damaged, and is moved to {home.rename(aside)}.")
+                stack.enter_context(start(port))
+        yield
 
 
 def serve(port: int) -> None:

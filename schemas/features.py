@@ -1,6 +1,6 @@
 """The feature schema, and what encoding learned about each column."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
@@ -24,9 +24,13 @@ class Symbolic(Schema):
 
     name: str
     kind: Literal["categorical", "text"]
-    size: int  # of the vocabulary, with the reserved codes
+    size: int  # of the vocabulary, with the reserved codes and the buckets
     unknown_share: float  # of the training values (words, for text) that were too rare to keep
     missing_share: float = 0
+    buckets: int = 0  # the last codes, which values beyond a full vocabulary share by their hash
+
+    def is_unknown(self, codes: Any) -> Any:
+        return (codes == UNKNOWN) | (codes >= self.size - self.buckets)
 
 
 class Numeric(Schema):

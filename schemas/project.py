@@ -10,7 +10,7 @@ from seqtab.schemas.base import Schema
 from seqtab.schemas.bots import Bots
 from seqtab.schemas.recipes import RecipeSettings
 from seqtab.schemas.sequence_project import BertisProject
-from seqtab.schemas.settings import Models, Tracking, Train, Version
+from seqtab.schemas.settings import Models, Scale, Tracking, Train, Version
 from seqtab.schemas.sources import (
     ByLabel,
     Compare,
@@ -57,6 +57,7 @@ class AdsProject(Schema):
     )
     recipe: RecipeSettings = RecipeSettings()
     train: Train = Train()
+    scale: Scale = Scale()
     wandb: Tracking = Tracking()
 
     @property

@@ -7,7 +7,7 @@ from pydantic import Field, StrictInt, model_validator
 from seqtab.schemas.base import Schema
 from seqtab.schemas.bertis_recipes import ThesisSettings
 from seqtab.schemas.reading import Container
-from seqtab.schemas.settings import Models, Tracking, Train, Version
+from seqtab.schemas.settings import Models, Scale, Tracking, Train, Version
 from seqtab.schemas.sources import Location
 from seqtab.schemas.synthetic import Synthetic
 
@@ -17,7 +17,7 @@ Format = Literal[
 
 
 class SequenceFiles(Container):
-    path: Location = Field(description="A file, a folder or a glob")
+    path: Location = Field(description="A file, a folder or a glob, here or at `s3://`")
     format: Format | None = Field(default=None, description="Default: by content and name")
     column: str = Field(default="sequence", description="A table's column of terms")
     id: str | None = Field(default=None, description="Default: `oeis_id` or `id`, if there is one")
@@ -54,6 +54,7 @@ class BertisProject(Schema):
     thesis: ThesisSettings = ThesisSettings()
     cases: Cases = Cases()
     train: Train = Train()
+    scale: Scale = Scale()
     wandb: Tracking = Tracking()
 
     @model_validator(mode="before")

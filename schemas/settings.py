@@ -1,10 +1,11 @@
 """Project-file settings that do not depend on the kind of data."""
 
-from typing import Annotated, Literal, TypeVar
+from typing import Annotated, Literal, Self, TypeVar
 
-from pydantic import AfterValidator, Field
+from pydantic import AfterValidator, ByteSize, Field, model_validator
 
 from seqtab.schemas.base import Schema
+from seqtab.schemas.sources import Duration
 from seqtab.schemas.training import Optimiser
 
 _Name = TypeVar("_Name")
@@ -36,11 +37,47 @@ class Train(Schema):
     )
     optimiser: Optimiser | None = Field(default=None, description="Default: by model")
     processes: int | None = Field(
-        default=None, ge=1, strict=True, description="torchrun's ranks. Default: one a GPU, or 1"
+        default=None,
+        ge=1,
+        strict=True,
+        description="torchrun's ranks on each node. Default: one a GPU, or 1",
     )
     seed: int = Field(
         default=0, ge=0, lt=2**32, strict=True, description="Seeds the weights, views and clusters"
     )
+
+
+def _has_a_unit(size: ByteSize) -> ByteSize:
+    if size < 10**6:
+        raise ValueError("expected 1MB or more, with a unit, such as 8GB")
+    return size
+
+
+class Scale(Schema):
+    memory: Annotated[ByteSize, AfterValidator(_has_a_unit)] = Field(
+        default="2GB",
+        validate_default=True,
+        description="What a stage may use for data. It sizes the shards and the samples",
+    )
+    ray: str | None = Field(
+        default=None,
+        pattern=r"^[\w.\-\[\]:]+:\d+$",
+        description="The `HOST:PORT` of a Ray cluster's head. Shards and training then run on it",
+    )
+    nodes: int = Field(default=1, ge=1, strict=True, description="How many of its nodes train")
+
+    @model_validator(mode="after")
+    def _nodes_exist(self) -> Self:
+        if self.nodes > 1 and not self.ray:
+            raise ValueError("several `nodes` need a cluster: add `scale.ray`")
+        return self
+
+
+class Pruning(Schema):
+    """The flags of `seqtab cache prune`."""
+
+    older_than: Duration | None = None
+    max_size: ByteSize | None = None
 
 
 class Tracking(Schema):

@@ -5,7 +5,14 @@ from datetime import datetime, timedelta
 from pathlib import Path
 from typing import Annotated, Literal, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo, model_validator
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    PlainSerializer,
+    ValidationInfo,
+    model_validator,
+)
 
 from seqtab.schemas.base import Schema
 from seqtab.schemas.features import GAP, Features
@@ -14,7 +21,14 @@ from seqtab.schemas.reading import Reading
 _UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
 
 
+def url_of(location: Path) -> str | None:
+    """If it is on S3."""
+    return f"s3://{'/'.join(location.parts[1:])}" if location.parts[:1] == ("s3:",) else None
+
+
 def _beside_project(path: Path, info: ValidationInfo) -> Path:
+    if url_of(path):
+        return path
     folder = (info.context or {}).get("folder", Path())
     return folder / path.expanduser()
 
@@ -22,18 +36,22 @@ def _beside_project(path: Path, info: ValidationInfo) -> Path:
 def _duration(value: object) -> timedelta:
     if isinstance(value, timedelta):
         return value
-    match = re.fullmatch(r"([1-9][0-9]{0,7}) ?([smhdw])", str(value))
+    match = re.fullmatch(r"([1-9][0-9]{0,7}|[1-9][0-9]{8,12}(?=s)) ?([smhdw])", str(value))
     if not match:
         raise ValueError("expected a whole number and a unit (s, m, h, d or w), such as 90d")
     return timedelta(**{_UNITS[match[2]]: int(match[1])})
 
 
 Location = Annotated[Path, AfterValidator(_beside_project)]  # a file, a folder or a glob
-Duration = Annotated[timedelta, BeforeValidator(_duration)]
+Duration = Annotated[
+    timedelta,
+    BeforeValidator(_duration),
+    PlainSerializer(lambda span: f"{span // timedelta(seconds=1)}s", str, when_used="json"),
+]
 
 
 class Table(Reading):
-    path: Location = Field(description="A file, a folder or a glob")
+    path: Location = Field(description="A file, a folder or a glob, here or at `s3://`")
 
 
 class UserTable(Table):
@@ -113,7 +131,8 @@ class Labels(Reading):
 
     @model_validator(mode="after")
     def _named_once(self) -> Self:
-        if self.path is None and (not self.derived or self.model_fields_set - {"derived", "path"}):
+        given = self.model_dump(exclude_defaults=True).keys() - {"derived"}
+        if self.path is None and (not self.derived or given):
             raise ValueError("give the labels' file as `path`, or only `derived`")
         if self.fold in self.columns or (self.path and self.derived.keys() & self.columns.keys()):
             raise ValueError("name each column once in `columns`, `fold` and `derived`")

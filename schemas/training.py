@@ -6,7 +6,7 @@ from typing import Literal
 from seqtab.schemas.base import Schema
 
 # The environment variable that tells ranks to meet through a file instead of a TCP port.
-MEETING_PLACE = "SEQTAB_INIT_METHOD"
+MEETING_PLACE = "SEQTAB_MEETING_PLACE"
 Flow = Literal["ads", "bertis"]
 Optimiser = Literal["adam", "muon", "rmsprop", "sgd"]
 
@@ -41,10 +41,16 @@ class Job(Schema):
     weights: Path  # written by pretrain, read by export
     scratch: Path  # the checkpoint, progress and exported parts; it outlives a failed attempt
     start: Path | None = None  # weights from which pretraining sets out
+    rows: Path | None = None  # a .npy file of the only rows to export
 
     @property
     def progress(self) -> Path:
         return self.scratch / "progress.jsonl"
+
+    @property
+    def notices(self) -> Path:
+        """What the trainer has to say beside its losses, a line each."""
+        return self.scratch / "notices.txt"
 
     @property
     def record(self) -> Path:
@@ -64,6 +70,7 @@ class TrainingRecord(Schema):
     backend: str
     precision: str
     ranks: int
+    threads: int  # of each rank
     parameters: int
     kept_step: int
     history: list[Progress]

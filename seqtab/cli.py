@@ -11,7 +11,7 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any, get_args
 
-from seqtab.errors import DivergedError, InputError, ServerError
+from seqtab.errors import InputError, RunError
 from seqtab.schemas.stages import Stage
 from seqtab.tasks.locations import DEMO, default_out, default_sweep_out, store_in
 
@@ -29,7 +29,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         print("seqtab: interrupted", file=sys.stderr)
         return 1
-    except (DivergedError, ServerError) as error:
+    except RunError as error:
         print(f"seqtab: {error}", file=sys.stderr)
         return 1
     return 0
@@ -116,6 +116,24 @@ def _parser() -> argparse.ArgumentParser:
     predict.add_argument(
         "-o", dest="out", type=Path, required=True, metavar="FILE", help="gets an integer a line"
     )
+    repeat = command(_repeat, "Run again what a record describes, and compare the results.")
+    repeat.add_argument("record", type=Path, help="a run's run.json")
+    repeat.add_argument(
+        "--out", type=Path, metavar="DIR", help="default: its folder's name with -repeat"
+    )
+    cache = command(_cache, "List or prune the store of cached stages.")
+    cache.add_argument("action", nargs="?", choices=["list", "prune"], default="list")
+    cache.add_argument(
+        "--store", type=Path, metavar="DIR", help="default: SEQTAB_STORE, or .seqtab"
+    )
+    cache.add_argument(
+        "--older-than",
+        metavar="AGE",
+        help="prune what was last used before, such as 7d; default: 30d, without --max-size",
+    )
+    cache.add_argument(
+        "--max-size", metavar="SIZE", help="prune the longest unused down to it, such as 50GB or 0"
+    )
     demo = command(_demo, "Run both flows on simulated data.")
     demo.add_argument(
         "--out", type=Path, default=Path(DEMO), metavar="DIR", help=f"default: {DEMO}"
@@ -163,6 +181,32 @@ def _run(options: argparse.Namespace) -> None:
     from seqtab.flows.local import run_flow
 
     run_flow(store, project=str(path), out=str(out), stage=options.stage, overrides=options.set)
+
+
+def _repeat(options: argparse.Namespace) -> None:
+    from seqtab.schemas.record import RECORD
+    from seqtab.tasks.records import differences, read_record, set_up
+
+    old, folder = read_record(options.record), options.record.absolute().parent
+    out = options.out or folder.with_name(f"{folder.name}-repeat")
+    _run(argparse.Namespace(project=set_up(old, out), out=out, stage=old.stage, set=[]))
+    new = read_record(out / RECORD)
+    if changed := [name for name, digest in old.outputs.items() if new.outputs.get(name) != digest]:
+        causes = ", ".join(differences(old, new)) or "nothing that is recorded"
+        raise RunError(f"the repeat differs in {', '.join(changed)}. What has changed: {causes}.")
+    print(f"All {len(old.outputs)} files are the same as the record's, byte for byte.")
+
+
+def _cache(options: argparse.Namespace) -> None:
+    from seqtab.project import validated
+    from seqtab.schemas.settings import Pruning
+    from seqtab.tasks.upkeep import listing, prune
+
+    store = options.store.absolute() if options.store else store_in(Path())
+    rule = validated(Pruning, {n: getattr(options, n) for n in Pruning.model_fields}, "the flags")
+    if options.action == "list" and rule != Pruning():
+        raise InputError("--older-than and --max-size belong to `seqtab cache prune`.")
+    print(*(listing(store) if options.action == "list" else [prune(store, rule)]), sep="\n")
 
 
 def _sweep(options: argparse.Namespace) -> None:

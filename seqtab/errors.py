@@ -1,5 +1,6 @@
 """Errors that are shown as a message, without a traceback."""
 
+import re
 from pathlib import Path
 
 
@@ -11,12 +12,16 @@ class InputWarning(UserWarning):
     """The input could be used, but differs from the training files or may be misunderstood."""
 
 
-class DivergedError(Exception):
+class RunError(Exception):
+    """The run cannot go on, for a cause that the message names."""
+
+
+class DivergedError(RunError):
     """Training reached a loss that is not finite. It would do so again, so it is not retried."""
 
 
-class ServerError(Exception):
-    """There is no Prefect server to talk to."""
+class ServerError(RunError):
+    """There is no Prefect server, Ray cluster or S3 service to talk to."""
 
 
 def bad_input(
@@ -28,7 +33,7 @@ def bad_input(
     row: str | None = None,
 ) -> InputError:
     """`row` is a phrase such as "row 3" or "line 4"."""
-    place = [str(file)]
+    place = [re.sub("^s3:/(?!/)", "s3://", str(file))]  # a Path keeps only one slash
     if column is not None:
         place.append(f"column {column!r}")
     if row is not None:

@@ -24,6 +24,7 @@ from seqtab.schemas.base import Schema
 from seqtab.schemas.project import AdsProject, Project
 from seqtab.schemas.reading import Order
 from seqtab.schemas.sequence_project import BertisProject
+from seqtab.schemas.sources import url_of
 from seqtab.schemas.stages import stages_of
 
 _FLOWS: dict[str, type[Project]] = {"ads": AdsProject, "bertis": BertisProject}
@@ -96,7 +97,7 @@ def check_run(project: Project, path: Path, stage: str, folders: Sequence[Path])
             )
     else:
         for source in (project.sequences, project.sample, project.labels):
-            if source:
+            if source and not url_of(source.path):
                 find_files(source.path)
 
 

@@ -2,11 +2,12 @@
 
 import os
 
-# Prefect and W&B read these when they are imported. A user's own setting wins.
+# Prefect, Ray and W&B read these when they are imported. A user's own setting wins.
 for _name, _value in {
     "DO_NOT_TRACK": "1",
     "PREFECT_SERVER_ANALYTICS_ENABLED": "false",
     "PREFECT_CLOUD_ENABLE_ORCHESTRATION_TELEMETRY": "false",
+    "RAY_USAGE_STATS_ENABLED": "0",
     "WANDB_ERROR_REPORTING": "false",
     "WANDB_SILENT": "true",
 }.items():

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from seqtab.ads.recipes import MODELS, settings_for
-from seqtab.data.files import find_files, with_journals
+from seqtab.data.files import with_journals
 from seqtab.data.saved import DESCRIPTION, POPULARITY, PROJECTIONS, VOCABULARIES, SavedModel
 from seqtab.data.tables import Tables
 from seqtab.schemas.bots import BotRule
@@ -16,12 +16,14 @@ from seqtab.schemas.model_folder import InputSchema
 from seqtab.schemas.recipes import RecipeSettings
 from seqtab.schemas.settings import Train
 from seqtab.schemas.tables import Source
+from seqtab.tasks.inputs import files_at
 from seqtab.tasks.launcher import gpu_in_sight
 from seqtab.tasks.reporting import post_artifact, track
 from seqtab.tasks.stage import Run, stage
 from seqtab.tasks.store import Entry, folder_of
 
 _EVENT_ARRAYS = ["offsets.npy", "times.npy", "clock.json", "events.*"]
+_PROBED = "probed.*"
 
 
 class Results(NamedTuple):
@@ -48,11 +50,11 @@ def ingest(run: Run, name: str, source: Source) -> Entry:
     def build(out: Path) -> None:
         from seqtab.data.ingest import ingest
 
-        ingest(source, files, out)
+        ingest(source, files, out, run.capacity)
 
-    files = find_files(source.location)
-    formats = [file.suffixes[-2:] for file in files]
-    return run.store.obtain("ingest", build, [formats, source], files=with_journals(files))
+    with files_at(run.store, source.location) as files:
+        reads = [[file.suffixes[-2:] for file in files], source, run.capacity.memory]
+        return run.store.obtain("ingest", build, reads, files=with_journals(files))
 
 
 @stage
@@ -60,9 +62,10 @@ def validate(run: Run, tables: dict[str, Entry], sources: dict[str, Source]) -> 
     def build(out: Path) -> None:
         from seqtab.data.validate import validate
 
-        validate(folders_of(tables), {name: s.location for name, s in sources.items()}, out)
+        places = {name: source.location for name, source in sources.items()}
+        validate(folders_of(tables), places, out, run.capacity)
 
-    return run.store.obtain("validate", build, tables)
+    return run.store.obtain("validate", build, [tables, run.capacity.sampled_users])
 
 
 @stage
@@ -85,18 +88,21 @@ def encode(
             out,
             text_model,
             SavedModel.open(start) if start else None,
+            run.capacity,
         )
 
     fitted = (DESCRIPTION, VOCABULARIES, POPULARITY, PROJECTIONS)
     files = [file for name in fitted for file in start.glob(name)] if start else []
-    return run.store.obtain("encode", build, [events, users, text_model], files=files)
+    return run.store.obtain(
+        "encode", build, [events, users, text_model, run.capacity.memory], files=files
+    )
 
 
 @stage
 def views(
     run: Run, name: str, arrays: Entry, train: Train, recipe: RecipeSettings, start: Path | None
 ) -> Entry:
-    settings = settings_for(name, train, recipe, gpu_in_sight())
+    settings = settings_for(name, train, recipe, gpu_in_sight(run.cluster))
     earlier = SavedModel.open(start).description.recipe if start else None
 
     def build(out: Path) -> None:
@@ -123,26 +129,37 @@ def blank(run: Run, name: str, views: Entry) -> Entry:
 
 
 @stage
-def probe(run: Run, name: str, embeddings: Entry, arrays: Entry, tables: dict[str, Entry]) -> Entry:
+def probe(
+    run: Run, name: str, embeddings: Entry, arrays: Entry, tables: dict[str, Entry], valid: Entry
+) -> Entry:
     def build(out: Path) -> None:
         from seqtab.evaluate.probe import probe
 
-        probe(embeddings.folder / "embeddings.parquet", arrays.folder, folders_of(tables), few, out)
+        probe(
+            embeddings.folder / "embeddings.parquet",
+            arrays.folder,
+            folders_of(tables),
+            few,
+            out,
+            valid.folder,
+        )
 
     few = name == "seqtab"  # it takes many fits, and the other models are only there to compare
     labels = [tables.get("labels"), tables.get("outcomes")]
-    return run.store.obtain("probe", build, [embeddings, arrays.only("ids.parquet"), labels, few])
+    return run.store.obtain(
+        "probe", build, [embeddings, arrays.only("ids.parquet"), labels, few, valid.only(_PROBED)]
+    )
 
 
 @stage
-def baselines(run: Run, arrays: Entry, tables: dict[str, Entry]) -> Entry:
+def baselines(run: Run, arrays: Entry, tables: dict[str, Entry], valid: Entry) -> Entry:
     def build(out: Path) -> None:
         from seqtab.evaluate.baselines import baselines
 
-        baselines(arrays.folder, folders_of(tables), out)
+        baselines(arrays.folder, folders_of(tables), out, valid.folder)
 
     read_tables = [tables.get(table) for table in ("labels", "outcomes", "compare")]
-    return run.store.obtain("baselines", build, [arrays, read_tables])
+    return run.store.obtain("baselines", build, [arrays, read_tables, valid.only(_PROBED)])
 
 
 @stage
@@ -152,6 +169,7 @@ def bots(
     embeddings: Entry,
     arrays: Entry,
     tables: dict[str, Entry],
+    valid: Entry,
     rule: BotRule,
     id_column: str,
     seed: int,
@@ -160,10 +178,13 @@ def bots(
         from seqtab.evaluate.bots.stage import find_bots
 
         file = embeddings.folder / "embeddings.parquet"
-        find_bots(file, arrays.folder, folders_of(tables), rule, id_column, seed, out)
+        find_bots(file, arrays.folder, folders_of(tables), rule, id_column, seed, out, valid.folder)
 
     read_tables = [tables.get(table) for table in ("labels", "humans", "known_bots")]
-    return run.store.obtain("bots", build, [embeddings, arrays, read_tables, rule, id_column, seed])
+    samples = valid.only("judged.*", "caught.*")
+    return run.store.obtain(
+        "bots", build, [embeddings, arrays, read_tables, samples, rule, id_column, seed]
+    )
 
 
 @stage
@@ -214,8 +235,8 @@ def report(
 
     def build(out: Path) -> None:
         from seqtab.data.arrays import layout_of
-        from seqtab.data.ids import text_ids
         from seqtab.data.labels import read_labels
+        from seqtab.data.samples import sample_of
         from seqtab.evaluate.table import ModelRun, Rivals, headline_figures
         from seqtab.report.ads import report
         from seqtab.schemas.tables import Profile
@@ -230,9 +251,11 @@ def report(
             )
             for name, r in models.items()
         }
-        folders = folders_of(tables)
-        labels = read_labels(text_ids(arrays.folder), folders.labels, folders.outcomes)
-        others = Rivals(labels, rivals[0].folder, rivals[1].folder) if rivals else None
+        folders, others = folders_of(tables), None
+        if rivals:
+            ids = sample_of(arrays.folder, valid.folder).ids
+            labels = read_labels(ids, folders.labels, folders.outcomes)
+            others = Rivals(labels, rivals[0].folder, rivals[1].folder)
         profile = Profile.read(valid.folder / "profile.json")
         metrics = report(profile, layout_of(arrays.folder), runs, others, out)
         track(run, out, headline_figures(metrics), {n: r.bundle for n, r in models.items()})
@@ -241,6 +264,11 @@ def report(
     entry = run.store.obtain("report", build, reads)
     post_artifact(entry, "ads")
     return entry
+
+
+def samples_of(valid: Entry) -> Path | None:
+    """If the probe reads only some of the users."""
+    return valid.folder if valid.only(_PROBED) else None
 
 
 def folders_of(tables: dict[str, Entry]) -> Tables:

@@ -4,11 +4,12 @@ from pathlib import Path
 from typing import NamedTuple
 
 from seqtab.bertis.recipes import settings_for
-from seqtab.data.files import find_files, with_journals
+from seqtab.data.files import with_journals
 from seqtab.schemas.bertis_recipes import ThesisSettings
 from seqtab.schemas.sequence_project import Cases, CategoryFile, SequenceFiles
 from seqtab.schemas.settings import Train
 from seqtab.schemas.synthetic import Synthetic
+from seqtab.tasks.inputs import files_at
 from seqtab.tasks.reporting import post_artifact, track
 from seqtab.tasks.stage import Run, stage
 from seqtab.tasks.store import Entry, folder_of
@@ -32,10 +33,10 @@ def ingest(run: Run, name: str, source: SequenceFiles | CategoryFile) -> Entry:
 
         ingest(source, files, out)
 
-    files = find_files(source.path)
-    # A file's name may be a sequence's id, and tells its format.
-    settings = [source.model_dump(exclude={"path"}), [file.name for file in files]]
-    return run.store.obtain("ingest", build, settings, files=with_journals(files))
+    with files_at(run.store, source.path) as files:
+        # A file's name may be a sequence's id, and tells its format.
+        settings = [source.model_dump(exclude={"path"}), [file.name for file in files]]
+        return run.store.obtain("ingest", build, settings, files=with_journals(files))
 
 
 @stage

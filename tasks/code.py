@@ -3,6 +3,7 @@
 import ast
 import hashlib
 import inspect
+import os
 import sys
 import textwrap
 from collections.abc import Callable, Iterable, Iterator
@@ -42,6 +43,16 @@ def dependencies(
         elif package not in sys.stdlib_module_names:
             libraries[package] = _version(package)
     return dict(sorted(code.items())), dict(sorted(libraries.items()))
+
+
+@cache
+def source_digest() -> str:
+    """Of all of seqtab's code."""
+    walk = os.walk(_ROOT, followlinks=True)
+    files = sorted(
+        Path(at, n) for at, _, names in walk for n in names if n.endswith((".py", ".html"))
+    )
+    return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()
 
 
 @cache  # a process keeps running the code that it has imported

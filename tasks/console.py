@@ -3,7 +3,7 @@
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from datetime import timedelta
 
 from rich import progress as bars
@@ -16,6 +16,16 @@ _LOG_SECONDS = 15
 
 def say(line: str) -> None:
     print(f"{line}\n", end="", flush=True)  # in one piece, as threads share the terminal
+
+
+def warn(line: str) -> None:
+    """On the terminal, and in Prefect's log."""
+    from prefect.exceptions import MissingContextError
+    from prefect.logging import get_run_logger
+
+    say(line)
+    with suppress(MissingContextError):
+        get_run_logger().warning("%s", line)
 
 
 @contextmanager

@@ -5,6 +5,8 @@ from pathlib import Path
 
 from filelock import FileLock
 
+from seqtab.schemas.record import RECORD
+from seqtab.tasks.resources import blaming_resources
 from seqtab.tasks.store import Entry, Store
 
 
@@ -23,19 +25,24 @@ class Publication:
         self.withdrawn += [self.out / name for name in names]
 
     def commit(self) -> None:
-        """Copy first and rename last, so that a full disk leaves earlier results whole."""
+        """Copy first and rename last, so that a full disk leaves earlier results whole.
+
+        The record goes before the first rename and comes with the last, so it vouches for the rest.
+        """
         drafts = {}
-        with FileLock(self.store.folder / "publish.lock"):
+        with blaming_resources(self.out), FileLock(self.store.folder / "publish.lock"):
             try:
                 for target, (source, digest) in self.files.items():
                     if not (target.is_file() and self.store.digest(target) == digest):
                         target.parent.mkdir(parents=True, exist_ok=True)
                         drafts[target] = target.with_name(f".{target.name}.new")
                         shutil.copyfile(source, drafts[target])
-                for target, draft in drafts.items():
-                    draft.replace(target)
+                if (record := self.out / RECORD) in drafts:
+                    record.unlink(missing_ok=True)
+                for stale in set(self.withdrawn) - set(self.files):
+                    stale.unlink(missing_ok=True)
+                for target in sorted(drafts, key=lambda target: target == record):
+                    drafts[target].replace(target)
             finally:
                 for draft in drafts.values():
                     draft.unlink(missing_ok=True)
-            for stale in set(self.withdrawn) - set(self.files):
-                stale.unlink(missing_ok=True)

@@ -6,10 +6,13 @@ from pathlib import Path
 from prefect.artifacts import create_markdown_artifact
 
 from seqtab.report.text import markdown, print_report
+from seqtab.schemas.project import Project
 from seqtab.schemas.report import Report
+from seqtab.schemas.stages import Stage
 from seqtab.tasks.console import say
 from seqtab.tasks.publish import Publication
-from seqtab.tasks.stage import Run
+from seqtab.tasks.records import add_record
+from seqtab.tasks.stage import Built, Run
 from seqtab.tasks.store import Entry
 
 _SYNC = "wandb-sync.txt"
@@ -24,6 +27,13 @@ def track(run: Run, out: Path, figures: Mapping[str, float], bundles: Mapping[st
 def post_artifact(report: Entry, flow: str) -> None:
     content = Report.read(report.folder / "report.json")
     create_markdown_artifact(markdown(content), f"seqtab-{flow}", content.title)
+
+
+def finish(run: Run, project: Project, stage: Stage, built: Built, results: Publication) -> None:
+    if results.files:
+        add_record(results, project, stage, built["pretrain"])
+    results.commit()
+    announce(run, built[stage], results)
 
 
 def announce(run: Run, last: list[Entry], results: Publication) -> None:

@@ -29,11 +29,7 @@ def local_server(
 
     `meanwhile` is called with the URL while the server starts.
     """
-    try:
-        with socket.create_server((HOST, port)) as trial:
-            port = trial.getsockname()[1]
-    except OSError:
-        raise ServerError(f"port {port} is in use. Stop what has it, or give --port.") from None
+    port = free_port(port)
     url = f"http://{HOST}:{port}/api"
     environment = {**os.environ, "PREFECT_API_URL": url}
     if home:
@@ -49,6 +45,14 @@ def local_server(
                 raise ServerError(f"the Prefect server did not start:\n{tail(log)}")
             time.sleep(0.1)
         yield url
+
+
+def free_port(port: int = 0) -> int:
+    try:
+        with socket.create_server((HOST, port)) as trial:
+            return trial.getsockname()[1]
+    except OSError:
+        raise ServerError(f"port {port} is in use. Stop what has it, or give --port.") from None
 
 
 def _answers(url: str) -> bool:

@@ -3,21 +3,21 @@
 import copy
 import functools
 import inspect
-import logging
 import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, ParamSpec, Self
 
 from prefect import task
-from prefect.cache_policies import NO_CACHE
-from prefect.client.schemas.objects import State
 from prefect.states import Completed
 
-from seqtab.errors import DivergedError, InputError
+from seqtab.data.capacity import Capacity
 from seqtab.schemas.project import Project
 from seqtab.schemas.stages import Stage
+from seqtab.tasks.cluster import Cluster
 from seqtab.tasks.console import say
+from seqtab.tasks.retries import RETRIED
+from seqtab.tasks.shards import map_shards
 from seqtab.tasks.store import Entry, Store
 from seqtab.tasks.tracking import Tracker
 
@@ -25,22 +25,24 @@ P = ParamSpec("P")
 
 
 class Run:
-    """What the stages of one flow run share. None of it is part of a stage's key."""
+    """What the stages of one flow run share. None of it is part of a stage's key by itself."""
 
-    def __init__(self, store: Store, tracker: Tracker, processes: int | None, jobs: int) -> None:
-        self.store, self.tracker, self.processes = store, tracker, processes
+    def __init__(self, project: Project, store: Store, tracker: Tracker, jobs: int) -> None:
+        self.store, self.tracker, self.processes = store, tracker, project.train.processes
         self.jobs = jobs  # how many trainings share this machine
+        self.cluster = Cluster(project.scale) if project.scale.ray else None
+        self.capacity = Capacity(project.scale.memory, functools.partial(map_shards, self.cluster))
 
     @classmethod
     def of(cls, project: Project, store: Path, jobs: int = 1) -> Self:
         tracker = Tracker(project.wandb, store, project.model_dump(mode="json"))
-        return cls(Store(store), tracker, project.train.processes, jobs)
+        return cls(project, Store(store), tracker, jobs)
 
     def for_trial(self, project: Project, title: str) -> "Run":
         """The same store and W&B group."""
         tracker = copy.copy(self.tracker)
         tracker.project, tracker.title = project.model_dump(mode="json"), title
-        return Run(self.store, tracker, project.train.processes, self.jobs)
+        return Run(project, self.store, tracker, self.jobs)
 
 
 class Built(dict[Stage, list[Entry]]):
@@ -67,9 +69,7 @@ def stage(function: Callable[P, Entry]) -> Callable[P, Entry]:
     prefect_task: Any = task(
         name=title,
         task_run_name=f"{title} {{name}}" if named else title,
-        cache_policy=NO_CACHE,
-        persist_result=False,
-        **RETRIES,
+        **RETRIED,
     )(with_state)
 
     @functools.wraps(function)
@@ -82,25 +82,3 @@ def stage(function: Callable[P, Entry]) -> Callable[P, Entry]:
         return entry
 
     return call
-
-
-def _may_pass(_task: Any, _task_run: Any, state: State[Any]) -> bool:
-    return not isinstance(state.result(raise_on_failure=False), InputError | DivergedError)
-
-
-RETRIES: dict[str, Any] = {
-    "retries": 2,
-    "retry_delay_seconds": [1.0, 10.0],
-    "retry_condition_fn": _may_pass,
-}
-
-
-def _without_traceback(record: logging.LogRecord) -> bool:
-    """Bad input is the user's to fix, and a traceback would bury the message."""
-    if record.exc_info and isinstance(record.exc_info[1], InputError | DivergedError):
-        record.exc_info = None
-    return True
-
-
-for _logger in ("prefect.flow_runs", "prefect.task_runs"):
-    logging.getLogger(_logger).addFilter(_without_traceback)

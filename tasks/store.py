@@ -8,18 +8,23 @@ import os
 import shutil
 import time
 import uuid
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from fnmatch import fnmatch
 from pathlib import Path
 
-from filelock import FileLock
+from filelock import BaseFileLock, FileLock, Timeout
 from pydantic import ValidationError
 from pydantic_core import to_jsonable_python
 
+from seqtab.errors import RunError
 from seqtab.schemas.manifest import Key, Manifest
 from seqtab.tasks.code import dependencies
+from seqtab.tasks.console import warn
+from seqtab.tasks.leases import Lease
+from seqtab.tasks.resources import blaming_resources
 
-_MANIFEST = "manifest.json"
+MANIFEST = "manifest.json"
 # A file changed twice within one tick of its file system's clock looks unchanged.
 _SETTLED_SECONDS = 2
 
@@ -38,7 +43,13 @@ class Entry:
 class Store:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
-        (folder / "digests").mkdir(parents=True, exist_ok=True)
+        with blaming_resources(folder):
+            (folder / "digests").mkdir(parents=True, exist_ok=True)
+            self._lease = Lease(folder)
+        # What this run's stages were made from, for its record.
+        self.inputs: dict[Path, str] = {}
+        self.libraries: dict[str, str] = {}
+        self.changed: set[Path] = set()  # inputs that two stages found different
 
     def obtain(
         self,
@@ -54,43 +65,59 @@ class Store:
         user's files that it reads.
         """
         code, libraries = dependencies(build, extra_code)
-        digests = [self.digest(file) for file in files]
-        inputs = to_jsonable_python([reads, digests], fallback=lambda entry: entry.files)
-        key = Key(stage=stage, reads=inputs, code=code, libraries=libraries)
-        folder = self.folder / stage / _sha256(key.model_dump_json().encode())[:24]
-        folder.parent.mkdir(exist_ok=True)
-        with FileLock(folder.with_suffix(".lock")):
-            if (stored := self._whole(folder, key)) is not None:
-                return Entry(folder, stored, cached=True)
-            unfinished = folder.with_suffix(".building")
-            shutil.rmtree(unfinished, ignore_errors=True)
-            unfinished.mkdir()
+        with blaming_resources(self.folder):
+            digests = {file: self.digest(file) for file in files}
+            listed = [reads, [digests[file] for file in files]]
+            inputs = to_jsonable_python(listed, fallback=lambda entry: entry.files)
+            key = Key(stage=stage, reads=inputs, code=code, libraries=libraries)
+            folder = self.folder / stage / _sha256(key.model_dump_json().encode())[:24]
+            folder.parent.mkdir(exist_ok=True)
+            self._lease.add(folder)
+            with _locked(folder):
+                stored = self._whole(folder, key)
+                entry = Entry(
+                    folder, stored or self._build(folder, key, build, digests), bool(stored)
+                )
+                (folder / MANIFEST).touch()  # when it was last used
+        self.changed |= {file for file, now in digests.items() if self.inputs.get(file, now) != now}
+        self.inputs |= digests
+        self.libraries |= libraries
+        return entry
+
+    def _build(
+        self, folder: Path, key: Key, build: Callable[[Path], None], digests: dict[Path, str]
+    ) -> dict[str, str]:
+        unfinished = folder.with_suffix(".building")
+        shutil.rmtree(unfinished, ignore_errors=True)
+        unfinished.mkdir()
+        try:
             try:
                 build(unfinished)
-                for file, digest in zip(files, digests, strict=True):
-                    if self.digest(file) != digest:
-                        raise RuntimeError(f"{file} changed while it was being read")
-                outputs = sorted(path for path in unfinished.rglob("*") if path.is_file())
-                stored = {p.relative_to(unfinished).as_posix(): _hash_file(p) for p in outputs}
-                Manifest(key=key, files=stored).write(unfinished / _MANIFEST)
-                shutil.rmtree(folder, ignore_errors=True)
-                unfinished.rename(folder)
-            finally:
-                shutil.rmtree(unfinished, ignore_errors=True)
-            shutil.rmtree(scratch_of(unfinished), ignore_errors=True)
-            return Entry(folder, stored, cached=False)
+            finally:  # also after an error, which a half-written input may have caused
+                for file, digest in digests.items():
+                    if not file.exists() or self.digest(file) != digest:
+                        raise RunError(f"{file} changed while it was being read.")
+            outputs = sorted(path for path in unfinished.rglob("*") if path.is_file())
+            stored = {p.relative_to(unfinished).as_posix(): hash_file(p) for p in outputs}
+            Manifest(key=key, files=stored).write(unfinished / MANIFEST)
+            shutil.rmtree(folder, ignore_errors=True)
+            unfinished.rename(folder)
+        finally:
+            shutil.rmtree(unfinished, ignore_errors=True)
+        shutil.rmtree(scratch_of(unfinished), ignore_errors=True)
+        return stored
 
     def digest(self, file: Path) -> str:
         """A file's SHA-256, remembered while its size and times stay the same."""
         status = file.stat()
         # The change time catches an edit whose modification time was put back.
         stamp = f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns} {status.st_ino}"
-        note = self.folder / "digests" / _sha256(os.fsencode(file.absolute()))
+        note = note_of(self.folder, file)
         if note.exists():
-            noted_stamp, _, digest = note.read_text().rpartition(" ")
+            noted_stamp, _, digest = note.read_text(errors="replace").rpartition(" ")
             if noted_stamp == stamp:
                 return digest
-        settled, digest = time.time() - status.st_ctime > _SETTLED_SECONDS, _hash_file(file)
+        settled, digest = time.time() - status.st_ctime > _SETTLED_SECONDS, hash_file(file)
         if settled:
             draft = note.with_suffix(f".{uuid.uuid4().hex}")
             draft.write_text(f"{stamp} {digest}")
@@ -98,12 +125,37 @@ class Store:
         return digest
 
     def _whole(self, folder: Path, key: Key) -> dict[str, str] | None:
-        try:
-            manifest = Manifest.read(folder / _MANIFEST)
+        with suppress(FileNotFoundError, ValidationError):
+            manifest = Manifest.read(folder / MANIFEST)
             intact = all(self.digest(folder / name) == d for name, d in manifest.files.items())
-        except (OSError, ValidationError):
-            return None
-        return manifest.files if intact and manifest.key == key else None
+            if intact and manifest.key == key:
+                return manifest.files
+        if folder.exists():
+            warn(f"The cache entry {folder} is damaged, and is built again.")
+        return None
+
+
+@contextmanager
+def _locked(folder: Path) -> Iterator[None]:
+    lock = lock_of(folder)
+    try:
+        lock.acquire(timeout=1)
+    except Timeout:
+        warn(f"Waiting for another run, which is building {folder}.")
+        lock.acquire()
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+def lock_of(folder: Path) -> BaseFileLock:
+    return FileLock(folder.with_suffix(".lock"))
+
+
+def note_of(store: Path, file: Path) -> Path:
+    """Where a file's digest is remembered."""
+    return store / "digests" / _sha256(os.fsencode(file.absolute()))
 
 
 def folder_of(entry: Entry | None) -> Path | None:
@@ -115,7 +167,7 @@ def scratch_of(out: Path) -> Path:
     return out.with_suffix(".scratch")
 
 
-def _hash_file(file: Path) -> str:
+def hash_file(file: Path) -> str:
     with file.open("rb") as content:
         return hashlib.file_digest(content, "sha256").hexdigest()
 

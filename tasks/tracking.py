@@ -3,6 +3,7 @@
 Only aggregates are logged. Model folders hold vocabularies, so they are referenced, not copied.
 """
 
+import os
 import shlex
 import uuid
 from collections.abc import Callable, Iterator, Mapping
@@ -14,10 +15,13 @@ from typing import TYPE_CHECKING, Any
 from seqtab.schemas.report import Report
 from seqtab.schemas.settings import Tracking
 from seqtab.schemas.training import Progress
-from seqtab.tasks.console import say
+from seqtab.tasks.console import warn
 
 if TYPE_CHECKING:
     import wandb
+
+
+_PATIENCE_SECONDS = 30
 
 
 class Tracker:
@@ -35,10 +39,24 @@ class Tracker:
         if self.mode == "disabled":
             yield lambda _: None
             return
-        with self._start(self.title or name, "pretrain", {"recipe": recipe}) as run:
-            yield lambda point: run.log(
-                {f"{point.split}/{head}": loss for head, loss in point.losses.items()}, point.step
-            )
+        run = None
+        with self._tolerant():
+            run = self._start(self.title or name, "pretrain", {"recipe": recipe})
+
+        def log(point: Progress) -> None:
+            if run and self.mode != "disabled":
+                with self._tolerant():
+                    losses = point.losses.items()
+                    run.log({f"{point.split}/{head}": loss for head, loss in losses}, point.step)
+
+        failed = True
+        try:
+            yield log
+            failed = False
+        finally:
+            if run:
+                with self._tolerant():
+                    run.finish(int(failed))
 
     def report(
         self, folder: Path, figures: Mapping[str, float], models: Mapping[str, Path]
@@ -49,7 +67,7 @@ class Tracker:
         import wandb
 
         report = Report.read(folder / "report.json")
-        with self._start("report", "report", {}) as run:
+        with self._tolerant(), self._start("report", "report", {}) as run:
             run.notes = report.summary
             tables = {
                 _slug(table.title): wandb.Table(columns=list(table.columns), data=table.rows)
@@ -73,6 +91,15 @@ class Tracker:
             return None
         return f"wandb sync {shlex.quote(str(runs))}/offline-run-*"
 
+    @contextmanager
+    def _tolerant(self) -> Iterator[None]:
+        """A night's training is worth more than its charts."""
+        try:
+            yield
+        except Exception as error:
+            warn(f"W&B failed, so the rest of this run is not logged there: {error}")
+            self.mode = "disabled"
+
     def _start(self, name: str, job_type: str, config: Mapping[str, Any]) -> "wandb.Run":
         import wandb
 
@@ -90,6 +117,8 @@ class Tracker:
                 reinit="create_new",
                 settings=wandb.Settings(
                     silent=True,
+                    init_timeout=float(os.environ.get("WANDB_INIT_TIMEOUT", _PATIENCE_SECONDS)),
+                    finish_timeout=2 * _PATIENCE_SECONDS,  # by default it would wait for ever
                     console="off",  # the terminal may show a user's values, in an error
                     disable_git=True,
                     save_code=False,
@@ -98,10 +127,10 @@ class Tracker:
                     x_save_requirements=False,
                 ),
             )
-        except wandb.Error as error:
+        except Exception as error:
             if self.mode != "online":
                 raise
-            say(f"W&B cannot go online, so this run is logged offline: {error}")
+            warn(f"W&B cannot go online, so this run is logged offline: {error}")
             self.mode = "offline"
             return self._start(name, job_type, config)
 

@@ -2,6 +2,8 @@
 
 import json
 import shutil
+import tempfile
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -9,9 +11,11 @@ from prefect.artifacts import create_progress_artifact, update_progress_artifact
 
 from seqtab.schemas.training import Flow, Job, Progress
 from seqtab.tasks.console import progress_bar
-from seqtab.tasks.launcher import launch, launch_brief, trainer_modules
+from seqtab.tasks.launcher import gpu_in_sight, launch, trainer_modules
+from seqtab.tasks.shards import map_shards
 from seqtab.tasks.stage import Run, stage
 from seqtab.tasks.store import Entry, scratch_of
+from seqtab.tasks.torchrun import process_count
 
 
 @stage
@@ -54,10 +58,17 @@ def export(
     inputs: list[str],
     trained: Entry,
     id_column: str,
+    samples: Path | None = None,
 ) -> Entry:
+    """With `samples`, only the users that the probe reads."""
+
     def build(out: Path) -> None:
-        from seqtab.data.ids import original_ids
+        import numpy as np
+        import pyarrow as pa
+
+        from seqtab.data.ids import count_ids, id_batches
         from seqtab.data.outputs import write_embeddings
+        from seqtab.data.samples import sample_of
 
         job = Job(
             flow=flow,
@@ -65,19 +76,46 @@ def export(
             arrays=arrays.folder,
             recipe=trained.folder / "recipe.json",
             weights=trained.folder / "weights.safetensors",
-            scratch=out / "parts",
+            scratch=Path(tempfile.mkdtemp(dir=out)),
+            rows=out / "rows.npy" if samples else None,
         )
-        launch_brief(job, run.processes, run.jobs)
+        ids, count = id_batches(arrays.folder), count_ids(arrays.folder)
+        if job.rows:
+            np.save(job.rows, rows := sample_of(arrays.folder, samples).rows)
+            ids, count = iter([pa.array(rows)]), len(rows)
+        _export(run, job, count)
         parts = sorted(job.scratch.glob("part-*.npy"))
-        write_embeddings(id_column, original_ids(arrays.folder), parts, out / "embeddings.parquet")
+        write_embeddings(id_column, ids, parts, out / "embeddings.parquet")
         shutil.rmtree(job.scratch)
 
     reads = [
         arrays.only(*inputs, "ids.parquet"),
         trained.only("recipe.json", "weights.*"),
         id_column,
+        samples and run.store.digest(samples / "probed.parquet"),
     ]
     return run.store.obtain("export", build, reads, trainer_modules(flow))
+
+
+def _export(run: Run, job: Job, rows: int) -> None:
+    """Starting torchrun for one CPU rank would be most of the work."""
+    if not run.cluster and (run.jobs > 1 or process_count(run.processes) > 1 or gpu_in_sight()):
+        return launch(job, run.processes, jobs=run.jobs)
+    from seqtab.train.jobs import export_shard
+
+    count = -(-rows // run.capacity.exported_users)
+    map_shards(run.cluster, partial(export_shard, job, count), range(count), gpu=True)
+
+
+def _initialise(run: Run, job: Job) -> None:
+    """The weights of no steps at all."""
+    if run.jobs > 1:  # threads would share torch's seed
+        return launch(job, 1, jobs=run.jobs)
+    from seqtab.train.jobs import do
+    from seqtab.train.ranks import Ranks
+
+    job.scratch.mkdir(exist_ok=True)
+    do(job, Ranks())
 
 
 def _watch(run: Run, name: str, job: Job) -> None:
@@ -85,7 +123,7 @@ def _watch(run: Run, name: str, job: Job) -> None:
     recipe = json.loads(job.recipe.read_bytes())
     steps = recipe["optimisation"]["steps"]
     if steps == 0:  # the untrained encoder has nothing to show
-        return launch_brief(job, run.processes, run.jobs)
+        return _initialise(run, job)
     artifact: Any = create_progress_artifact(0, description=f"Pretraining {name}")
     with run.tracker.training(name, recipe) as log, progress_bar(name, steps) as show:
 
@@ -95,4 +133,4 @@ def _watch(run: Run, name: str, job: Job) -> None:
             if point.split == "validation":
                 update_progress_artifact(artifact, 100 * point.step / steps)
 
-        launch(job, run.processes, tell, run.jobs)
+        launch(job, run.processes, tell, run.jobs, run.cluster)

@@ -2,7 +2,6 @@
 
 import os
 import re
-import socket
 import subprocess
 import sys
 import tempfile
@@ -14,12 +13,11 @@ from typing import NamedTuple
 import httpx
 import yaml
 
-from seqtab.data.encode import encode
-from seqtab.data.prepare import valid_tables
-from seqtab.data.sources import sources_of
 from seqtab.data.tables import Tables
 from seqtab.project import load_project
+from seqtab.start import rehearsal
 from seqtab.tasks.processes import child
+from seqtab.tasks.server import free_port
 
 ROOT = Path(__file__).parents[1]
 STORED = ROOT / "tests/stored/format-1"
@@ -30,12 +28,12 @@ QUICK = ["--set=train.steps=4", "--set=train.batch=16"]
 def build_tables(project: Path, *overrides: str) -> tuple[Tables, Path]:
     """Ingest and validate without Prefect. Returns the tables, and the folder of the profile."""
     folder = Path(tempfile.mkdtemp(dir=project.parent))
-    return valid_tables(sources_of(load_project(project, overrides)), folder), folder
+    return rehearsal.valid(load_project(project, overrides), folder), folder
 
 
 def build_arrays(project: Path, *overrides: str) -> Path:
     tables, folder = build_tables(project, *overrides)
-    encode(tables.events, tables.users, folder)
+    rehearsal.encoded(load_project(project, overrides), tables, folder)
     return folder
 
 
@@ -80,6 +78,12 @@ class Server(NamedTuple):
         response = httpx.post(f"{self.url}/{what}/filter", json=body, trust_env=False)
         return response.raise_for_status().json()
 
+    def log(self):
+        """Of the latest flow run."""
+        latest = self.query("flow_runs", sort="START_TIME_DESC", limit=1)[0]["id"]
+        lines = self.query("logs", logs={"flow_run_id": {"any_": [latest]}})
+        return "\n".join(line["message"] for line in lines)
+
     def latest_tasks(self, count):
         """The task runs of the latest flow run, once the server has recorded `count` as ended."""
         latest = self.query("flow_runs", sort="START_TIME_DESC", limit=1)[0]["id"]
@@ -90,6 +94,12 @@ class Server(NamedTuple):
             return {run["name"]: run for run in done} if len(done) >= count else None
 
         return wait_for(ended)
+
+
+def contents(folder):
+    """A run's files. Its record also holds paths, so only a repeat in place would give the same."""
+    files = (file for file in folder.rglob("*") if file.is_file() and file.name != "run.json")
+    return {file.relative_to(folder): file.read_bytes() for file in files}
 
 
 def stages_in(output: str) -> dict[str, str]:
@@ -106,8 +116,7 @@ def rebuilt(output: str) -> set[str]:
 
 @contextmanager
 def served(folder: Path):
-    with socket.create_server(("127.0.0.1", 0)) as trial:
-        port = trial.getsockname()[1]
+    port = free_port()
     log = folder / "serve.log"
     command = [
         "sh",

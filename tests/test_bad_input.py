@@ -135,7 +135,7 @@ def test_a_bad_value_is_found_in_the_right_one_of_several_files(tmp_path):
             "line 9: this is not utf-8",
         ),
         ("e.csv", b"\x00\x00\x01\x00", "not text"),
-        ("e.csv.gz", gzip.compress(EVENTS.encode())[:-9], "cannot be read"),
+        ("e.csv.gz", gzip.compress(EVENTS.encode(), mtime=0)[:-9], "cannot be read"),
         ("e.xlsx", b"PK cut short", "cannot be read"),
         ("e.jsonl", b'{"user_id": 1}\n{"user_id": ', "line 2: this is not valid JSON"),
         ("e.parquet", b"PAR1 cut short", "cannot be read"),

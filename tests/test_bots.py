@@ -15,6 +15,7 @@ from seqtab.data.arrays import Arrays
 from seqtab.data.encode import encode
 from seqtab.data.ids import original_ids
 from seqtab.data.outputs import write_embeddings
+from seqtab.data.samples import sample_of
 from seqtab.demo import write_ads_project
 from seqtab.errors import InputError
 from seqtab.evaluate.bots import heuristics
@@ -110,7 +111,8 @@ def clicks(tmp_path_factory):
 )
 def test_each_heuristic_picks_out_its_kind_of_bot(clicks, kind, heuristic):
     _, folder, labels = clicks
-    values = heuristics.behaviour(Arrays.open(folder))[:, heuristics.HEURISTICS.index(heuristic)]
+    values = heuristics.behaviour(Arrays.open(folder), sample_of(folder).rows)
+    values = values[:, heuristics.HEURISTICS.index(heuristic)]
     assert roc_auc_score(labels["kind"] == kind, values) > 0.99
 
 
@@ -122,7 +124,7 @@ def run(clicks, tmp_path):
     vectors[:, :4] -= 40 * (labels["kind"] == "repeater").to_numpy()[:, None]
     np.save(tmp_path / "part.npy", vectors.astype(np.float32))
     file = tmp_path / "e.parquet"
-    write_embeddings("user_id", original_ids(folder), [tmp_path / "part.npy"], file)
+    write_embeddings("user_id", [original_ids(folder)], [tmp_path / "part.npy"], file)
 
     def run(tables=tables, **settings):
         rule = BotRule(**{"fpr": 0.04, "clusters": 6, "method": "clusters", **settings})

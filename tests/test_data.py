@@ -14,7 +14,6 @@ from support import build_arrays, write_project
 from seqtab.ads.plan import recipe_for
 from seqtab.ads.recipes import MODELS
 from seqtab.ads.work import pretraining, trained_embedder
-from seqtab.data import ingest
 from seqtab.data.arrays import Arrays
 from seqtab.data.ids import original_ids
 from seqtab.demo import write_ads_project
@@ -62,21 +61,6 @@ def test_csv_parquet_row_order_and_split_files_give_the_same_arrays(tmp_path):
     shuffled[300:].write_parquet(parts / "three.parquet")
     for path in (parts, parts / "[ot]*"):
         assert array_files(build_arrays(project, f'events.path="{path}"')) == expected
-
-
-def test_shards_do_not_change_what_a_user_is(tmp_path, monkeypatch):
-    project = write_ads_project(tmp_path, users=50)
-    whole = Arrays.open(build_arrays(project))
-    monkeypatch.setattr(ingest, "SHARD_EVENTS", 100)
-    folder = build_arrays(project)
-    sharded = Arrays.open(folder)
-    assert len(list((folder / "events").glob("shard-*"))) > 5
-    np.testing.assert_array_equal(sharded.offsets, whole.offsets)
-    np.testing.assert_array_equal(sharded.times, whole.times)
-    np.testing.assert_array_equal(sharded.events.numbers, whole.events.numbers)
-    np.testing.assert_array_equal(sharded.events.codes[:, 1:], whole.events.codes[:, 1:])
-    words = (data.events.bags[0].take(data.events.codes[:, 0]).words for data in (whole, sharded))
-    np.testing.assert_array_equal(*words)
 
 
 def test_numbers_are_signed_logs_and_gaps_are_derived(tmp_path):

@@ -75,6 +75,18 @@ def test_a_work_pool_runs_prefect_yaml(tmp_path):
         (schedule,) = (each for d in server.query("deployments") for each in d["schedules"])
         assert set(schedule["parameters"]) <= set(embed.parameters.properties)
         assert {run["state_type"] for run in server.query("flow_runs")} == {"COMPLETED"}
+
+        command = ["deploy", "--all", "--prefect-file", ROOT / "deployments/nightly.yaml"]
+        server.call(
+            "prefect", "--no-prompt", *command, cwd=tmp_path, env={"SEQTAB_PROJECT": str(project)}
+        )
+        nightly, prune = (
+            d for d in server.query("deployments", sort="NAME_ASC") if d["name"] not in DEPLOYMENTS
+        )
+        assert nightly["parameters"] == {"project": str(project), "overrides": ["as_of=today"]}
+        assert prune["parameters"]["project"] == str(project)
+        for each in (nightly, prune):
+            assert each["work_pool_name"] == "seqtab" and each["schedules"][0]["active"]
     assert list(tmp_path.glob(".seqtab/validate/*/profile.json"))
 
 

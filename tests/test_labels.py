@@ -8,7 +8,7 @@ from support import build_tables, write_project
 from seqtab.cli import main
 from seqtab.data.encode import encode
 from seqtab.data.labels import read_labels
-from seqtab.data.scans import all_ids
+from seqtab.data.scans import scan
 from seqtab.demo import write_ads_project
 from seqtab.errors import InputError
 from seqtab.evaluate.baselines import baselines
@@ -45,7 +45,9 @@ def derived(folder, **outcome):
 )
 def test_a_label_is_derived_from_the_horizon_and_training_never_sees_it(tmp_path, where, expected):
     tables, _ = build_tables(derived(tmp_path, where=where))
-    label = read_labels(all_ids(tables.events, None), None, tables.outcomes)["buys"]
+    label = read_labels(
+        scan(tables.events).select("id").unique().sort("id").collect(), None, tables.outcomes
+    )["buys"]
     assert label.targets[:, 0].tolist() == expected
     assert pl.read_parquet(tables.events / "*.parquet").height == 6
 

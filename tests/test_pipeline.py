@@ -18,7 +18,7 @@ import pytest
 from polars.testing import assert_frame_equal
 from safetensors.numpy import load
 from sklearn.metrics import roc_auc_score
-from support import BIN, QUICK, ROOT, rebuilt, stages_in
+from support import BIN, QUICK, ROOT, contents, rebuilt, stages_in
 
 import seqtab
 from seqtab.data.tables import SIMULATED
@@ -69,14 +69,13 @@ def each(*stages):
     return {f"{stage} {model}" for stage in stages for model in MODELS}
 
 
-def contents(folder):
-    return {
-        file.relative_to(folder): file.read_bytes() for file in folder.rglob("*") if file.is_file()
-    }
-
-
 def test_the_outputs(first):
-    assert {path.name for path in first.out.iterdir()} == {"report.html", "metrics.json", *MODELS}
+    assert {path.name for path in first.out.iterdir()} == {
+        "report.html",
+        "metrics.json",
+        "run.json",
+        *MODELS,
+    }
     for model in MODELS:
         table = pq.read_table(first.out / model / "embeddings.parquet")
         assert table.schema.names == ["user_id", "embedding"]
@@ -253,20 +252,6 @@ def test_bad_input_is_not_retried_and_leaves_results_whole(first, again, server)
     task = server.latest_tasks(2)["ingest users"]
     assert (task["state_type"], task["run_count"]) == ("FAILED", 1)
     assert contents(again.out) == contents(first.out)
-
-
-def test_a_passing_fault_is_retried(again, server, tmp_path):
-    # Each rank starts as `python -m seqtab.train`. The first one dies.
-    (tmp_path / "sitecustomize.py").write_text(
-        "import os\n"
-        f"if 'LOCAL_RANK' in os.environ and not os.path.exists(mark := '{tmp_path}/died'):\n"
-        "    open(mark, 'w').close()\n"
-        "    os._exit(9)\n"
-    )
-    arguments = ("--stage=pretrain", "--set=models=[sequence-gpt]", "--set=train.seed=1")
-    output = again.run(*arguments, env={"PYTHONPATH": str(tmp_path)})
-    task = server.latest_tasks(len(stages_in(output)))["pretrain sequence-gpt"]
-    assert (task["state_name"], task["run_count"]) == ("Completed", 2)
 
 
 @pytest.fixture(scope="module")

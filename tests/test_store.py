@@ -59,7 +59,7 @@ def test_a_remembered_digest_notices_an_edit_that_keeps_size_and_time(tmp_path, 
     file.write_text("one")
     status, before = file.stat(), store.digest(file)
     with monkeypatch.context() as patch:
-        patch.delattr(store_module, "_hash_file")
+        patch.delattr(store_module, "hash_file")
         assert store.digest(file) == before
     while file.stat().st_ctime_ns == status.st_ctime_ns:
         file.write_text("two")

@@ -16,7 +16,8 @@ from seqtab.data.outputs import read_embeddings, write_embeddings
 from seqtab.demo import write_ads_project
 from seqtab.errors import DivergedError
 from seqtab.schemas.training import Job, TrainingRecord
-from seqtab.tasks.launcher import TrainerError, launch, torchrun
+from seqtab.tasks.launcher import launch
+from seqtab.tasks.torchrun import TrainerError, torchrun
 from seqtab.train.loop import train
 from seqtab.train.ranks import Ranks
 
@@ -44,7 +45,7 @@ def setup(arrays, folder, action="pretrain", name="sequence-tab-mlm", steps=16):
 
 def test_two_ranks_give_the_gradient_of_one(arrays, tmp_path, on_cpu):
     worker = [str(ROOT / "tests" / "gradient_worker.py"), str(arrays), str(tmp_path / "two.pt")]
-    torchrun(worker, 2, tmp_path / "log")
+    torchrun(worker, 2, tmp_path / "a #meeting?")
     two, one = torch.load(tmp_path / "two.pt"), gradients(arrays, Ranks())
     assert one["sequence-mlm", 7]["cls"].abs().max() > 1e-3
     torch.testing.assert_close(two, one, atol=2e-5, rtol=1e-4)
@@ -60,7 +61,7 @@ def test_export_writes_every_user_exactly_once(tmp_path, on_cpu):
     parts = sorted(job.scratch.glob("part-*"))
     assert [len(np.load(part)) for part in parts] == [3, 4]
     ids, file = original_ids(arrays), tmp_path / "embeddings.parquet"
-    write_embeddings("user_id", ids, parts, file)
+    write_embeddings("user_id", [ids[:2], ids[2:]], parts, file)
     assert ids.to_pylist() == list(range(100_000, 100_007))
     expected = UserEmbedder(work.model, Arrays.open(arrays), work.recipe, Ranks())(np.arange(7))
     np.testing.assert_allclose(read_embeddings(file), expected.detach(), atol=1e-5)
@@ -102,6 +103,18 @@ def test_a_run_continues_from_its_checkpoint_to_the_same_weights(arrays, tmp_pat
     torch.testing.assert_close(
         resumed.model.state_dict(), unbroken.model.state_dict(), atol=0, rtol=0
     )
+
+
+def test_a_run_resumes_on_another_number_of_ranks(arrays, tmp_path, on_cpu):
+    (unbroken, job), (broken, _) = (setup(arrays, tmp_path, name="seqtab") for _ in range(2))
+    expected = train(unbroken, Ranks(), tmp_path / "unbroken.pt", lambda _: None)
+    job.scratch.mkdir()
+    with pytest.raises(ZeroDivisionError):
+        train(broken, Ranks(), job.scratch / "checkpoint.pt", lambda point: 1 / (point.step - 9))
+    launch(job, 2, (told := []).append)
+    resumed = TrainingRecord.read(job.record)
+    assert (told[0].step, resumed.ranks) == (9, 2)
+    np.testing.assert_allclose(resumed.curve("validation"), expected.curve("validation"), rtol=1e-4)
 
 
 def test_a_loss_that_is_not_finite_stops_the_run(arrays, tmp_path):

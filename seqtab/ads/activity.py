@@ -10,14 +10,12 @@ IDLE = "share of users without events"
 
 def activity_of(arrays: Arrays) -> dict[str, float]:
     """Means over the users who have events; that of their events is geometric."""
-    some = arrays.lengths > 0
-    firsts, lasts = (
-        arrays.times[arrays.offsets[:-1][some]],
-        arrays.times[arrays.offsets[1:][some] - 1],
-    )
+    users = arrays.typical_users
+    some = users[arrays.lengths_of(users) > 0]
+    firsts, lasts = arrays.times[arrays.offsets[some]], arrays.times[arrays.offsets[some + 1] - 1]
     figures = {
-        IDLE: 1 - some.mean(),
-        "events of a user": np.exp(np.log(arrays.lengths[some]).mean()),
+        IDLE: 1 - len(some) / len(users),
+        "events of a user": np.exp(np.log(arrays.lengths_of(some)).mean()),
         "days from a user's first event to the last": (lasts - firsts).mean() / DAY,
     }
     if arrays.clock.as_of is not None:

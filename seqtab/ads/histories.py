@@ -18,7 +18,7 @@ _EVENTS_AT_ONCE, _COST_OF_A_USER = 100_000, 20
 
 def in_chunks(arrays: Arrays, users: Ints) -> list[Ints]:
     """Groups of users whose whole histories fit in memory together."""
-    lengths = arrays.offsets[users + 1] - arrays.offsets[users] + _COST_OF_A_USER
+    lengths = arrays.lengths_of(users) + _COST_OF_A_USER
     chunks = offsets_of(lengths)[:-1] // _EVENTS_AT_ONCE
     return np.split(users, np.flatnonzero(np.diff(chunks)) + 1)
 

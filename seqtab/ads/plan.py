@@ -44,7 +44,7 @@ def _view(arrays: Arrays, recipe: Recipe, users: Ints, step: int) -> View:
 
 
 def describe(arrays: Arrays, recipe: Recipe) -> ViewPlan:
-    plan, lengths = recipe.optimisation, arrays.lengths
+    plan, lengths = recipe.optimisation, arrays.lengths_of(arrays.typical_users)
     training, validation = split_users(arrays.users, plan.seed)
     views = [_view(arrays, recipe, users_at(step, training, recipe), step) for step in range(8)]
     return ViewPlan(

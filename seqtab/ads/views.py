@@ -10,7 +10,7 @@ from seqtab.ads.recipes import validation_count
 from seqtab.data.arrays import Arrays
 from seqtab.nn.ragged import Ints, positions_of, spans
 from seqtab.schemas.recipes import Recipe
-from seqtab.train.chance import batch_at, uniform
+from seqtab.train.chance import BLOCK, batch_at, uniform
 
 VALIDATION_STEP = -1  # every validation draws the same masks and negatives
 
@@ -27,14 +27,29 @@ class View(NamedTuple):
     static_masked: NDArray[np.bool_]  # [sequences, static fields] symbolic ones, then numeric
 
 
-def split_users(users: int, seed: int) -> tuple[Ints, Ints]:
+class Others:
+    """All users but a few, as a sorted array that takes no memory."""
+
+    def __init__(self, users: int, few: Ints) -> None:
+        self.count, self.before = users - len(few), np.sort(few) - np.arange(len(few))
+
+    def __len__(self) -> int:
+        return self.count
+
+    def __getitem__(self, places: Ints) -> Ints:
+        return places + np.searchsorted(self.before, places, side="right")
+
+
+def split_users(users: int, seed: int) -> tuple[Others, Ints]:
     """The users to train on, and those held out for the validation loss."""
-    order = np.argsort(uniform(seed, Draw.SPLIT, np.arange(users)))
-    held_out = validation_count(users)
-    return np.sort(order[held_out:]), order[:held_out]
+    held_out = np.zeros(0, np.int64)
+    for start in range(0, users, BLOCK):
+        some = np.append(held_out, np.arange(start, min(start + BLOCK, users)))
+        held_out = some[np.argsort(uniform(seed, Draw.SPLIT, some))[: validation_count(users)]]
+    return Others(users, held_out), held_out
 
 
-def users_at(step: int, training_users: Ints, recipe: Recipe) -> Ints:
+def users_at(step: int, training_users: Others, recipe: Recipe) -> Ints:
     plan = recipe.optimisation
     return training_users[batch_at(step, len(training_users), plan.batch, plan.seed)]
 

@@ -114,3 +114,11 @@ class Arrays:
     @property
     def lengths(self) -> Ints:
         return np.diff(self.offsets)
+
+    def lengths_of(self, users: Ints) -> Ints:
+        return self.offsets[users + 1] - self.offsets[users]
+
+    @property
+    def typical_users(self) -> Ints:
+        """Everyone, or an evenly spread million of them."""
+        return np.arange(0, self.users, -(-self.users // 10**6))

@@ -5,13 +5,17 @@ import os
 from collections.abc import Iterable
 from pathlib import Path
 
+from seqtab.data.s3 import Remote, find_objects, temporary_copy
 from seqtab.errors import bad_input
+from seqtab.schemas.sources import url_of
 
 _JOURNALS = ("-wal", ".wal")  # where SQLite and DuckDB keep their latest changes
 
 
 def find_files(location: Path) -> list[Path]:
     """The file, the files below a folder, or those that match a glob."""
+    if url_of(location):
+        return [temporary_copy(remote) for remote in objects_at(location)]
     if location.is_file():
         return [location]
     if location.is_dir():
@@ -32,6 +36,12 @@ def find_files(location: Path) -> list[Path]:
         cure = "Correct the path; one in a project file is relative to that file"
         raise bad_input(location, problem, cure)
     return files
+
+
+def objects_at(location: Path) -> list[Remote]:
+    if not (found := find_objects(url_of(location) or "")):
+        raise bad_input(location, "no such object", "Correct the URL")
+    return found
 
 
 def with_journals(files: Iterable[Path]) -> list[Path]:

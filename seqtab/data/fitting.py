@@ -1,20 +1,26 @@
-"""Vocabularies and scalers, fitted on a table."""
+"""Vocabularies and scalers, fitted on a table: each piece is tallied, and the tallies are added."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
 import polars as pl
 from safetensors.numpy import save_file
 
+from seqtab.data import sql
 from seqtab.data.arrays import TableName
-from seqtab.data.popularity import saved_shared, shared_values
+from seqtab.data.capacity import Capacity
+from seqtab.data.pieces import EventPiece, Piece
+from seqtab.data.popularity import MOST_VALUES, Popularity
 from seqtab.data.saved import POPULARITY, PROJECTIONS, SavedModel
+from seqtab.data.scans import scan
 from seqtab.data.tables import aliases
 from seqtab.data.vectors import Projection, fit_projection
 from seqtab.schemas.features import RESERVED, Features, Numeric, Symbolic, TableLayout
 
-LARGEST_VOCABULARY = 50_000
+LARGEST_VOCABULARY, BUCKETS = 50_000, 2**14
 MOST_WORDS = 64  # of one text; the rest are not read
 
 
@@ -22,8 +28,17 @@ class Fitted(NamedTuple):
     layout: TableLayout
     vocabularies: list[list[str]]  # as `layout.symbolic`
     aliases: dict[str, str]  # the table's column of each feature
-    shared: list[pl.DataFrame]  # as `layout.symbolic`: see `seqtab.data.popularity`
+    popularity: list[Popularity]  # as `layout.symbolic`
     projections: dict[str, Projection]  # by feature, in the order of their components
+
+
+class Tally(NamedTuple):
+    """One column of one piece. The moments are a numeric's."""
+
+    rows: int
+    present: int
+    mean: float
+    variance: float
 
 
 def signed_log(x: pl.Expr) -> pl.Expr:
@@ -39,64 +54,95 @@ def fewest_users(users: int) -> int:
     return min(5, max(1, users // 200))
 
 
-def fit(table: pl.LazyFrame, features: Features, users: int, text_model: str | None) -> Fitted:
-    """A datetime has to be an age already."""
-    symbolic, numeric, vocabularies = [], [], []
+def fit(
+    table: Path | None,
+    pieces: Sequence[Piece],
+    features: Features,
+    users: int,
+    text_model: str | None,
+    work: Path,
+    capacity: Capacity,
+) -> Fitted:
+    """`work` is a folder that every node can write to."""
+    symbolic, numeric, vocabularies, popularity = [], [], [], []
     columns, projections = _columns(features), {}
-    for name, kind in features.items():
-        column = pl.col(columns[name])
-        missing = float(table.select(column.is_null().mean()).collect().item())
-        if kind == "vector" or (kind == "text" and text_model):
-            projections[name] = fit_projection(
-                table, column, text_model if kind == "text" else None
+    tallies = capacity.each(partial(tally_shard, features, work), list(enumerate(pieces)))
+    with sql.database(work, memory=capacity.memory) as db:
+        for index, (name, kind) in enumerate(features.items()):
+            alias, own = columns[name], [each[index] for each in tallies]
+            missing = sum(t.rows - t.present for t in own) / sum(t.rows for t in own)
+            if table and (kind == "vector" or (kind == "text" and text_model)):
+                model = text_model if kind == "text" else None
+                projections[name] = fit_projection(scan(table), pl.col(alias), model)
+                numeric += [
+                    Numeric(
+                        name=f"{name}[{i}]", mean=0, scale=1, missing_share=missing, of_vector=True
+                    )
+                    for i in range(projections[name].axes.shape[1])
+                ]
+            if kind in ("numeric", "datetime"):
+                numeric.append(_scaler(name, own, missing))
+            if kind != "categorical" and kind != "text":
+                continue
+            counts = _added(work, alias, "words" if kind == "text" else "values")
+            kept = _commonest(db, counts, fewest_users(users), LARGEST_VOCABULARY + 1)
+            buckets, kept = BUCKETS * (len(kept) > LARGEST_VOCABULARY), kept[:LARGEST_VOCABULARY]
+            (total,) = sql.one_row(db, f"SELECT coalesce(sum(rows), 0) FROM {counts}")
+            vocabularies.append(kept["value"].to_list())
+            symbolic.append(
+                Symbolic(
+                    name=name,
+                    kind=kind,
+                    size=RESERVED + len(kept) + buckets,
+                    unknown_share=(total - int(kept["rows"].sum())) / max(1, total),
+                    missing_share=missing,
+                    buckets=buckets,
+                )
             )
-            numeric += [
-                Numeric(name=f"{name}[{i}]", mean=0, scale=1, missing_share=missing, of_vector=True)
-                for i in range(projections[name].axes.shape[1])
-            ]
-        if kind in ("numeric", "datetime"):
-            numeric.append(_fit_scaler(table, name, column, missing))
-        if kind != "categorical" and kind != "text":
-            continue
-        values = table.select("id", value=words_of(column) if kind == "text" else column)
-        if kind == "text":
-            values = values.explode("value")
-        counts = (
-            values.drop_nulls()
-            .group_by("value")
-            .agg(rows=pl.len().cast(pl.Int64), users=pl.col("id").n_unique())
-            .collect(engine="streaming")
-        )
-        kept = (
-            counts.filter(pl.col("users") >= fewest_users(users))
-            .sort("users", "value", descending=[True, False])
-            .head(LARGEST_VOCABULARY)
-        )
-        total, known = int(counts["rows"].sum()), int(kept["rows"].sum())
-        unknown = (total - known) / max(1, total)
-        vocabularies.append(kept["value"].to_list())
-        symbolic.append(
-            Symbolic(
-                name=name,
-                kind=kind,
-                size=len(kept) + RESERVED,
-                unknown_share=unknown,
-                missing_share=missing,
-            )
-        )
+            most = MOST_VALUES if isinstance(pieces[0], EventPiece) else 0
+            shared = _commonest(db, _added(work, alias, "values"), 2, most)
+            popularity.append(Popularity.of(shared["value"], shared["users"].to_numpy()))
     layout = TableLayout(symbolic=tuple(symbolic), numeric=tuple(numeric))
-    shared = [shared_values(table, columns[column.name]) for column in symbolic]
-    return Fitted(layout, vocabularies, columns, shared, projections)
+    return Fitted(layout, vocabularies, columns, popularity, projections)
 
 
-def restore(table: pl.LazyFrame, features: Features, saved: SavedModel, name: TableName) -> Fitted:
+def tally_shard(features: Features, work: Path, numbered: tuple[int, Piece]) -> list[Tally]:
+    """Also writes the rows and users of each value. No user is in two pieces, so these add up."""
+    number, piece = numbered
+    rows, tallies = piece.read().with_columns(pl.col("id").rle_id()), []
+    for alias, kind in zip(aliases(features), features.values(), strict=True):
+        column, moments = pl.col(alias), (0.0, 0.0)
+        if kind in ("numeric", "datetime"):
+            scaled = signed_log(column)
+            moments = rows.select(mean=scaled.mean(), variance=scaled.var(0)).fill_null(0).row(0)
+        elif kind != "vector":
+            counted = {"values": rows.select("id", value=column)}
+            if kind == "text":
+                counted["words"] = rows.select("id", value=words_of(column)).explode("value")
+            for what, values in counted.items():
+                pairs = values.drop_nulls().group_by("id", "value").len()
+                counts = pairs.group_by("value").agg(rows=pl.col("len").sum(), users=pl.len())
+                counts.write_parquet(work / f"{alias}.{what}.{number}")
+        tallies.append(Tally(len(rows), rows[alias].count(), *moments))
+    return tallies
+
+
+def _added(work: Path, alias: str, what: str) -> str:
+    return sql.parquet(*sorted(work.glob(f"{alias}.{what}.*")))
+
+
+def _commonest(db: sql.Database, counts: str, fewest: int, most: int) -> pl.DataFrame:
+    return db.sql(f"""
+        FROM (SELECT value, sum(rows)::BIGINT AS rows, sum(users)::BIGINT AS users
+            FROM {counts} GROUP BY value)
+        WHERE users >= {fewest} ORDER BY users DESC, value LIMIT {most}""").pl()
+
+
+def restore(features: Features, saved: SavedModel, name: TableName) -> Fitted:
     """What `fit` found on the files that a model was trained on."""
     layout, columns = getattr(saved.description.layout, name), _columns(features)
     counts = saved.tensors(POPULARITY) if name == "events" else {}
-    shared = [
-        saved_shared(table, columns[column.name], counts, index)
-        for index, column in enumerate(layout.symbolic)
-    ]
+    popularity = [Popularity.saved(counts, index) for index in range(len(layout.symbolic))]
     tensors, text_model = saved.tensors(PROJECTIONS), saved.description.inputs.text_model
     projections = {
         feature: Projection(
@@ -107,7 +153,7 @@ def restore(table: pl.LazyFrame, features: Features, saved: SavedModel, name: Ta
         for feature, alias in columns.items()
         if f"{name}.{alias}.mean" in tensors
     }
-    return Fitted(layout, getattr(saved.vocabularies, name), columns, shared, projections)
+    return Fitted(layout, getattr(saved.vocabularies, name), columns, popularity, projections)
 
 
 def save_projections(tables: Mapping[TableName, Fitted], folder: Path) -> None:
@@ -125,9 +171,11 @@ def _columns(features: Features) -> dict[str, str]:
     return dict(zip(features, aliases(features), strict=True))
 
 
-def _fit_scaler(table: pl.LazyFrame, name: str, column: pl.Expr, missing: float) -> Numeric:
-    scaled = signed_log(column)
-    moments = table.select(mean=scaled.mean(), scale=scaled.std(0)).collect(engine="streaming")
+def _scaler(name: str, tallies: Sequence[Tally], missing: float) -> Numeric:
+    _, present, means, variances = np.array(tallies).T
+    shares = present / max(1, present.sum())
+    mean = shares @ means
+    spread = np.sqrt(shares @ (variances + (means - mean) ** 2))
     # Threads add in any order, so the last digits would change the arrays from run to run.
-    mean, scale = (round(moment or 0.0, 7) for moment in moments.row(0))
+    mean, scale = (round(float(moment), 7) for moment in (mean, spread))
     return Numeric(name=name, mean=mean, scale=scale or 1.0, missing_share=missing)

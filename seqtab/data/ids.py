@@ -1,5 +1,6 @@
 """User ids: matched as text, handed back in the type they had."""
 
+from collections.abc import Iterator
 from pathlib import Path
 
 import polars as pl
@@ -7,30 +8,50 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from seqtab.data import sql
-from seqtab.data.scans import read
 from seqtab.data.tables import info_of
 
-_FILE = "ids.parquet"
+IDS = "ids.parquet"
+_AT_ONCE = 65_536
 
 
-def write_ids(ids: pl.DataFrame, events: Path, users: Path | None, out: Path) -> None:
+def define_users(db: sql.Database, events: Path, users: Path | None) -> None:
+    """`active` have events. `everyone` gets an embedding: they have events or a static row."""
+    db.execute(f"CREATE TABLE active AS SELECT DISTINCT id FROM {sql.table(events)}")
+    if users:
+        db.execute(f"CREATE TABLE everyone AS FROM active UNION SELECT id FROM {sql.table(users)}")
+    else:
+        db.execute("CREATE VIEW everyone AS FROM active")
+
+
+def write_ids(events: Path, users: Path | None, out: Path, memory: int) -> None:
     """Ids get the events' type, or another table's, if every id survives it. Else they are text."""
     types = [type_ for table in (events, users) if table for type_ in info_of(table).id_types]
-    with sql.database(out) as db:
-        db.register("ids", ids.to_arrow())
-        changed = "SELECT count(*) FROM ids WHERE TRY_CAST(id AS {})::VARCHAR IS DISTINCT FROM id"
-        fitting = (type_ for type_ in types if not sql.one_row(db, changed.format(type_))[0])
-        query = f"SELECT id, id::{next(fitting, 'VARCHAR')} AS original FROM ids ORDER BY id"
-        sql.write_parquet(db, query, out / _FILE)
+    with sql.database(out, memory=memory) as db:
+        define_users(db, events, users)
+        changed = "everyone WHERE TRY_CAST(id AS {})::VARCHAR IS DISTINCT FROM id"
+        fitting = (type_ for type_ in types if not sql.count(db, changed.format(type_)))
+        query = f"SELECT id, id::{next(fitting, 'VARCHAR')} AS original FROM everyone ORDER BY id"
+        sql.write_parquet(db, query, out / IDS)
 
 
 def write_text_ids(ids: list[str], out: Path) -> None:
-    pq.write_table(pa.table({"id": ids, "original": ids}), out / _FILE)
+    pq.write_table(pa.table({"id": ids, "original": ids}), out / IDS)
 
 
-def text_ids(arrays: Path) -> pl.DataFrame:
-    return read(arrays / _FILE, ["id"])
+def count_ids(arrays: Path) -> int:
+    return pq.ParquetFile(arrays / IDS).metadata.num_rows
+
+
+def text_ids(arrays: Path) -> pl.LazyFrame:
+    """In the order of the arrays."""
+    return pl.scan_parquet(arrays / IDS, glob=False, hive_partitioning=False).select("id")
+
+
+def id_batches(arrays: Path) -> Iterator[pa.Array]:
+    """In their own type."""
+    for batch in pq.ParquetFile(arrays / IDS).iter_batches(_AT_ONCE, columns=["original"]):
+        yield batch["original"]
 
 
 def original_ids(arrays: Path) -> pa.Array:
-    return pq.ParquetFile(arrays / _FILE).read(["original"])["original"].combine_chunks()
+    return pa.concat_arrays(list(id_batches(arrays)))

@@ -5,64 +5,72 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 from seqtab.data import sql
+from seqtab.data.capacity import DEFAULT, Capacity
 from seqtab.data.files import find_files
 from seqtab.data.formats.parquet import Parquet
 from seqtab.data.formats.raw import RawTable
 from seqtab.data.numbers import number_in
 from seqtab.data.outcomes import check_outcomes, define_outcomes
 from seqtab.data.reader import Loaded, load, open_source
+from seqtab.data.sharding import deal, piles_in, sort_piles, write_sorted
 from seqtab.data.sources import columns_of
 from seqtab.data.tables import SIMULATED, shard_path
 from seqtab.errors import bad_input, excerpt
 from seqtab.schemas.features import Features
-from seqtab.schemas.sources import Window
+from seqtab.schemas.sources import Window, url_of
 from seqtab.schemas.tables import Source, TableInfo
 
-SHARD_EVENTS = 4_000_000
 _EPOCH, _MICROSECOND = datetime(1970, 1, 1, tzinfo=UTC), timedelta(microseconds=1)
 
 
-def ingest(source: Source, files: Sequence[Path], out: Path) -> None:
-    with sql.database(out, source.window.timezone if source.window else "UTC") as db:
-        if source.all_numeric:
-            source = _with_every_column(source, files[0])
-        loaded = load(db, files, source)
-        (total,) = sql.one_row(db, "SELECT count(*) FROM source")
-        if not total:
-            raise bad_input(source.location, "there are no rows", "Export it again")
-        if source.window and source.outcomes:
-            define_outcomes(db, source, _as_of(source.window) or 0)
-            shards = ["true"]
-        elif source.window:
-            shards = _events(db, source, source.window)
-        elif source.features:
-            shards = _attributes(db, source, loaded)
-        else:
-            shards = _members(db, source)
-        for shard, condition in enumerate(shards):
-            # Ties in time are ordered by content, so the order of a file's rows never matters.
-            query = f"FROM kept WHERE {condition} ORDER BY ALL"
-            sql.write_parquet(db, query, shard_path(out, shard))
-        (rows,) = sql.one_row(db, "SELECT count(*) FROM kept")
-        as_of = _as_of(source.window) if source.window else None
-        TableInfo(
-            features=source.features,
-            label_kinds=source.label_kinds,
-            rows=rows,
-            id_types=sorted(loaded.id_types),
-            outside_window=total - rows if source.window else 0,
-            as_of=as_of if source.window and not source.window.own_clocks else None,
-            simulated=_simulated(db, loaded.tables),
-            spelling=loaded.spelling,
-            absent=loaded.absent,
-            notes=loaded.notes,
-        ).write(out / "table.json")
+def ingest(source: Source, files: Sequence[Path], out: Path, capacity: Capacity = DEFAULT) -> None:
+    if source.all_numeric:
+        source = _with_every_column(source, files[0])
+    zone, columns = source.window.timezone if source.window else "UTC", len(source.columns)
+    size = capacity.shard_rows(source.features)
+    with piles_in(out) as piles:
+        with sql.database(out, zone, capacity.memory, columns) as db:
+            info = _keep(db, source, files, size)
+            if source.window and not source.outcomes and info.rows > size:
+                deal(db, "kept", size, piles)
+            else:
+                write_sorted(db, "kept", shard_path(out, 0))
+        sort_piles(piles, out, capacity, columns)
+    info.write(out / "table.json")
+
+
+def _keep(db: sql.Database, source: Source, files: Sequence[Path], size: int) -> TableInfo:
+    """Define `kept`, the rows to write."""
+    loaded = load(db, files, source)
+    if not (total := sql.count(db, "source")):
+        raise bad_input(source.location, "there are no rows", "Export it again")
+    if source.window and source.outcomes:
+        define_outcomes(db, source, _as_of(source.window) or 0, size)
+    elif source.window:
+        _events(db, source, source.window)
+    elif source.features:
+        _attributes(db, source, loaded)
+    else:
+        _members(db, source)
+    rows, as_of = sql.count(db, "kept"), _as_of(source.window) if source.window else None
+    return TableInfo(
+        features=source.features,
+        label_kinds=source.label_kinds,
+        rows=rows,
+        id_types=sorted(loaded.id_types),
+        outside_window=total - rows if source.window else 0,
+        as_of=as_of if source.window and not source.window.own_clocks else None,
+        simulated=_simulated(db, loaded.tables),
+        spelling=loaded.spelling,
+        absent=loaded.absent,
+        notes=loaded.notes,
+    )
 
 
 def check_headers(sources: Iterable[Source]) -> None:
     """The mistakes that show without reading any rows."""
     for source in sources:
-        for file in find_files(source.location):
+        for file in () if url_of(source.location) else find_files(source.location):
             open_source(file, source)
         if source.outcomes:
             check_outcomes(source)
@@ -77,23 +85,14 @@ def _with_every_column(source: Source, file: Path) -> Source:
     return source.model_copy(update={"features": features, "columns": columns})
 
 
-# Each of the next three defines the view `kept`, and returns the condition of each shard.
-
-
-def _events(db: sql.Database, source: Source, window: Window) -> list[str]:
+def _events(db: sql.Database, source: Source, window: Window) -> None:
     if window.inherited and window.as_of:
         (later,) = sql.one_row(db, "SELECT count(*) FROM source WHERE time >= ?", [_as_of(window)])
         if later:
             problem = f"{later:,} events lie at or after the `as_of` of training, {window.as_of}"
             raise bad_input(source.location, problem, "Give `as_of` (--as-of)")
     db.execute(f"CREATE VIEW kept AS SELECT * EXCLUDE fault FROM source {_within(window)}")
-    # Ranges of ids rather than hashes, so that the order of users never depends on the shards.
-    ranges = db.execute(f"""
-        SELECT min(id), max(id) FROM (
-            SELECT id, (sum(count(*)) OVER (ORDER BY id) - count(*))::BIGINT // {SHARD_EVENTS} AS n
-            FROM kept GROUP BY id)
-        GROUP BY n ORDER BY n""").fetchall()
-    if not ranges:
+    if not sql.count(db, "(FROM kept LIMIT 1)"):
         first, last = sql.one_row(
             db, "SELECT make_timestamp(min(time)), make_timestamp(max(time)) FROM source"
         )
@@ -103,16 +102,14 @@ def _events(db: sql.Database, source: Source, window: Window) -> list[str]:
             f"they run from {first} to {last} UTC"
         )
         raise bad_input(source.location, problem, "Move `as_of`", column=source.columns[1].name)
-    return [f"id BETWEEN {sql.text(first)} AND {sql.text(last)}" for first, last in ranges]
 
 
-def _attributes(db: sql.Database, source: Source, loaded: Loaded) -> list[str]:
+def _attributes(db: sql.Database, source: Source, loaded: Loaded) -> None:
     _raise_duplicate(db, loaded, source.columns[0].name)
     db.execute("CREATE VIEW kept AS SELECT * EXCLUDE fault FROM source")
-    return ["true"]
 
 
-def _members(db: sql.Database, source: Source) -> list[str]:
+def _members(db: sql.Database, source: Source) -> None:
     by, condition = source.select, "true"
     if by and isinstance(by.value, str):
         condition = f"label = {sql.text(by.value)}"
@@ -120,10 +117,9 @@ def _members(db: sql.Database, source: Source) -> list[str]:
         number = f"coalesce({number_in('label')}, {number_in('label', ',')})"
         condition = f"{number} = {sql.text(float(by.value))}::DOUBLE"
     db.execute(f"CREATE VIEW kept AS SELECT DISTINCT id FROM source WHERE {condition}")
-    if by and not sql.one_row(db, "SELECT count(*) FROM kept")[0]:
+    if by and not sql.count(db, "kept"):
         cure = f"Correct the `value` of `{source.columns[1].key}`"
         raise bad_input(source.location, f"no row holds {by.value!r}", cure, column=by.label)
-    return ["true"]
 
 
 def _as_of(window: Window) -> int | None:
@@ -153,7 +149,8 @@ def _simulated(db: sql.Database, tables: Sequence[RawTable]) -> bool:
 
 def _raise_duplicate(db: sql.Database, loaded: Loaded, user: str) -> None:
     query = """SELECT id, min(rowid, 2) AS rows, count(*) OVER () FROM source
-        GROUP BY id HAVING count(*) > 1 ORDER BY rows[2] LIMIT 1"""
+        WHERE id IN (SELECT id FROM source GROUP BY id HAVING count(*) > 1)
+        GROUP BY id ORDER BY rows[2] LIMIT 1"""
     for id_, (first, second), count in db.execute(query).fetchall():
         (first_file, first_row), (file, row) = loaded.place(first), loaded.place(second)
         where = first_row if first_file == file else f"{first_row} of {first_file}"

@@ -6,6 +6,7 @@ from datetime import timedelta
 import duckdb
 
 from seqtab.data import sql
+from seqtab.data.tables import aliases
 from seqtab.data.values import FORMS
 from seqtab.errors import bad_input
 from seqtab.schemas.sources import Outcome
@@ -14,7 +15,7 @@ from seqtab.schemas.tables import Column, Source
 _DAY = 86_400_000_000
 
 
-def define_outcomes(db: sql.Database, source: Source, as_of: int) -> None:
+def define_outcomes(db: sql.Database, source: Source, as_of: int, at_once: int) -> None:
     """Create the view `kept`, with a row for each user who has an event after `as_of`."""
     (last,) = sql.one_row(db, "SELECT max(time) FROM source")
     for name, outcome in source.outcomes.items():
@@ -24,8 +25,15 @@ def define_outcomes(db: sql.Database, source: Source, as_of: int) -> None:
             problem = f"the events end at {end} UTC, before the horizon of the label {name!r} does"
             cure = "Move `as_of` back, or shorten `within`"
             raise bad_input(source.location, problem, cure, column=source.columns[1].name)
-    rows = db.sql(f"SELECT * EXCLUDE fault FROM source WHERE time >= {as_of}").to_arrow_table()
-    db.register("kept", _evaluate(rows, source, source.outcomes, as_of))
+    flags = aliases(source.outcomes)
+    db.execute(f"CREATE TABLE found (id VARCHAR, {', '.join(f'{f} DOUBLE' for f in flags)})")
+    for start in range(0, sql.one_row(db, "SELECT max(rowid) FROM source")[0] + 1, at_once):
+        some = f"rowid >= {start} AND rowid < {start + at_once} AND time >= {as_of}"
+        rows = db.sql(f"SELECT * EXCLUDE fault FROM source WHERE {some}").to_arrow_table()
+        if len(rows):
+            db.from_arrow(_evaluate(rows, source, source.outcomes, as_of)).insert_into("found")
+    any_ = ", ".join(f"max({flag}) AS {flag}" for flag in flags)
+    db.execute(f"CREATE VIEW kept AS SELECT id, {any_} FROM found GROUP BY id")
 
 
 def check_outcomes(source: Source) -> None:

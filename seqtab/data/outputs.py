@@ -1,6 +1,7 @@
-"""The Parquet files that a run hands to the user."""
+"""The Parquet files that a run hands to the user, written and read a row group at a time."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -8,30 +9,67 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
+from seqtab.nn.ragged import Ints, offsets_of
+
 _METADATA = {"seqtab.format_version": "1"}
-_GROUP_ROWS = 65_536
+Columns = Mapping[str, pa.Array | np.ndarray]
 
 
-def write_embeddings(name: str, ids: pa.Array, parts: Sequence[Path], file: Path) -> None:
-    """`parts` are the ranks' .npy files, which in order have a row for each id."""
+def write_embeddings(name: str, ids: Iterable[pa.Array], parts: Sequence[Path], file: Path) -> None:
+    """`parts` are .npy files, which in order have a row for each id."""
     arrays = [np.load(part, mmap_mode="r") for part in parts]
-    if sum(map(len, arrays)) != len(ids):
-        raise RuntimeError(f"the ranks embedded {sum(map(len, arrays))} of {len(ids)} rows")
-    width, done = arrays[0].shape[1], 0
-    schema = pa.schema({name: ids.type, "embedding": pa.list_(pa.float32(), width)}, _METADATA)
-    with pq.ParquetWriter(file, schema, use_dictionary=False) as writer:
-        for array in arrays:
-            for start in range(0, len(array), _GROUP_ROWS):
-                rows = np.asarray(array[start : start + _GROUP_ROWS])
-                vectors = pa.FixedSizeListArray.from_arrays(rows.ravel(), width)
-                writer.write_table(pa.table([ids.slice(done, len(rows)), vectors], schema=schema))
-                done += len(rows)
+    starts = offsets_of(np.array([len(array) for array in arrays]))
+
+    def groups() -> Iterator[Columns]:
+        done = 0
+        for some in ids:
+            low, high = (done - starts).clip(min=0), (done + len(some) - starts).clip(min=0)
+            rows = np.concatenate([array[low[i] : high[i]] for i, array in enumerate(arrays)])
+            done += len(some)
+            if done <= starts[-1]:
+                vectors = pa.FixedSizeListArray.from_arrays(rows.ravel(), rows.shape[1])
+                yield {name: some, "embedding": vectors}
+        if done != starts[-1]:
+            raise RuntimeError(f"the ranks embedded {starts[-1]} of {done} rows")
+
+    write_columns(groups(), file)
 
 
-def read_embeddings(file: Path) -> NDArray[np.float32]:
-    column = pq.ParquetFile(file).read(["embedding"])["embedding"].combine_chunks()
-    return column.flatten().to_numpy().reshape(len(column), -1)
+def write_columns(groups: Iterable[Columns], file: Path) -> None:
+    tables = (pa.table(dict(columns), metadata=_METADATA) for columns in groups)
+    first = next(tables)
+    with pq.ParquetWriter(file, first.schema, use_dictionary=False) as writer:
+        for table in chain([first], tables):
+            writer.write_table(table)
 
 
-def write_columns(columns: dict[str, pa.Array | np.ndarray], file: Path) -> None:
-    pq.write_table(pa.table(columns, metadata=_METADATA), file)
+def row_groups(file: Path, column: str) -> Iterator[tuple[int, np.ndarray]]:
+    """The number of each group's first row, and its values."""
+    table, start = pq.ParquetFile(file), 0
+    for group in range(table.num_row_groups):
+        values = table.read_row_group(group, [column])[column].combine_chunks()
+        if pa.types.is_fixed_size_list(values.type):
+            yield start, values.flatten().to_numpy().reshape(len(values), -1)
+        else:
+            yield start, values.to_numpy(zero_copy_only=False)
+        start += len(values)
+
+
+def count_rows(file: Path) -> int:
+    return pq.ParquetFile(file).metadata.num_rows
+
+
+def read_rows(file: Path, column: str, rows: Ints | None = None) -> np.ndarray:
+    """`rows` are sorted. A file that has just as many holds no others."""
+    if rows is None or len(rows) == count_rows(file):
+        return np.concatenate([values for _, values in row_groups(file, column)])
+    return np.concatenate(
+        [
+            values[rows[(start <= rows) & (rows < start + len(values))] - start]
+            for start, values in row_groups(file, column)
+        ]
+    )
+
+
+def read_embeddings(file: Path, rows: Ints | None = None) -> NDArray[np.float32]:
+    return read_rows(file, "embedding", rows)

@@ -1,52 +1,47 @@
 """How many training users have each value. Unlike a vocabulary, this knows the rare ones too."""
 
 import hashlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
+from typing import NamedTuple, Self
 
 import numpy as np
-import polars as pl
 from safetensors.numpy import save_file
+
+from seqtab.nn.ragged import Ints
 
 MOST_VALUES = 1_000_000
 
 
-def shared_values(table: pl.LazyFrame, alias: str) -> pl.DataFrame:
-    """`value` and `users`, for the values that two or more users have."""
-    counts = table.group_by(value=alias).agg(users=pl.col("id").n_unique()).drop_nulls()
-    shared = counts.filter(pl.col("users") > 1).sort("users", "value", descending=[True, False])
-    return shared.head(MOST_VALUES).collect(engine="streaming")
-
-
-def popularity_of(values: pl.Series, shared: pl.DataFrame) -> np.ndarray:
-    """ln of the users with each value; 0 for a value that is missing, or one user's own."""
-    found = values.to_frame("value").join(shared, "value", "left", maintain_order="left")
-    return np.log(found["users"].fill_null(1).to_numpy())
-
-
-def save_shared(columns: Sequence[pl.DataFrame], file: Path) -> None:
+class Popularity(NamedTuple):
     """By hash, since a value that two users share may well be private."""
-    tensors = {}
-    for index, shared in enumerate(columns):
-        hashes = _hashes(shared["value"])
-        order = hashes.argsort()
-        tensors[f"hashes.{index}"] = hashes[order]
-        tensors[f"users.{index}"] = shared["users"].to_numpy().astype(np.int32)[order]
+
+    hashes: Ints  # sorted
+    users: np.ndarray
+
+    @classmethod
+    def of(cls, values: Iterable[str], users: np.ndarray) -> Self:
+        order = (hashes := hashes_of(values)).argsort()
+        return cls(hashes[order], users.astype(np.int32)[order])
+
+    @classmethod
+    def saved(cls, tensors: Mapping[str, np.ndarray], index: int) -> Self:
+        return cls(*(tensors.get(f"{name}.{index}", np.zeros(0, np.int64)) for name in cls._fields))
+
+    def logs(self, values: Sequence[str]) -> np.ndarray:
+        """ln of the users with each value; 0 for a value that is one user's own."""
+        if not len(self.hashes):
+            return np.zeros(len(values))
+        places = np.searchsorted(self.hashes, hashes := hashes_of(values)) % len(self.hashes)
+        return np.log(np.where(self.hashes[places] == hashes, self.users[places], 1))
+
+
+def save_popularity(columns: Sequence[Popularity], file: Path) -> None:
+    tensors = {f"{n}.{i}": v for i, own in enumerate(columns) for n, v in own._asdict().items()}
     save_file(tensors, file)
 
 
-def saved_shared(
-    table: pl.LazyFrame, alias: str, tensors: Mapping[str, np.ndarray], index: int
-) -> pl.DataFrame:
-    """As `shared_values`, but with the counts that `save_shared` kept of the training users."""
-    values = table.select(value=alias).drop_nulls().unique().collect(engine="streaming")
-    known = pl.DataFrame(
-        {name: tensors.get(f"{name}.{index}", []) for name in ("hashes", "users")},
-        {"hashes": pl.Int64, "users": pl.Int32},
-    )
-    return values.with_columns(hashes=_hashes(values["value"])).join(known, "hashes").drop("hashes")
-
-
-def _hashes(values: pl.Series) -> np.ndarray:
+def hashes_of(values: Iterable[str]) -> Ints:
+    """Model folders depend on these, so they must never change."""
     digests = (hashlib.blake2b(value.encode(), digest_size=8).digest() for value in values)
     return np.frombuffer(b"".join(digests), "<i8")

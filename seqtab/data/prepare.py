@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from pathlib import Path
 
+from seqtab.data.capacity import DEFAULT, Capacity
 from seqtab.data.files import find_files
 from seqtab.data.ingest import ingest
 from seqtab.data.tables import Tables
@@ -10,15 +11,17 @@ from seqtab.data.validate import validate
 from seqtab.schemas.tables import Source
 
 
-def ingested(sources: Mapping[str, Source], folder: Path) -> Tables:
+def ingested(sources: Mapping[str, Source], folder: Path, capacity: Capacity = DEFAULT) -> Tables:
     for name, source in sources.items():
         (folder / name).mkdir()
-        ingest(source, find_files(source.location), folder / name)
+        ingest(source, find_files(source.location), folder / name, capacity)
     return Tables(**{name: folder / name for name in sources})
 
 
-def valid_tables(sources: Mapping[str, Source], folder: Path) -> Tables:
+def valid_tables(
+    sources: Mapping[str, Source], folder: Path, capacity: Capacity = DEFAULT
+) -> Tables:
     """`folder` also gets profile.json."""
-    tables = ingested(sources, folder)
-    validate(tables, {name: source.location for name, source in sources.items()}, folder)
+    tables = ingested(sources, folder, capacity)
+    validate(tables, {name: source.location for name, source in sources.items()}, folder, capacity)
     return tables

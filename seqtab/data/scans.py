@@ -15,14 +15,16 @@ def read(file: Path, columns: list[str] | None = None) -> pl.DataFrame:
     return pl.read_parquet(file, columns=columns, glob=False, hive_partitioning=False)
 
 
-def all_ids(events: Path, users: Path | None) -> pl.DataFrame:
-    """Everyone who gets an embedding, in the order of the arrays: has events or a static row."""
-    tables = [scan(table).select("id").unique() for table in (events, users) if table]
-    return pl.concat(tables).unique().sort("id").collect(engine="streaming")
+def between(table: Path, ids: pl.DataFrame) -> pl.LazyFrame:
+    """The rows from the first of the sorted `ids` to the last. Others are hardly read."""
+    return scan(table).filter(
+        pl.col("id").is_between(pl.lit(ids["id"].first()), pl.lit(ids["id"].last()))
+    )
 
 
 def aligned(ids: pl.DataFrame, table: Path) -> pl.DataFrame:
-    """A table of one row a user, in the order of `ids`. `present` says who has a row."""
-    rows = scan(table).with_columns(present=True)
-    joined = ids.lazy().select("id").join(rows, "id", "left", maintain_order="left")
-    return joined.with_columns(pl.col("present").is_not_null()).collect()
+    """A table of one row a user, in the order of the sorted `ids`. `present` says who has a row."""
+    rows = between(table, ids).filter(pl.col("id").is_in(ids["id"].implode()))
+    found = rows.with_columns(present=True).collect(engine="streaming")
+    joined = ids.select("id").join(found, "id", "left", maintain_order="left")
+    return joined.with_columns(pl.col("present").is_not_null())

@@ -9,6 +9,9 @@ from typing import Any
 
 import duckdb
 
+from seqtab.data.tables import shards_of
+from seqtab.machine import cores
+
 Database = duckdb.DuckDBPyConnection
 OFFLINE: dict[str, Any] = {
     "autoinstall_known_extensions": False,
@@ -16,12 +19,25 @@ OFFLINE: dict[str, Any] = {
 }
 
 
+_LEAST_MEMORY, _THREAD_MEMORY, _COLUMN_MEMORY = 256 << 20, 128 << 20, 8 << 20
+
+
 @contextmanager
-def database(folder: Path | None = None, timezone: str = "UTC") -> Iterator[Database]:
-    """A database in memory that spills to a temporary folder inside `folder`."""
+def database(
+    folder: Path | None = None, timezone: str = "UTC", memory: int | None = None, columns: int = 0
+) -> Iterator[Database]:
+    """A database in memory that spills to a temporary folder inside `folder`.
+
+    It gets half of `memory`, since not all that it uses counts towards its limit.
+    """
+    config = dict(OFFLINE)
+    if memory:
+        row_group = max(_THREAD_MEMORY, columns * _COLUMN_MEMORY)
+        limit = max(memory // 2, _LEAST_MEMORY, row_group)
+        config |= {"memory_limit": f"{limit}B", "threads": min(cores(), limit // row_group)}
     with (
         tempfile.TemporaryDirectory(dir=folder) as spill,
-        duckdb.connect(config=OFFLINE | {"temp_directory": spill}) as db,
+        duckdb.connect(config=config | {"temp_directory": spill}) as db,
     ):
         db.execute(f"SET TimeZone = {text(timezone)}; SET enable_progress_bar = false")
         yield db
@@ -61,6 +77,15 @@ def path(file: Path) -> str:
 
 def parquet(*files: Path) -> str:
     return f"read_parquet([{', '.join(map(path, files))}], hive_partitioning = false)"
+
+
+def table(folder: Path) -> str:
+    """An ingested table."""
+    return parquet(*shards_of(folder))
+
+
+def count(db: Database, rows: str) -> int:
+    return one_row(db, f"SELECT count(*) FROM {rows}")[0]
 
 
 def write_parquet(db: Database, query: str, file: Path) -> None:

@@ -1,13 +1,16 @@
-"""The validate stage: a profile of each column, and the checks that span tables."""
+"""The validate stage: a profile of each column, the checks that span tables, and the samples."""
 
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 import numpy as np
-import polars as pl
 
+from seqtab.data import sql
+from seqtab.data.capacity import DEFAULT, Capacity
+from seqtab.data.ids import define_users
 from seqtab.data.labels import Label, read_labels
-from seqtab.data.scans import aligned, all_ids, scan
+from seqtab.data.samples import draw_samples, file_of
+from seqtab.data.scans import read
 from seqtab.data.tables import Tables, aliases, info_of
 from seqtab.errors import bad_input, excerpt
 from seqtab.schemas.tables import ColumnProfile, Profile
@@ -17,52 +20,39 @@ MOST_CLASSES = 50
 FEWEST_HUMANS = 3  # one to rank clusters, one to set the cut, one to measure it
 
 
-def validate(tables: Tables, sources: Mapping[str, Path], out: Path) -> None:
+def validate(
+    tables: Tables, sources: Mapping[str, Path], out: Path, capacity: Capacity = DEFAULT
+) -> None:
     """`sources` has, for errors alone, the user's path of each table."""
-    events, ids = info_of(tables.events), all_ids(tables.events, tables.users)
-    active = all_ids(tables.events, None)
-    if len(active) < FEWEST_USERS:
-        problem = f"only {len(active)} users have events, and training needs {FEWEST_USERS}"
-        raise bad_input(sources["events"], problem, "Check `events.user` and `as_of`")
-    columns = list(_profiles("events", tables.events))
+    events = info_of(tables.events)
     warnings = list(
         dict.fromkeys(note for table in tables if table for note in info_of(table).notes)
     )
-    for table in filter(None, (tables.events, tables.users)):
-        warnings += _future_dates(table, events.as_of)
-    if tables.users:
-        rows = _matching(active, tables.users, sources["users"])
-        columns += _profiles("users", tables.users)
-        if count := len(active) - len(rows):
-            warnings.append(f"{count:,} users have no static row: their attributes are missing.")
-        if count := len(ids) - len(active):
-            warnings.append(f"{count:,} users have no events: only their attributes describe them.")
-    for name in ("labels", "compare", "humans", "known_bots"):
-        if table := getattr(tables, name):
-            rows = _matching(ids, table, sources[name])
-            if count := info_of(table).rows - len(rows):
+    with sql.database(out, memory=capacity.memory) as db:
+        define_users(db, tables.events, tables.users)
+        users, columns = sql.count(db, "everyone"), list[ColumnProfile]()
+        for name, table in (("events", tables.events), ("users", tables.users)):
+            if table:
+                columns += _profiles(db, name, table)
+                warnings += _future_dates(db, table, events.as_of)
+        warnings += _check_users(db, tables, sources)
+        if users > capacity.sampled_users:
+            draw_samples(db, tables, capacity.sampled_users, out)
+            if tables.labels or tables.outcomes or tables.humans:
                 warnings.append(
-                    f"{count:,} users of `{name}` have neither events nor a static row, "
-                    "so they have no embedding and are not scored."
+                    f"Probes, bot rules and their figures rest on samples of about "
+                    f"{capacity.sampled_users:,} of the {users:,} users. `scale.memory` sets that."
                 )
-    derived = info_of(tables.outcomes).features if tables.outcomes else {}
-    for name, label in read_labels(ids, tables.labels, tables.outcomes).items():
-        _check_label(name, label, sources["outcomes" if name in derived else "labels"])
-        if count := len(ids) - len(label.rows):
-            warnings.append(
-                f"{count:,} users have no value of {name!r}, and are left out of its probe."
-            )
-    if tables.humans:
-        warnings += _check_humans(active, tables.humans, tables.known_bots, sources["humans"])
-    if tables.known_bots:
-        _matching(active, tables.known_bots, sources["known_bots"])
+        if tables.labels or tables.outcomes:
+            warnings += _check_labels(db, tables, sources, out)
+        warnings += _check_bots(db, tables, sources)
     warnings += [
         f"{column.name!r} of `{column.table}` is {'constant' if column.distinct else 'empty'}."
         for column in columns
         if column.distinct + (column.missing > 0) <= 1
     ]
     Profile(
-        users=len(ids),
+        users=users,
         events=events.rows,
         outside_window=events.outside_window,
         simulated=events.simulated,
@@ -71,48 +61,90 @@ def validate(tables: Tables, sources: Mapping[str, Path], out: Path) -> None:
     ).write(out / "profile.json")
 
 
-def _profiles(name: str, table: Path) -> Iterator[ColumnProfile]:
+def _profiles(db: sql.Database, name: str, table: Path) -> Iterator[ColumnProfile]:
     features = info_of(table).features
     for (feature, kind), alias in zip(features.items(), aliases(features), strict=True):
-        column = pl.col(alias)
-        figures = {"missing": column.is_null().mean(), "distinct": column.drop_nulls().n_unique()}
-        if kind == "vector":
-            figures["distinct"] = column.drop_nulls().hash().n_unique()
+        value = f"if({alias} ISNULL, NULL, hash({alias}))" if kind == "vector" else alias
+        figures = {"missing": "1 - count(v) / count(*)", "distinct": "count(DISTINCT v)"}
         if kind == "numeric":
-            figures |= {"lowest": column.min(), "highest": column.max()}
-        row = scan(table).select(**figures).collect(engine="streaming").row(0, named=True)
-        yield ColumnProfile(table=name, name=feature, kind=kind, **row)
+            figures |= {"lowest": "min(v)", "highest": "max(v)"}
+        values = f"(SELECT {value} AS v FROM {sql.table(table)})"
+        row = sql.one_row(db, f"SELECT {', '.join(figures.values())} FROM {values}")
+        yield ColumnProfile(
+            table=name, name=feature, kind=kind, **dict(zip(figures, row, strict=True))
+        )
 
 
-def _future_dates(table: Path, as_of: int | None) -> Iterator[str]:
+def _future_dates(db: sql.Database, table: Path, as_of: int | None) -> Iterator[str]:
     features = info_of(table).features
     for (name, kind), alias in zip(features.items(), aliases(features), strict=True):
-        if kind == "datetime" and as_of is not None:
-            count = scan(table).select((pl.col(alias) >= as_of).sum()).collect().item()
-            if count:
-                yield (
-                    f"{count:,} values of {name!r} lie at or after `as_of`. If they were not known "
-                    "by then, they give the future away: leave the feature out."
-                )
+        dated = kind == "datetime" and as_of is not None
+        if dated and (count := sql.count(db, f"{sql.table(table)} WHERE {alias} >= {as_of}")):
+            yield (
+                f"{count:,} values of {name!r} lie at or after `as_of`. If they were not known "
+                "by then, they give the future away: leave the feature out."
+            )
 
 
-def mismatch(ids: pl.DataFrame, table: Path) -> str | None:
-    """In words, if no row of `table` belongs to `ids`: most likely a mistake in the ids."""
-    if aligned(ids, table)["present"].any():
+def mismatch(db: sql.Database, users: str, table: Path) -> str | None:
+    """In words, if no row of `table` belongs to `users`: most likely a mistake in the ids."""
+    if sql.count(db, f"(FROM {_rows_of(users, table)} LIMIT 1)"):
         return None
-    theirs = scan(table).head(1).collect()["id"]
+    ours, theirs = (
+        sql.one_row(db, f"SELECT min(id) FROM {t}")[0] for t in (users, sql.table(table))
+    )
     return (
-        f"none of its users has events (its ids look like {excerpt(theirs[0])}, "
-        f"the events' like {excerpt(ids['id'][0])})"
+        f"none of its users has events (its ids look like {excerpt(theirs)}, "
+        f"the events' like {excerpt(ours)})"
     )
 
 
-def _matching(ids: pl.DataFrame, table: Path, source: Path) -> pl.DataFrame:
-    """The rows of `table` that belong to `ids`."""
-    rows = aligned(ids, table).filter("present")
-    if rows.is_empty() and (problem := mismatch(ids, table)):
+def _rows_of(users: str, table: Path) -> str:
+    return f"(FROM {sql.table(table)} SEMI JOIN {users} USING (id))"
+
+
+def _matching(db: sql.Database, users: str, table: Path, source: Path) -> int:
+    """How many rows of `table` belong to `users`."""
+    count = sql.count(db, _rows_of(users, table))
+    if not count and (problem := mismatch(db, users, table)):
         raise bad_input(source, problem, "Write ids the same way in both: they match as text")
-    return rows
+    return count
+
+
+def _check_users(db: sql.Database, tables: Tables, sources: Mapping[str, Path]) -> Iterator[str]:
+    if (active := sql.count(db, "active")) < FEWEST_USERS:
+        problem = f"only {active} users have events, and training needs {FEWEST_USERS}"
+        raise bad_input(sources["events"], problem, "Check `events.user` and `as_of`")
+    if tables.users:
+        if count := active - _matching(db, "active", tables.users, sources["users"]):
+            yield f"{count:,} users have no static row: their attributes are missing."
+        if count := sql.count(db, "everyone") - active:
+            yield f"{count:,} users have no events: only their attributes describe them."
+    for name in ("labels", "compare", "humans", "known_bots"):
+        table = getattr(tables, name)
+        if table and (
+            count := info_of(table).rows - _matching(db, "everyone", table, sources[name])
+        ):
+            yield (
+                f"{count:,} users of `{name}` have neither events nor a static row, "
+                "so they have no embedding and are not scored."
+            )
+
+
+def _check_labels(
+    db: sql.Database, tables: Tables, sources: Mapping[str, Path], samples: Path
+) -> Iterator[str]:
+    """On the probe's sample, which has some of each class in each fold."""
+    file = file_of(samples, "probed")
+    ids = read(file) if file else db.sql("FROM everyone ORDER BY id").pl()
+    given = info_of(tables.labels).features if tables.labels else {}
+    for name, label in read_labels(ids, tables.labels, tables.outcomes).items():
+        _check_label(name, label, sources["labels" if name in given else "outcomes"])
+    for name, alias in zip(given, aliases(given), strict=True):
+        assert tables.labels
+        labelled = sql.count(db, f"{_rows_of('everyone', tables.labels)} WHERE {alias} NOTNULL")
+        if count := sql.count(db, "everyone") - labelled:
+            yield f"{count:,} users have no value of {name!r}, and are left out of its probe."
 
 
 def _check_label(name: str, label: Label, source: Path) -> None:
@@ -148,12 +180,13 @@ def _check_label(name: str, label: Label, source: Path) -> None:
                 )
 
 
-def _check_humans(
-    active: pl.DataFrame, humans: Path, bots: Path | None, source: Path
-) -> Iterator[str]:
-    rows = _matching(active, humans, source)
-    if len(rows) < FEWEST_HUMANS:
-        problem = f"only {len(rows)} known humans have events, and a cut needs {FEWEST_HUMANS}"
-        raise bad_input(source, problem, "Give more of them, or remove `bots`")
-    if bots and (count := aligned(rows, bots)["present"].sum()):
-        yield f"{count:,} users are both known humans and known bots, and count as both."
+def _check_bots(db: sql.Database, tables: Tables, sources: Mapping[str, Path]) -> Iterator[str]:
+    if not tables.humans:
+        return
+    if (count := _matching(db, "active", tables.humans, sources["humans"])) < FEWEST_HUMANS:
+        problem = f"only {count} known humans have events, and a cut needs {FEWEST_HUMANS}"
+        raise bad_input(sources["humans"], problem, "Give more of them, or remove `bots`")
+    if tables.known_bots:
+        _matching(db, "active", tables.known_bots, sources["known_bots"])
+        if count := sql.count(db, _rows_of(_rows_of("active", tables.humans), tables.known_bots)):
+            yield f"{count:,} users are both known humans and known bots, and count as both."

@@ -36,10 +36,10 @@ class Projection(NamedTuple):
 
 def fit_projection(table: pl.LazyFrame, column: pl.Expr, text_model: str | None) -> Projection:
     present = table.select(column).drop_nulls()
-    count = present.select(pl.len()).collect().item()
+    count = present.select(pl.len()).collect(engine="streaming").item()
     if not count:
         return Projection(np.zeros(0, np.float32), np.zeros((0, 0), np.float32), text_model)
-    sample = present.gather_every(-(-count // _FITTED)).collect().to_series()
+    sample = present.gather_every(-(-count // _FITTED)).collect(engine="streaming").to_series()
     vectors = _vectors(sample, text_model).astype(np.float64)
     mean = vectors.mean(0)
     from sklearn.utils.extmath import randomized_svd  # late: few schemas have vectors

@@ -5,8 +5,8 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from seqtab.data.ids import text_ids
 from seqtab.data.labels import read_labels
+from seqtab.data.samples import sample_of
 from seqtab.data.scans import aligned
 from seqtab.data.tables import Tables, aliases, info_of
 from seqtab.evaluate.features import feature_table, giveaway, ranks_of
@@ -17,8 +17,9 @@ from seqtab.schemas.ads_metrics import BaselineResult, LabelResult
 AGGREGATES, OWN = "aggregates", "your features"
 
 
-def baselines(arrays: Path, tables: Tables, out: Path) -> None:
-    ids, (names, automatic) = text_ids(arrays), feature_table(arrays)
+def baselines(arrays: Path, tables: Tables, out: Path, samples: Path | None = None) -> None:
+    ids, rows, _ = sample_of(arrays, samples)
+    names, automatic = feature_table(arrays, rows)
     inputs = {AGGREGATES: automatic}
     if tables.compare:
         inputs[OWN] = _own_features(ids, tables.compare)

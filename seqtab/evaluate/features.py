@@ -1,4 +1,4 @@
-"""Every user's aggregates as one table: for the trees, and for saying what sets users apart."""
+"""Users' aggregates as one table: for the trees, and for saying what sets users apart."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -11,13 +11,14 @@ from seqtab.ads.forecast.cuts import horizons_of
 from seqtab.ads.histories import Stretch, in_chunks
 from seqtab.ads.mixes import Mixes
 from seqtab.data.arrays import Arrays
+from seqtab.nn.ragged import Ints
 from seqtab.schemas.features import Vocabularies
 
 _COMMONEST = 30
 GIVES_AWAY = 0.97  # the AUC of one column alone
 
 
-def feature_table(folder: Path, horizons: Sequence[float] = ()) -> Aggregates:
+def feature_table(folder: Path, rows: Ints, horizons: Sequence[float] = ()) -> Aggregates:
     arrays, words = Arrays.open(folder), Vocabularies.read(folder / "vocabularies.json")
     horizons, mixes = horizons or horizons_of(arrays), Mixes(arrays.layout.events, _COMMONEST)
     shares = [
@@ -28,7 +29,7 @@ def feature_table(folder: Path, horizons: Sequence[float] = ()) -> Aggregates:
         for value in value_names(values)[:size]
     ]
     parts = []
-    for users in in_chunks(arrays, np.arange(arrays.users)):
+    for users in in_chunks(arrays, rows):
         past = Stretch.whole(arrays, users)
         history, static = aggregate(past, horizons), attributes(arrays, users, words.static)
         (counts,) = mixes.count(past, [np.ones((len(past.rows), 1))])

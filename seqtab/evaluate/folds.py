@@ -31,7 +31,7 @@ def held_out(fit: Fit, x: np.ndarray, label: Label, most: int | None = None) -> 
         own = label.folds == fold
         predictions[own, output] = fit(x[rows], y[rows], label.numeric)(x[own])
 
-    in_threads(predict, np.ndindex(label.folds.max() + 1, len(label.outputs)))
+    in_threads(predict, np.ndindex(label.folds.max() + 1, len(label.outputs)), x.nbytes)
     return predictions
 
 

@@ -4,8 +4,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-import pyarrow.parquet as pq
 
+from seqtab.data.outputs import count_rows, read_embeddings, read_rows
 from seqtab.evaluate.bots.clusters import standardising
 
 _POINTS = 6000
@@ -17,14 +17,15 @@ class Geometry(NamedTuple):
     directions: float  # the effective rank: e to the entropy of the components' variances
 
 
-def geometry(vectors: np.ndarray, bots: Path | None) -> Geometry:
-    rows = np.random.default_rng(0).permutation(len(vectors))[:_POINTS]
-    flagged = np.zeros(len(vectors), bool)
-    if bots:
-        flagged = pq.ParquetFile(bots / "bots.parquet").read(["flagged"])["flagged"].to_numpy()
-    mean, scale = standardising(vectors[rows])
-    standard = ((vectors[rows] - mean) / scale).astype(np.float64)
+def geometry(embeddings: Path, bots: Path | None) -> Geometry:
+    count = count_rows(embeddings)
+    rows = np.sort(np.random.default_rng(0).choice(count, min(count, _POINTS), replace=False))
+    flagged = (
+        read_rows(bots / "bots.parquet", "flagged", rows) if bots else np.zeros(len(rows), bool)
+    )
+    mean, scale = standardising(vectors := read_embeddings(embeddings, rows))
+    standard = ((vectors - mean) / scale).astype(np.float64)
     variances, axes = np.linalg.eigh(standard.T @ standard)
     shares = variances[variances > 1e-6] / max(variances.sum(), 1e-6)
     directions = float(np.exp(-shares @ np.log(shares))) if len(shares) else 0.0
-    return Geometry(standard @ axes[:, :-3:-1], flagged[rows], directions)
+    return Geometry(standard @ axes[:, :-3:-1], flagged, directions)

@@ -8,7 +8,6 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from seqtab.data.labels import Label
-from seqtab.data.outputs import read_embeddings
 from seqtab.evaluate import paper
 from seqtab.evaluate.baselines import AGGREGATES
 from seqtab.evaluate.folds import score
@@ -55,7 +54,7 @@ class ModelRun(NamedTuple):
             Recipe.read(views / "recipe.json"),
             ViewPlan.read(views / "views.json"),
             TrainingRecord.read(trained / "training.json"),
-            geometry(read_embeddings(embeddings / "embeddings.parquet"), bots),
+            geometry(embeddings / "embeddings.parquet", bots),
             ProbeResult.read(probe / "probe.json") if probe else None,
             probe,
             BotsResult.read(bots / "bots.json") if bots else None,

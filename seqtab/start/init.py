@@ -12,6 +12,7 @@ from seqtab.data.settings_text import apply_override, parse_yaml
 from seqtab.errors import InputError, bad_input
 from seqtab.project import validated
 from seqtab.schemas.project import AdsProject
+from seqtab.schemas.sources import url_of
 from seqtab.schemas.tables import Profile
 from seqtab.start.draft import Draft, draft
 from seqtab.start.rehearsal import valid
@@ -82,7 +83,8 @@ def _lines(found: Draft, others: dict[str, Any], folder: Path) -> Iterator[str]:
 
 def _beside(path: str, folder: Path) -> str:
     """Relative to the project file, unless it was absolute and lies elsewhere."""
-    given = Path(path).expanduser()
+    if url := url_of(given := Path(path).expanduser()):
+        return url
     if given.is_absolute() and not given.is_relative_to(folder):
         return path
     return os.path.relpath(given.absolute().parent.resolve() / given.name, folder.resolve())

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from seqtab.data.capacity import Capacity
 from seqtab.data.encode import encode
 from seqtab.data.prepare import valid_tables
 from seqtab.data.saved import SavedModel
@@ -12,11 +13,12 @@ from seqtab.schemas.recipes import Recipe
 
 
 def valid(project: AdsProject, folder: Path) -> Tables:
-    return valid_tables(sources_of(project), folder)
+    return valid_tables(sources_of(project), folder, Capacity(project.scale.memory))
 
 
 def encoded(project: AdsProject, tables: Tables, folder: Path) -> None:
-    encode(tables.events, tables.users, folder, project.text_model, _earlier(project))
+    capacity = Capacity(project.scale.memory)
+    encode(tables.events, tables.users, folder, project.text_model, _earlier(project), capacity)
 
 
 def planned(project: AdsProject, name: str, folder: Path) -> Recipe:

@@ -9,7 +9,9 @@ from functools import lru_cache
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from seqtab.nn.ragged import Ints
+from seqtab.nn.ragged import Ints, offsets_of
+
+BLOCK = 2**20  # the most examples that are put in order at once
 
 
 def uniform(*keys: ArrayLike) -> NDArray[np.float64]:
@@ -31,9 +33,17 @@ def batch_at(step: int, examples: int, batch: int, seed: int) -> Ints:
     """Which of `examples` a step reads. An epoch's last batch is filled up from its first."""
     epoch, index = divmod(step, steps_per_epoch(examples, batch))
     places = index * batch + np.arange(min(batch, examples))
-    return _shuffled(examples, seed, epoch)[places % examples]
+    places, blocks = places % examples, -(-examples // BLOCK)
+    # An epoch takes every `blocks`-th example in turn, so no order of all of them is ever held.
+    sizes = (examples - np.arange(blocks) + blocks - 1) // blocks
+    starts = offsets_of(sizes)
+    block_of, chosen = np.searchsorted(starts, places, side="right") - 1, np.empty_like(places)
+    for block in np.unique(block_of).tolist():
+        own, order = block_of == block, _shuffled(int(sizes[block]), seed, epoch, block)
+        chosen[own] = block + blocks * order[places[own] - starts[block]]
+    return chosen
 
 
-@lru_cache(maxsize=1)
-def _shuffled(examples: int, seed: int, epoch: int) -> Ints:
-    return np.random.default_rng([seed, epoch]).permutation(examples)
+@lru_cache(maxsize=2)
+def _shuffled(count: int, seed: int, epoch: int, block: int) -> Ints:
+    return np.random.default_rng([seed, epoch, block]).permutation(count)

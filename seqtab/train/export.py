@@ -6,6 +6,8 @@ from pathlib import Path
 import numpy as np
 import torch
 
+from seqtab.nn.npy import save_array
+from seqtab.nn.ragged import Ints
 from seqtab.train.objective import Embedder
 from seqtab.train.ranks import Ranks
 
@@ -17,16 +19,14 @@ def part_path(folder: Path, rank: int) -> Path:
 
 
 @torch.no_grad()
-def export_share(embed: Embedder, ranks: Ranks, folder: Path) -> None:
+def export_share(embed: Embedder, ranks: Ranks, folder: Path, only: Ints | None = None) -> None:
     """Runs in float32 on every device, so that a row's embedding does not depend on its batch."""
-    mine = ranks.share(len(embed))
-    shape = (mine.stop - mine.start, embed.width)
-    part = np.lib.format.open_memmap(part_path(folder, ranks.rank), "w+", np.float32, shape)
-    for rows in _chunks(len(part)):
-        part[rows] = embed(rows + mine.start).cpu().numpy()
-    part.flush()
+    mine = ranks.share(len(embed if only is None else only))
 
+    def chunks() -> Iterator[np.ndarray]:
+        yield np.zeros(0, np.float32)  # a share may be empty
+        for start in range(mine.start, mine.stop, _ROWS_AT_ONCE):
+            rows = np.arange(start, min(start + _ROWS_AT_ONCE, mine.stop))
+            yield embed(rows if only is None else only[rows]).cpu().numpy()
 
-def _chunks(count: int) -> Iterator[np.ndarray]:
-    for start in range(0, count, _ROWS_AT_ONCE):
-        yield np.arange(start, min(start + _ROWS_AT_ONCE, count))
+    save_array(part_path(folder, ranks.rank), chunks(), (mine.stop - mine.start, embed.width))

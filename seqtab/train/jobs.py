@@ -2,6 +2,7 @@
 
 import importlib
 
+import numpy as np
 from safetensors.torch import load_file, save_file
 
 from seqtab.schemas.training import Job, Progress
@@ -16,7 +17,13 @@ def do(job: Job, ranks: Ranks) -> None:
     if job.action == "pretrain":
         _pretrain(job, work.objective(job, ranks), ranks)
     else:
-        export_share(work.embedder(job, ranks), ranks, job.scratch)
+        rows = np.load(job.rows) if job.rows else None
+        export_share(work.embedder(job, ranks), ranks, job.scratch, rows)
+
+
+def export_shard(job: Job, count: int, number: int) -> None:
+    """As one of `count` ranks that never meet."""
+    do(job, Ranks(number, count, Ranks.alone().device))
 
 
 def _pretrain(job: Job, objective: Objective, ranks: Ranks) -> None:

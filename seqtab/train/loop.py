@@ -1,6 +1,7 @@
 """The one training loop."""
 
 import math
+import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -21,6 +22,7 @@ from seqtab.train.ranks import Ranks
 # Per run. Each validation is followed by a checkpoint.
 _VALIDATIONS = 8
 _TRAINING_POINTS = 200
+_UNSAVED_SECONDS = 300  # after which a training point is followed by a checkpoint too
 
 
 def train(
@@ -43,6 +45,7 @@ def train(
 
     if not history:
         note(validate(objective, ranks, 0))
+    saved = time.monotonic()
     for step in range(history[-1].step, plan.steps):
         _seed_dropout(plan.seed, step, ranks)
         for group in optimiser.param_groups:
@@ -58,8 +61,10 @@ def train(
             note(validate(objective, ranks, step + 1))
             if plan.keep_best and _best_step(history) == step + 1:
                 best = {name: value.cpu().clone() for name, value in model.state_dict().items()}
-            if ranks.rank == 0:
-                checkpoint.save(checkpoint_path, model, optimiser, history, best)
+        late = history[-1].split == "validation" or time.monotonic() - saved > _UNSAVED_SECONDS
+        if ranks.rank == 0 and history[-1].step == step + 1 and late:
+            checkpoint.save(checkpoint_path, model, optimiser, history, best)
+            saved = time.monotonic()
     if best:
         model.load_state_dict(best)
 
@@ -69,6 +74,7 @@ def train(
         backend=str(dist.get_backend()) if dist.is_initialized() else "none",
         precision="bf16" if ranks.bf16 else "float32",
         ranks=ranks.count,
+        threads=torch.get_num_threads(),
         parameters=sum(parameter.numel() for parameter in model.parameters()),
         kept_step=_best_step(history) if best else plan.steps,
         history=history,

@@ -68,11 +68,10 @@ class _Sum(torch.autograd.Function):
 @contextmanager
 def joined() -> Iterator[Ranks]:
     """Join the process group that torchrun describes: NCCL on GPUs, gloo on a CPU."""
-    meeting: dict[str, Any] = {
-        "init_method": os.environ.get(MEETING_PLACE, "env://"),
-        "rank": int(os.environ["RANK"]),
-        "world_size": int(os.environ["WORLD_SIZE"]),
-    }
+    count = int(os.environ["WORLD_SIZE"])
+    meeting: dict[str, Any] = {"rank": int(os.environ["RANK"]), "world_size": count}
+    if place := os.environ.get(MEETING_PLACE):
+        meeting["store"] = dist.FileStore(place, count)  # type: ignore[attr-defined]
     if torch.cuda.is_available():
         device = torch.device("cuda", int(os.environ["LOCAL_RANK"]))
         torch.cuda.set_device(device)

@@ -8,6 +8,7 @@ from pathlib import Path
 import polars as pl
 
 from seqtab.data.files import find_files
+from seqtab.data.ids import id_batches
 from seqtab.data.outputs import write_columns, write_embeddings
 from seqtab.data.saved import SavedModel
 from seqtab.errors import bad_input
@@ -42,14 +43,14 @@ def embed_files(
             columns = pl.col("embedding").arr.to_struct([f"embedding_{i}" for i in range(width)])
             lines += _write_csv(table.with_columns(columns).unnest("embedding"), draft, out)
         else:
-            write_embeddings(applied.user, applied.ids, [applied.part], draft)
+            write_embeddings(applied.user, id_batches(applied.folder), [applied.part], draft)
         if scores:
             table, draft = applied.scores(), drafts.enter_context(_replacing(scores))
             if _is_csv(scores):
                 lines += _write_csv(table, draft, scores)
             else:
                 rest = {column.name: column.to_numpy() for column in table.get_columns()[1:]}
-                write_columns({applied.user: applied.ids, **rest}, draft)
+                write_columns([{applied.user: applied.ids, **rest}], draft)
         return [*lines, f"Wrote {len(applied.ids):,} users to {' and '.join(map(str, outputs))}."]
 
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from seqtab.ads.activity import IDLE, activity_of
 from seqtab.data.arrays import Arrays, Table
-from seqtab.schemas.features import MISSING, RESERVED, UNKNOWN, TableLayout
+from seqtab.schemas.features import MISSING, RESERVED, TableLayout
 
 _MORE = 0.1  # of the rows
 _SHIFT = 0.5  # in standard deviations of the training values' logarithms
@@ -35,8 +35,8 @@ def drift_of(
     found = []
     for name, columns in absent.items():
         for column in columns:
-            words = f"`{name}` has no column {column!r}: it counts as missing."
-            found.append(Drift(name, column, "absent", 0, 1, words))
+            lack = f"`{name}` has no column {column!r}: it counts as missing."
+            found.append(Drift(name, column, "absent", 0, 1, lack))
     for name, (layout, table) in tables.items():
         for column, measure, training, now in _measures(layout, table):
             if not {column, column.rpartition("[")[0]} & set(absent[name]):
@@ -78,7 +78,7 @@ def _measures(layout: TableLayout, table: Table) -> Iterator[tuple[str, str, flo
             values, offsets = table.bags[i].take(values[values >= RESERVED].astype(np.int64))
             counts = counts.repeat(np.diff(offsets))
         if counts.sum():
-            unseen = float(np.average(values == UNKNOWN, weights=counts))
+            unseen = float(np.average(column.is_unknown(values), weights=counts))
             yield column.name, "unseen", column.unknown_share, unseen
     for i, number in enumerate(layout.numeric):
         missing = np.isnan(scaled := table.numbers[:, i])

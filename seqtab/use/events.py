@@ -14,12 +14,12 @@ import pyarrow as pa
 from safetensors.torch import load
 
 from seqtab.ads.work import embedder_for, trained_model
+from seqtab.data import sql
 from seqtab.data.arrays import Arrays
 from seqtab.data.encode import encode
 from seqtab.data.ids import original_ids
 from seqtab.data.prepare import ingested
 from seqtab.data.saved import CLUSTERS, PROBES, WEIGHTS, SavedModel, blaming_damage
-from seqtab.data.scans import all_ids
 from seqtab.data.settings_text import apply_override
 from seqtab.data.sources import sources_of
 from seqtab.data.tables import Tables, info_of
@@ -156,10 +156,10 @@ class Applied:
     @property
     def warnings(self) -> list[str]:
         notes = [note for table in self.tables if table for note in info_of(table).notes]
-        if self.tables.users and (
-            problem := mismatch(all_ids(self.tables.events, None), self.tables.users)
-        ):
-            notes.append(f"`users`: {problem}.")
+        if self.tables.users:
+            with sql.database(self.folder) as db:
+                if problem := mismatch(db, sql.table(self.tables.events), self.tables.users):
+                    notes.append(f"`users`: {problem}.")
         return notes + [each.warning for each in self.drift if each.warning]
 
     def warn(self) -> None:

@@ -16,7 +16,7 @@ _SAMPLED_GAPS = 200_000
 def horizons_of(arrays: Arrays) -> tuple[float, ...]:
     """In seconds: even steps of the logarithm, from a short gap to a third of the log's span."""
     rows = np.arange(1, len(arrays.times), max(1, len(arrays.times) // _SAMPLED_GAPS))
-    rows = rows[~np.isin(rows, arrays.offsets)]
+    rows = rows[arrays.offsets[np.searchsorted(arrays.offsets, rows)] != rows]
     gaps = (arrays.times[rows] - arrays.times[rows - 1]) / SECOND
     start = np.quantile(arrays.times[rows], 0.01) if len(rows) else arrays.clock.start  # no strays
     longest = max((arrays.clock.end - start) / SECOND / 3, 1e-3)

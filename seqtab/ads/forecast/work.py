@@ -14,6 +14,7 @@ from seqtab.ads.views import VALIDATION_STEP, split_users, users_at
 from seqtab.data.arrays import Arrays
 from seqtab.nn.ragged import Ints
 from seqtab.schemas.recipes import Recipe
+from seqtab.train.chance import batch_at
 from seqtab.train.ranks import Ranks
 
 _SAMPLED_USERS = 6000
@@ -42,8 +43,10 @@ class Forecasting:
 
     def _fit(self, arrays: Arrays, batcher: Batcher) -> None:
         """Every rank fits the same sample of the training users, on the CPU."""
-        plan, rng = batcher.forecast, np.random.default_rng(self.optimisation.seed)
-        users = np.sort(rng.permutation(self.training_users)[:_SAMPLED_USERS])
+        plan, training = batcher.forecast, self.training_users
+        users = np.sort(
+            training[batch_at(0, len(training), _SAMPLED_USERS, self.optimisation.seed)]
+        )
         sample = [batcher.whole(some) for some in in_chunks(arrays, users)]
         futures = [batcher.future(batcher.cut(some, 0)) for some in in_chunks(arrays, users)]
         future = Future(*map(torch.cat, zip(*futures, strict=True)))

@@ -7,10 +7,11 @@ from numpy.typing import NDArray
 from scipy.optimize import minimize
 from scipy.special import expit
 
+from seqtab.ads.histories import Stretch, in_chunks
 from seqtab.data.arrays import Arrays
 from seqtab.evaluate.bots.clusters import Clustering
 from seqtab.evaluate.intervals import Floats
-from seqtab.nn.ragged import Ints, owners_of
+from seqtab.nn.ragged import Ints
 
 Mask = NDArray[np.bool_]
 HEURISTICS = ("volume", "speed", "regularity", "repetition", "tightness")
@@ -23,19 +24,25 @@ class Ranking(NamedTuple):
     weights: Floats  # [heuristics]
 
 
-def behaviour(arrays: Arrays) -> Floats:
+def behaviour(arrays: Arrays, users: Ints) -> Floats:
     """[users, heuristics but tightness]: higher is more robotic; NaN if a history is too short."""
-    lengths, user = arrays.lengths, owners_of(arrays.lengths)
+    return np.concatenate(
+        [_behaviour(Stretch.whole(arrays, some)) for some in in_chunks(arrays, users)]
+    )
+
+
+def _behaviour(past: Stretch) -> Floats:
+    lengths, user = past.lengths, past.owners
     follows = user[1:] == user[:-1]
     user, steps = user[1:][follows], np.maximum(lengths - 1, 0)
 
     def mean(values: np.ndarray) -> Floats:
         return np.bincount(user, values, len(lengths)) / np.where(steps > 0, steps, np.nan)
 
-    gaps = np.log1p(np.diff(arrays.times)[follows] / 1e6)
+    gaps = np.log1p(np.diff(past.times)[follows] / 1e6)
     pace = mean(gaps)
     spread = np.where(steps > 1, np.sqrt(mean((gaps - pace[user]) ** 2)), np.nan)
-    codes = arrays.events.codes
+    codes = past.arrays.events.codes[past.rows]
     repeats = (codes[1:] == codes[:-1]).sum(1)[follows] / max(1, codes.shape[1])
     return np.stack([np.log1p(lengths), -pace, -spread, mean(repeats)], 1)
 

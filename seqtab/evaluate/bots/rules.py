@@ -1,15 +1,16 @@
 """The user's own rules: SQL expressions over each cluster's statistics."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 
 import duckdb
 import numpy as np
 import pyarrow as pa
 
 from seqtab.ads.aggregates import unscaled
-from seqtab.ads.histories import Stretch
+from seqtab.ads.histories import Stretch, in_chunks
 from seqtab.data import sql
 from seqtab.data.arrays import Arrays
+from seqtab.data.samples import Sample
 from seqtab.errors import bad_input
 from seqtab.evaluate.bots.clusters import Clustering
 from seqtab.evaluate.bots.heuristics import cluster_means
@@ -18,23 +19,26 @@ from seqtab.evaluate.intervals import Floats
 STATISTICS = ("users", "events", "gap_seconds", "irregularity", "repetition", "distance")
 
 
-def statistics(data: Arrays, behaviour: Floats, clustering: Clustering) -> dict[str, np.ndarray]:
+def statistics(
+    data: Arrays, sample: Sample, behaviour: Floats, clusterings: Iterable[Clustering]
+) -> Iterator[dict[str, np.ndarray]]:
     """[clusters] for each of `STATISTICS`, and the mean of each numeric feature."""
-    users = np.bincount(clustering.cluster, minlength=len(clustering))
-    _, speed, regularity, repetition = cluster_means(behaviour, clustering).T
-    (distance,) = cluster_means(clustering.distance[:, None], clustering).T
-    events = np.bincount(clustering.cluster, data.lengths, len(clustering))
-    figures = (users, events, np.expm1(-speed), -regularity, repetition, distance)
-    found = dict(zip(STATISTICS, figures, strict=True))
-    everyone = Stretch.whole(data, np.arange(data.users))
-    per_event = data.layout.events.numeric[:-1]
-    values = [
-        everyone.mean(unscaled(data.events.numbers[:, :-1], per_event)),
-        unscaled(data.static.numbers, data.layout.static.numeric),
-    ]
-    means = cluster_means(np.hstack(values), clustering).T
-    columns = (*per_event, *data.layout.static.numeric)
-    return found | {f"mean_{c.name}": mean for c, mean in zip(columns, means, strict=True)}
+    per_event, static = data.layout.events.numeric[:-1], data.layout.static.numeric
+    histories = (Stretch.whole(data, some) for some in in_chunks(data, sample.rows))
+    of_events = [p.mean(unscaled(data.events.numbers[p.rows, :-1], per_event)) for p in histories]
+    numbers = np.hstack(
+        [np.concatenate(of_events), unscaled(data.static.numbers[sample.rows], static)]
+    )
+    for clustering in clusterings:
+        users, events = (
+            np.bincount(clustering.cluster, sample.weights * each, len(clustering))
+            for each in (1, data.lengths_of(sample.rows))
+        )
+        _, speed, regularity, repetition = cluster_means(behaviour, clustering).T
+        (distance,) = cluster_means(clustering.distance[:, None], clustering).T
+        figures = (users, events, np.expm1(-speed), -regularity, repetition, distance)
+        means = zip((*per_event, *static), cluster_means(numbers, clustering).T, strict=True)
+        yield dict(zip(STATISTICS, figures, strict=True)) | {f"mean_{c.name}": m for c, m in means}
 
 
 def apply_rules(rules: Mapping[str, str], statistics: Mapping[str, np.ndarray]) -> np.ndarray:

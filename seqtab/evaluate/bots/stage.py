@@ -3,6 +3,7 @@
 import json
 import math
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -10,15 +11,16 @@ import polars as pl
 from safetensors.numpy import save_file
 
 from seqtab.data.arrays import Arrays
-from seqtab.data.ids import original_ids, text_ids
 from seqtab.data.labels import FOLDS
-from seqtab.data.outputs import read_embeddings, write_columns
+from seqtab.data.outputs import read_embeddings
+from seqtab.data.samples import Sample, file_of, sample_of
 from seqtab.data.scans import aligned
 from seqtab.data.tables import Tables
 from seqtab.evaluate.bots import heuristics
 from seqtab.evaluate.bots.calibration import humans_needed
-from seqtab.evaluate.bots.clusters import fit_clusterings, standardising
+from seqtab.evaluate.bots.clusters import assign, fit_clusterings, standardising
 from seqtab.evaluate.bots.describe import Describer
+from seqtab.evaluate.bots.flagging import flag_everyone, flagged_clusters
 from seqtab.evaluate.bots.heuristics import Mask
 from seqtab.evaluate.bots.judge import Judge, Method, Rule
 from seqtab.evaluate.bots.rules import apply_rules, statistics
@@ -26,26 +28,30 @@ from seqtab.evaluate.features import feature_table
 from seqtab.evaluate.intervals import Floats, estimate, weighted_mean
 from seqtab.evaluate.threads import in_threads
 from seqtab.nn.ragged import Ints
-from seqtab.schemas.ads_metrics import BotsResult, Cluster, Flags
+from seqtab.schemas.ads_metrics import BotsResult, Flags
 from seqtab.schemas.bots import BotRule
+from seqtab.schemas.model_folder import SavedBotRule
 
 _CURVE = (0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.2)
-_EXAMPLES = 3
 
 
-def judge_of(vectors: np.ndarray, data: Arrays, rule: BotRule, seed: int) -> Judge:
+def judge_of(vectors: np.ndarray, data: Arrays, sample: Sample, rule: BotRule, seed: int) -> Judge:
     mean, scale = standardising(vectors)
-    standard, behaviour = (vectors - mean) / scale, heuristics.behaviour(data)
+    standard, behaviour = (vectors - mean) / scale, heuristics.behaviour(data, sample.rows)
     clusterings = fit_clusterings(standard, rule.clusters, rule.method == "combined", seed)
-    opinions = [
-        apply_rules(rule.rules, statistics(data, behaviour, each))
-        if rule.rules
-        else np.zeros(len(each))
-        for each in clusterings
-    ]
+    opinions = [np.zeros(len(each)) for each in clusterings]
+    if rule.rules:
+        tables = statistics(data, sample, behaviour, clusterings)
+        opinions = [apply_rules(rule.rules, table) for table in tables]
     traits = [heuristics.cluster_traits(behaviour, each) for each in clusterings]
-    sizes = data.lengths if rule.unit == "events" else np.ones(data.users, np.int64)
-    return Judge(standard, clusterings, traits, opinions, data.lengths, sizes, rule.fpr, seed)
+    events = data.lengths_of(sample.rows)
+    return Judge(
+        standard, clusterings, traits, opinions, events, _sizes(events, rule), rule.fpr, seed
+    )
+
+
+def _sizes(events: Ints, rule: BotRule) -> Ints:
+    return events if rule.unit == "events" else np.ones_like(events)
 
 
 def held_out_flags(
@@ -58,98 +64,114 @@ def held_out_flags(
         rule, own = judge.fit(humans & (folds != fold), method), folds == fold
         flags[:, own] = rule.scores[own] > judge.cuts(rule, rates)[:, None]
 
-    in_threads(flag, np.unique(folds))
+    in_threads(flag, np.unique(folds), judge.standard.nbytes)
     return flags
 
 
 def find_bots(
-    embeddings: Path, arrays: Path, tables: Tables, rule: BotRule, user: str, seed: int, out: Path
+    embeddings: Path,
+    arrays: Path,
+    tables: Tables,
+    rule: BotRule,
+    user: str,
+    seed: int,
+    out: Path,
+    samples: Path | None = None,
 ) -> None:
     assert rule.method
-    vectors, ids = read_embeddings(embeddings), text_ids(arrays)
-    judge = judge_of(vectors, Arrays.open(arrays), rule, seed)
+    data, sample = Arrays.open(arrays), sample_of(arrays, samples, "judged")
+    vectors = read_embeddings(embeddings, sample.rows)
+    judge = judge_of(vectors, data, sample, rule, seed)
     humans, bots = (
-        _members(ids, tables.humans) & (judge.sizes > 0),
-        _members(ids, tables.known_bots),
+        _members(sample.ids, t) & (judge.sizes > 0) for t in (tables.humans, tables.known_bots)
     )
     (fitted,) = in_threads(lambda method: judge.fit(humans, method), [rule.method])
-    (cut,) = judge.cuts(fitted, [rule.fpr]).tolist()
-    cluster, flagged = judge.clusterings[0].cluster, fitted.scores > cut
-    columns = {"cluster": cluster.astype(np.int32), "score": fitted.scores, "flagged": flagged}
-    write_columns({user: original_ids(arrays), **columns}, out / "bots.parquet")
-    _save(vectors, judge, fitted, out / "clusters.safetensors")
+    (cut,), limit = judge.cuts(fitted, [rule.fpr]).tolist(), fitted.scorer.limit
+    finite = {name: x if math.isfinite(x) else None for name, x in (("cut", cut), ("limit", limit))}
+    save_file(tensors := _tensors(vectors, judge, fitted), out / "clusters.safetensors")
+    saved = SavedBotRule(**finite, fpr=rule.fpr, unit=rule.unit)
+    totals = flag_everyone(embeddings, arrays, tensors, saved, user, out / "bots.parquet")
 
-    folds, describer = _folds(ids, tables.labels, humans, seed), Describer(feature_table(arrays))
+    caught = None
+    if file_of(samples, "caught"):  # too few of them may be in the sample, which must not seek them
+        rows = sample_of(arrays, samples, "caught").rows
+        standard = (read_embeddings(embeddings, rows) - tensors["mean"]) / tensors["scale"]
+        caught = replace(
+            judge,
+            standard=standard,
+            clusterings=[assign(standard, each.centres) for each in judge.clusterings],
+            events=data.lengths_of(rows),
+            sizes=_sizes(data.lengths_of(rows), rule),
+        )
+    folds = _folds(sample.ids, tables.labels, humans, seed)
     compared: list[Method] = [rule.method, "clusters", "rate limit"]
-    methods = {m: _measured(judge, m, humans, bots, folds) for m in dict.fromkeys(compared)}
-    clusters, examples = _flagged_clusters(judge, fitted.scores, flagged, humans, ids, describer)
+    methods = {
+        method: _measured(judge, method, humans, bots, folds, sample.weights, caught)
+        for method in dict.fromkeys(compared)
+    }
+    words, cluster = Describer(feature_table(arrays, sample.rows)), judge.clusterings[0].cluster
+    clusters, examples = flagged_clusters(
+        totals, sample, cluster, fitted.scores, cut, humans, words
+    )
     (out / "examples.json").write_text(json.dumps(examples), encoding="utf-8")
-    weights = fitted.scorer.rankings[0].weights.tolist()
+    weights, flagged = fitted.scorer.rankings[0].weights.tolist(), int(totals[1].sum())
     BotsResult(
         asked_fpr=rule.fpr,
         unit=rule.unit,
         method=rule.method,
         methods=methods,
         clusters=len(judge.clusterings[0]),
-        cut=cut if math.isfinite(cut) else None,
-        limit=fitted.scorer.limit if math.isfinite(fitted.scorer.limit) else None,
+        **finite,
         weights=dict(zip(heuristics.HEURISTICS, weights, strict=True)),
-        flagged_users=int(flagged.sum()),
+        flagged_users=flagged,
         flagged_clusters=clusters,
         warnings=[
-            *_warnings(rule, methods[rule.method], judge.sizes[humans], cut, bool(flagged.any())),
-            *describer.doubts(humans),
+            *_warnings(rule, methods[rule.method], judge.sizes[humans], cut, flagged > 0),
+            *words.doubts(humans),
         ],
     ).write(out / "bots.json")
 
 
-def _flagged_clusters(
-    judge: Judge, scores: Floats, flagged: Mask, humans: Mask, ids: pl.DataFrame, words: Describer
-) -> tuple[list[Cluster], dict[int, list[str]]]:
-    """Those of which half is flagged, worst first, and some ids of each."""
-    cluster, clusters, examples = judge.clusterings[0].cluster, [], {}
-    for index in np.unique(cluster[flagged]).tolist():
-        members = cluster == index
-        if 2 * flagged[members].sum() >= members.sum():
-            worst = np.flatnonzero(members)[np.argsort(-scores[members], kind="stable")]
-            examples[index] = ids["id"][worst[flagged[worst]][:_EXAMPLES]].to_list()
-            clusters.append(
-                Cluster(
-                    cluster=index,
-                    users=int(members.sum()),
-                    flagged=int(flagged[members].sum()),
-                    events=int(judge.events[members].sum()),
-                    known_humans=int(humans[members].sum()),
-                    score=float(scores[members].mean()),
-                    description=words.traits(members),
-                )
-            )
-    return sorted(clusters, key=lambda each: -each.score), examples
+def _measured(
+    judge: Judge,
+    method: Method,
+    humans: Mask,
+    bots: Mask,
+    folds: Ints,
+    weights: Floats,
+    caught: Judge | None,
+) -> Flags:
+    """`caught` has known bots from outside the sample, on whom recall is then measured."""
+    rates, sizes = [judge.fpr, *_CURVE], judge.sizes
+    flags = held_out_flags(judge, method, humans, folds, rates)
+    found, of_bots, bot_folds = flags[:, bots], sizes[bots], folds[bots]
+    if caught:
+        rule = judge.fit(humans, method)
+        found, of_bots = caught.scores(rule.scorer) > judge.cuts(rule, rates)[:, None], caught.sizes
+        bot_folds = np.zeros(len(of_bots), np.int64)
 
+    def share(flagged: Mask, sizes: Ints) -> float:
+        return float(np.average(flagged, weights=sizes))
 
-def _measured(judge: Judge, method: Method, humans: Mask, bots: Mask, folds: Ints) -> Flags:
-    asked, *others = held_out_flags(judge, method, humans, folds, [judge.fpr, *_CURVE])
-    sizes, bots = judge.sizes, bots & (judge.sizes > 0)
-
-    def share(flags: Mask, of: Mask) -> float:
-        return float(np.average(flags[of], weights=sizes[of]))
-
+    curve = zip(flags[1:, humans], found[1:], strict=True) if len(of_bots) else ()
     return Flags(
-        fpr=weighted_mean(asked[humans], sizes[humans]),
-        recall=weighted_mean(asked[bots], sizes[bots]) if bots.any() else None,
-        recall_by_fold=[share(asked, bots & (folds == fold)) for fold in np.unique(folds[bots])],
-        flagged_users=int(asked.sum()),
-        curve=[(share(flags, humans), share(flags, bots)) for flags in others if bots.any()],
+        fpr=weighted_mean(flags[0, humans], sizes[humans]),
+        recall=weighted_mean(found[0], of_bots) if len(of_bots) else None,
+        recall_by_fold=[
+            share(found[0, bot_folds == f], of_bots[bot_folds == f]) for f in np.unique(bot_folds)
+        ],
+        flagged_users=round(weights[flags[0]].sum()),
+        curve=[(share(false, sizes[humans]), share(true, of_bots)) for false, true in curve],
     )
 
 
-def _save(vectors: np.ndarray, judge: Judge, rule: Rule, file: Path) -> None:
+def _tensors(vectors: np.ndarray, judge: Judge, rule: Rule) -> dict[str, np.ndarray]:
     mean, scale = standardising(vectors)
     tensors = {"mean": mean, "scale": scale, "linear": rule.scorer.linear}
     for index, ranking in enumerate(rule.scorer.rankings):
         tensors[f"centres.{index}"] = judge.clusterings[index].centres
         tensors[f"scores.{index}"] = ranking.scores
-    save_file(tensors, file)
+    return tensors
 
 
 def _members(ids: pl.DataFrame, table: Path | None) -> Mask:
