@@ -1,14 +1,16 @@
-"""Two nodes of a real Ray cluster, each a process group on loopback."""
+"""Two nodes of a real Ray cluster, on loopback."""
 
 import json
 import os
+import re
+import secrets
+import sys
 import tempfile
-from contextlib import ExitStack
 from pathlib import Path
 
 import numpy as np
 import pytest
-from support import BIN, wait_for
+from support import ROOT, wait_for
 
 from seqtab.data.outputs import read_embeddings
 from seqtab.demo import write_ads_project
@@ -18,7 +20,12 @@ from seqtab.tasks.cluster import Cluster
 from seqtab.tasks.processes import child
 from seqtab.tasks.server import free_port
 
-LOOPBACK = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}  # Ray then binds 127.0.0.1, on Linux too
+RAY = {
+    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # Ray then binds 127.0.0.1, on Linux too
+    "RAY_USAGE_STATS_ENABLED": "0",
+    "RAY_AUTH_MODE": "token",
+    "RAY_AUTH_TOKEN": secrets.token_hex(),
+}
 SETTINGS = [
     "models=[seqtab]",
     "labels=null",
@@ -32,32 +39,22 @@ ARGUMENTS = ["--stage=export", *(f"--set={each}" for each in SETTINGS), "--set=t
 @pytest.fixture(scope="module")
 def cluster():
     pytest.importorskip("prefect_ray")
-    port = free_port()
-    with ExitStack() as stack:
-        home = Path(stack.enter_context(tempfile.TemporaryDirectory(ignore_cleanup_errors=True)))
+    # Not pytest's folder: the paths of Ray's sockets have to be short.
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as home:
         # Without this file, the head asks the clouds' metadata addresses where it is.
-        (home / "ray_bootstrap_config.yaml").write_text("{}")
-        environment = os.environ | LOOPBACK | {"HOME": str(home), "RAY_USAGE_STATS_ENABLED": "0"}
-        shared = ["--block", "--node-ip-address=127.0.0.1", "--num-cpus=1", "--memory=1000000000"]
-        shared += ["--object-store-memory=80000000", "--dashboard-agent-listen-port=0"]
-        shared += ["--min-worker-port=0", "--max-worker-port=0"]
-        roles = {
-            "head": ["--head", f"--port={port}", "--include-dashboard=false", f"--temp-dir={home}"],
-            "worker": [f"--address=127.0.0.1:{port}"],
-        }
-        for name, role in roles.items():
-            stack.enter_context(
-                child([BIN / "ray", "start", *shared, *role], environment, log := home / name)
-            )
-            wait_for(lambda log=log: "Ray runtime started" in log.read_text())
-        yield f"127.0.0.1:{port}"
+        Path(home, "ray_bootstrap_config.yaml").write_text("{}")
+        environment, log = os.environ | RAY | {"HOME": home, "RAY_TMPDIR": home}, Path(home, "log")
+        with child([sys.executable, ROOT / "tests/ray_nodes.py"], environment, log) as nodes:
+            wait_for(lambda: "head at" in log.read_text() or nodes.poll() is not None)
+            assert nodes.poll() is None, log.read_text()
+            yield re.findall(r"head at (\S+)", log.read_text())[0]
 
 
 def test_two_nodes_give_the_single_nodes_result(server, cluster, tmp_path):
     alone, spread = (write_ads_project(tmp_path / name, users=301) for name in ("alone", "spread"))
     server.run(alone, *ARGUMENTS)
     on_ray = [f"--set=scale.ray='{cluster}'", "--set=scale.nodes=2"]
-    server.run(spread, *ARGUMENTS, *on_ray, env=LOOPBACK)
+    server.run(spread, *ARGUMENTS, *on_ray, env=RAY)
     shards = {"sort shard 3/3", "tally shard 2/3", "encode shard 1/3", "export shard 2/2"}
     assert shards <= set(server.latest_tasks(18))
     one, two = (

@@ -100,7 +100,7 @@ def mismatch(db: sql.Database, users: str, table: Path) -> str | None:
 
 
 def _rows_of(users: str, table: Path) -> str:
-    return f"(FROM {sql.table(table)} SEMI JOIN {users} USING (id))"
+    return f"(FROM {sql.table(table)} WHERE id IN (SELECT id FROM {users}))"
 
 
 def _matching(db: sql.Database, users: str, table: Path, source: Path) -> int:
