@@ -1,11 +1,11 @@
 """A stage's shards as mapped Prefect tasks: one at a time here, or all at once on Ray."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 from prefect import task, unmapped
 from prefect.task_runners import ThreadPoolTaskRunner
-from prefect.utilities.annotations import quote
 
 from seqtab.tasks.cluster import Cluster, check_same_code
 from seqtab.tasks.code import source_digest
@@ -13,9 +13,9 @@ from seqtab.tasks.retries import RETRIED
 
 
 @task(name="shard", task_run_name="{title}", **RETRIED)
-def _shard(title: str, work: Callable[[Any], Any], item: Any, code: str) -> Any:
+def _shard(title: str, call: Callable[[], Any], code: str) -> Any:
     check_same_code(code)
-    return work(item)
+    return call()
 
 
 def map_shards(
@@ -27,8 +27,7 @@ def map_shards(
     name = getattr(work, "func", work).__name__.replace("_", " ")
     parameters = {
         "title": [f"{name} {number + 1}/{len(items)}" for number in range(len(items))],
-        "work": unmapped(work),
-        "item": [quote(item) for item in items],  # or Prefect would rebuild each of them
+        "call": [partial(work, item) for item in items],  # Prefect would rebuild a bare item
         "code": unmapped(source_digest()),
     }
     place: Any = cluster.task_runner(gpu) if cluster else ThreadPoolTaskRunner(max_workers=1)
