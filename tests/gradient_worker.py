@@ -10,8 +10,8 @@ from seqtab.ads.plan import recipe_for
 from seqtab.ads.recipes import MODELS
 from seqtab.ads.work import pretraining
 from seqtab.data.arrays import Arrays
-from seqtab.train.loop import backward, in_parallel
 from seqtab.train.ranks import joined
+from seqtab.train.steps import backward, in_parallel
 
 
 def gradients(folder, ranks):

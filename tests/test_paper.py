@@ -168,7 +168,7 @@ def test_gpt_cannot_see_ahead(arrays):
     before, after = (model.outputs(b.inputs)[asked.tokens] for b in (batch, other))
     assert torch.equal(before[:6], after[:6])  # the prediction of event 5 is among them
     assert not torch.allclose(before[6], after[6])
-    assert torch.equal(model.embed(batch.inputs)[0], model.outputs(batch.inputs)[-1])
+    torch.testing.assert_close(model.embed(batch.inputs)[0], model.outputs(batch.inputs)[-1])
 
 
 @pytest.mark.parametrize("name", MODELS)

@@ -1,5 +1,7 @@
 """The loop, and real torchrun."""
 
+from contextlib import nullcontext
+
 import numpy as np
 import psutil
 import pytest
@@ -20,6 +22,7 @@ from seqtab.tasks.launcher import launch
 from seqtab.tasks.torchrun import TrainerError, torchrun
 from seqtab.train.loop import train
 from seqtab.train.ranks import Ranks
+from seqtab.train.steps import ahead, backward
 
 
 @pytest.fixture
@@ -115,6 +118,24 @@ def test_a_run_resumes_on_another_number_of_ranks(arrays, tmp_path, on_cpu):
     resumed = TrainingRecord.read(job.record)
     assert (told[0].step, resumed.ranks) == (9, 2)
     np.testing.assert_allclose(resumed.curve("validation"), expected.curve("validation"), rtol=1e-4)
+
+
+@pytest.mark.parametrize("name", ["seqtab", "sequence-tab-mlm", "sequence-gpt"])
+def test_a_step_never_reads_a_value_from_its_device(arrays, name):
+    """Tensors on the meta device have none, and take a GPU's path."""
+    data, ranks = Arrays.open(arrays), Ranks(device=torch.device("meta"))
+    work = pretraining(data, recipe_for(data, name, size="tiny", batch=16), ranks)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(torch, "autocast", lambda *_, **__: nullcontext())
+        backward(work.model.to(ranks.device), work.training_batch(0), ranks)
+    assert all(parameter.grad.is_meta for parameter in work.model.parameters())
+
+
+def test_batches_built_ahead_are_the_same_and_in_order(arrays, tmp_path):
+    work, _ = setup(arrays, tmp_path, name="seqtab")
+    built = [batch.inputs.aggregates for batch in ahead(work, range(3, 16), Ranks())]
+    expected = [work.training_batch(step).inputs.aggregates for step in range(3, 16)]
+    torch.testing.assert_close(built, expected, atol=0, rtol=0, equal_nan=True)
 
 
 def test_a_loss_that_is_not_finite_stops_the_run(arrays, tmp_path):

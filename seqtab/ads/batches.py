@@ -10,6 +10,7 @@ from torch import Tensor
 from seqtab.ads.views import View, negatives_at, training_view
 from seqtab.data.arrays import Arrays, Table
 from seqtab.nn.ragged import Ints, offsets_of, owners_of, positions_of
+from seqtab.nn.transfer import to_device
 from seqtab.schemas.features import MASKED
 from seqtab.schemas.recipes import Recipe
 from seqtab.train.ranks import Ranks
@@ -37,7 +38,7 @@ class Inputs(NamedTuple):
     positions: Tensor  # [events] 1 for the oldest
     lengths: Tensor  # [sequences] in tokens; it stays on the CPU
     order: Tensor  # [tokens] index into all leading tokens followed by all event tokens
-    readout: Tensor  # [sequences] the token whose output is the embedding
+    readout: Ints  # [sequences] the token whose output is the embedding
 
 
 class SymbolTargets(NamedTuple):
@@ -60,6 +61,7 @@ class Targets(NamedTuple):
 
 class Batch(NamedTuple):
     inputs: Inputs
+    read: Ints  # the tokens whose outputs a loss needs
     events: Targets
     static: Targets | None
     users: int  # over all ranks
@@ -77,19 +79,27 @@ class Batcher:
     def batch(self, users: Ints, step: int) -> Batch:
         """This rank's share of `users`, with its targets."""
         view = training_view(self.arrays, self.recipe, users[self.ranks.share(len(users))], step)
-        static = None
+        inputs, (starts, event_tokens), static = self.inputs(view), self._tokens(view), None
+        read = np.full(len(inputs.order), self.recipe.objective == "next")
+        read[inputs.readout] = read[event_tokens[view.event_masked]] = True
         if self.has_static:
-            starts, symbolic = self._tokens(view)[0], len(self.arrays.layout.static.symbolic)
+            symbolic = len(self.arrays.layout.static.symbolic)
             # All numerics share the token after the symbolic ones.
             asked = [
                 (view.users[masked], starts[masked] + min(field, symbolic))
                 for field, masked in enumerate(view.static_masked.T)
             ]
+            read[np.concatenate([tokens for _, tokens in asked])] = True
             static = self._targets(
                 self.arrays.static, asked, negatives_at(step, self.arrays, self.recipe)[1]
             )
         return Batch(
-            self.inputs(view), self.event_targets(view, step), static, len(users), self.ranks
+            inputs,
+            np.flatnonzero(read),
+            self.event_targets(view, step),
+            static,
+            len(users),
+            self.ranks,
         )
 
     def event_targets(self, view: View, step: int) -> Targets:
@@ -107,8 +117,9 @@ class Batcher:
         leading_tokens = (starts[:, None] + np.arange(self.leading)).ravel()
         order = np.empty(len(leading_tokens) + len(event_tokens), np.int64)
         order[np.concatenate([leading_tokens, event_tokens])] = np.arange(len(order))
-        cls = starts + self.leading - 1
-        static = None
+        readout, static = starts + self.leading - 1, None
+        if self.recipe.objective == "next":
+            readout = readout + view.lengths
         if self.has_static:
             static = self._rows(self.arrays.static, view.users, view.static_masked)
         return Inputs(
@@ -117,7 +128,7 @@ class Batcher:
             self.tensor(positions_of(view.lengths) + 1),
             torch.from_numpy(view.lengths + self.leading),
             self.tensor(order),
-            self.tensor(cls + view.lengths if self.recipe.objective == "next" else cls),
+            readout,
         )
 
     def _tokens(self, view: View) -> tuple[Ints, Ints]:
@@ -163,4 +174,4 @@ class Batcher:
         return Targets(symbols, numbers)
 
     def tensor(self, array: np.ndarray) -> Tensor:
-        return torch.from_numpy(array).to(self.ranks.device, non_blocking=True)
+        return to_device(array, self.ranks.device)

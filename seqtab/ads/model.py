@@ -7,6 +7,8 @@ from seqtab.ads.batches import Batch, Inputs
 from seqtab.ads.embedders import EventEmbedder, StaticEmbedder
 from seqtab.ads.objectives import Heads, contrastive_loss
 from seqtab.nn.encoder import Encoder
+from seqtab.nn.ragged import Ints
+from seqtab.nn.transfer import to_device
 from seqtab.schemas.features import MISSING, RESERVED, UNKNOWN, Layout
 from seqtab.schemas.recipes import Recipe
 from seqtab.train.objective import Term
@@ -59,21 +61,24 @@ class UserModel(nn.Module):
         events = positions + self.columns[0] + self.events(inputs.events)  # [events, width]
         return torch.cat([leading.flatten(0, 1), events]).index_select(0, inputs.order)
 
-    def outputs(self, inputs: Inputs) -> Tensor:
-        """[tokens, output]"""
-        return self.output(self.encoder(self.tokens(inputs), inputs.lengths, self.causal))
+    def outputs(self, inputs: Inputs, read: Ints | None = None) -> Tensor:
+        """[tokens, output], or the rows of the tokens in `read`."""
+        return self.output(self.encoder(self.tokens(inputs), inputs.lengths, self.causal, read))
 
     def embed(self, inputs: Inputs) -> Tensor:
         """[sequences, output]"""
-        return self.outputs(inputs)[inputs.readout]
+        return self.outputs(inputs, inputs.readout)
 
     def forward(self, batch: Batch) -> list[Term]:
-        outputs = self.outputs(batch.inputs)
+        read = self.outputs(batch.inputs, batch.read)
+        outputs = read.new_zeros(len(batch.inputs.order), read.shape[1])  # [tokens, output]
+        outputs = outputs.index_copy(0, to_device(batch.read, read.device), read)
         terms: list[Term] = self.event_heads(outputs, batch.events, self.events.symbols)
         if self.static is not None:
             terms += self.static_heads(outputs, batch.static, self.static.symbols)
         if not self.causal:
-            first, second = outputs.index_select(0, batch.inputs.readout).tensor_split(2)
+            readout = to_device(batch.inputs.readout, outputs.device)
+            first, second = outputs.index_select(0, readout).tensor_split(2)
             loss = contrastive_loss(first, second, batch.users, batch.ranks)
             terms.append(Term("contrast", loss.sum(), len(loss)))
         return terms

@@ -1,86 +1,96 @@
 """Self-attention within each sequence of a ragged batch.
 
-This is the only place that knows how a device wants its tokens: a variable-length kernel for
-half precision on CUDA, and padded buckets of similar length everywhere else.
+This is the only place that knows how a device wants its tokens. A layout arranges them once, for
+all blocks: a CPU gets runs of equal length, and a GPU gets full tiles, or a variable-length kernel
+where sequences are long.
 """
 
-from functools import cached_property
+from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-# A bucket's longest sequence is at most this many times its shortest.
-_BUCKET_RATIO = 1.3
+from seqtab.nn.ragged import Ints, offsets_of, spans
+from seqtab.nn.tiles import pack
+from seqtab.nn.transfer import to_device
+
+LONGEST_TILE = 256
+_LEAST_TILE, _ALIGNMENT = 64, 16
 
 
-class _Buckets(NamedTuple):
-    gather: Tensor  # [padded tokens] the token in each padded slot
-    restore: Tensor  # [tokens] the slot of each token
-    real: list[Tensor]  # a bucket each: [sequences, longest], False in padding
+class Layout(NamedTuple):
+    gather: Tensor  # [slots] the token in each
+    slots: Ints  # [tokens] the slot of each
+    attend: Callable[[Tensor], Tensor]  # [slots, 3, heads, head width] -> [slots, width]
+    mask: Tensor | None = None  # of tiles: [tiles, 1, tile, tile]
 
 
-class Packing:
-    """Where the sequences lie in a flat list of tokens. Built once for all blocks."""
-
-    def __init__(self, lengths: Tensor, device: torch.device) -> None:
-        self.lengths = lengths.cpu()
-        self.offsets = F.pad(self.lengths.cumsum(0), (1, 0))
-        self.device = device
-
-    @cached_property
-    def kernel_offsets(self) -> Tensor:
-        return self.offsets.to(self.device, torch.int32)
-
-    @cached_property
-    def buckets(self) -> _Buckets:
-        bucket_of = (self.lengths.clamp(min=4).log() / torch.tensor(_BUCKET_RATIO).log()).long()
-        slots, reals = [], []
-        for bucket in bucket_of.unique():
-            members = (bucket_of == bucket).nonzero()[:, 0]
-            lengths = self.lengths[members, None]
-            position = torch.arange(int(lengths.max()))
-            reals.append(position < lengths)
-            # Padding repeats the sequence's own first token, so no other sequence is touched.
-            slots.append((self.offsets[members, None] + position * reals[-1]).flatten())
-        gather = torch.cat(slots)
-        filled = torch.cat([real.flatten() for real in reals]).nonzero()[:, 0]
-        restore = torch.empty_like(filled).scatter_(0, gather[filled], filled)
-        return _Buckets(
-            gather.to(self.device), restore.to(self.device), [r.to(self.device) for r in reals]
-        )
+def layout_for(lengths: Ints, causal: bool, device: torch.device, head_width: int) -> Layout:
+    if device.type == "cpu" or not len(lengths):
+        return in_runs(lengths, causal, device)
+    if lengths.max() <= LONGEST_TILE:
+        return in_tiles(lengths, causal, device)
+    half = torch.is_autocast_enabled("cuda") and head_width % 8 == 0
+    return (end_to_end if half else in_runs)(lengths, causal, device)
 
 
-def attend(qkv: Tensor, packing: Packing, causal: bool) -> Tensor:
-    """[tokens, 3, heads, head width] -> [tokens, heads, head width]."""
-    if len(qkv) == 0:  # a rank with no share of a small batch
-        return qkv[:, 2]
-    if qkv.is_cuda and qkv.dtype == torch.bfloat16 and qkv.shape[-1] % 8 == 0:
-        return attend_packed(qkv, packing, causal)
-    return attend_in_buckets(qkv, packing, causal)
+def in_runs(lengths: Ints, causal: bool, device: torch.device) -> Layout:
+    """Sorted by length, so that there is neither padding nor a mask."""
+    order = np.argsort(lengths, kind="stable")
+    gather = spans(offsets_of(lengths)[order], lengths[order])
+    slots = np.empty_like(gather)
+    slots[gather] = np.arange(len(gather))
+    sizes, counts = np.unique(lengths[lengths > 0], return_counts=True)
+
+    def attend(qkv: Tensor) -> Tensor:
+        if not len(qkv):  # a rank with no share of a small batch
+            return qkv[:, 2].flatten(1)
+        runs = zip(qkv.split((sizes * counts).tolist()), sizes.tolist(), strict=True)
+        return torch.cat([_within(run, size, None, causal) for run, size in runs])
+
+    return Layout(to_device(gather, device), slots, attend)
 
 
-def attend_packed(qkv: Tensor, packing: Packing, causal: bool) -> Tensor:
+def in_tiles(lengths: Ints, causal: bool, device: torch.device) -> Layout:
+    """Several sequences to a tile, kept apart by a mask. Kernels spend as much on a short one."""
+    size = max(_LEAST_TILE, -(-int(lengths.max()) // _ALIGNMENT) * _ALIGNMENT)
+    starts, tiles = pack(lengths, size)
+    slots = spans(starts, lengths)
+    gather, owners = np.zeros(tiles * size, np.int64), np.full(tiles * size, -1, np.int32)
+    gather[slots], owners[slots] = np.arange(len(slots)), np.arange(len(lengths)).repeat(lengths)
+    owner = to_device(owners, device).view(tiles, 1, size)  # empty slots attend to each other
+    mask = owner[..., None] == owner[..., None, :]
+    mask = mask.tril() if causal else mask
+    return Layout(to_device(gather, device), slots, partial(attend_in_tiles, mask), mask)
+
+
+def attend_in_tiles(mask: Tensor, qkv: Tensor) -> Tensor:
+    return _within(qkv, mask.shape[-1], mask, False)
+
+
+def end_to_end(lengths: Ints, causal: bool, device: torch.device) -> Layout:
     from torch.nn.attention.varlen import varlen_attn
 
-    query, key, value = qkv.unbind(1)
-    offsets, longest = packing.kernel_offsets, int(packing.lengths.max())
-    window = (-1, 0) if causal else (-1, -1)
-    mixed = varlen_attn(query, key, value, offsets, offsets, longest, longest, window_size=window)
-    assert isinstance(mixed, Tensor)
-    return mixed
+    offsets, longest = to_device(offsets_of(lengths).astype(np.int32), device), int(lengths.max())
+
+    def attend(qkv: Tensor) -> Tensor:
+        query, key, value = qkv.unbind(1)
+        window = (-1, 0) if causal else (-1, -1)
+        mixed = varlen_attn(
+            query, key, value, offsets, offsets, longest, longest, window_size=window
+        )
+        assert isinstance(mixed, Tensor)
+        return mixed.flatten(1)
+
+    return Layout(to_device(slots := np.arange(lengths.sum()), device), slots, attend)
 
 
-def attend_in_buckets(qkv: Tensor, packing: Packing, causal: bool) -> Tensor:
-    gather, restore, reals = packing.buckets
-    parts = qkv.index_select(0, gather).split([real.numel() for real in reals])
-    mixed = []
-    for part, real in zip(parts, reals, strict=True):
-        # 3 of [sequences, heads, longest, head width]
-        query, key, value = (x.transpose(1, 2) for x in part.unflatten(0, real.shape).unbind(2))
-        # Padding comes last, so causal attention never reaches it.
-        mask = None if causal else real[:, None, None, :]
-        result = F.scaled_dot_product_attention(query, key, value, mask, is_causal=causal)
-        mixed.append(result.transpose(1, 2).flatten(0, 1))  # [padded tokens, heads, head width]
-    return torch.cat(mixed).index_select(0, restore)
+def _within(qkv: Tensor, size: int, mask: Tensor | None, causal: bool) -> Tensor:
+    # 3 of [sequences, heads, size, head width]
+    query, key, value = (x.transpose(1, 2) for x in qkv.unflatten(0, (-1, size)).unbind(2))
+    mixed = F.scaled_dot_product_attention(query, key, value, mask, is_causal=causal)
+    return mixed.transpose(1, 2).flatten(0, 1).flatten(1)

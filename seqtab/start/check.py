@@ -107,20 +107,18 @@ def _check_sequences(project: BertisProject, folder: Path) -> Iterator[str]:
 
 
 def _training_seconds(pretraining: Any, arrays: object, recipe: Any) -> float:
-    from seqtab.train.loop import backward
     from seqtab.train.optimisers import optimiser_for
     from seqtab.train.ranks import Ranks
+    from seqtab.train.steps import steps_from
 
     ranks = Ranks.alone()
-    work, times = pretraining(arrays, recipe, ranks), []
+    work, steps, times = pretraining(arrays, recipe, ranks), recipe.optimisation.steps, []
     optimiser = optimiser_for(work.model.to(ranks.device), recipe.optimisation)
-    for step in range(1 + _TIMED_STEPS):  # the first warms up
-        terms = backward(work.model, work.training_batch(step), ranks)
-        optimiser.step()
-        optimiser.zero_grad()
+    # The last steps, as so few are not compiled. The first of them warms up.
+    for _, terms in steps_from(max(0, steps - 1 - _TIMED_STEPS), work, optimiser, ranks):
         terms[0].total.item()  # waits for a GPU
         times.append(time.monotonic())
-    return (times[-1] - times[0]) / _TIMED_STEPS * recipe.optimisation.steps
+    return (times[-1] - times[0]) / max(1, len(times) - 1) * steps
 
 
 def _evaluation_seconds(users: int, labels: int, bots: bool) -> float:

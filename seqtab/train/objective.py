@@ -18,7 +18,7 @@ class Term(NamedTuple):
 
     name: str
     total: Tensor  # summed over the targets
-    targets: int
+    targets: int | Tensor  # reading a tensor's value would wait for the GPU
 
 
 class Objective(Protocol):

@@ -40,7 +40,7 @@ class FutureHeads(nn.Module):
         )
         amount = (visits - future.visits.log1p()).square()
         amount = amount + (events - future.events.log1p()).square() / 4
-        targets = int(seen.sum())
+        targets = seen.sum()
         terms = [
             Term("future/whether", _WHETHER * (whether * seen).sum(), targets),
             Term("future/amount", (amount * seen).sum(), targets),

@@ -9,6 +9,7 @@ from seqtab.ads.embedders import EventEmbedder
 from seqtab.ads.forecast.batches import LEADING, Inputs
 from seqtab.ads.objectives import Heads
 from seqtab.nn.encoder import Encoder
+from seqtab.nn.transfer import to_device
 from seqtab.schemas.features import TableLayout
 from seqtab.schemas.recipes import Recipe
 from seqtab.train.objective import Term
@@ -47,11 +48,12 @@ class EventReader(nn.Module):
             F.embedding_bag(inputs.event_tokens, outputs, inputs.event_offsets, mode=how)
             for how in ("mean", "max")
         ]
-        return self.pooled(torch.cat([outputs.index_select(0, tokens.readout), *pools], 1)), outputs
+        cls = outputs.index_select(0, to_device(tokens.readout, outputs.device))
+        return self.pooled(torch.cat([cls, *pools], 1)), outputs
 
     def masked_loss(self, outputs: Tensor, targets: Targets) -> list[Term]:
         if self.heads is None:
             return []
         terms = self.heads(outputs, targets, self.fields.symbols)
         total = torch.stack([term.total for term in terms]).mean()
-        return [Term("masked", _MASKED * total, max(term.targets for term in terms))]
+        return [Term("masked", _MASKED * total, max(int(term.targets) for term in terms))]

@@ -1,0 +1,75 @@
+"""The paper's model written plainly, and generated arrays to time it on. Torch and NumPy only."""
+
+import copy
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from seqtab.ads.model import UserModel
+from seqtab.data.arrays import Arrays, Bags, Table
+from seqtab.nn.encoder import Encoder
+from seqtab.nn.ragged import Ints, offsets_of
+from seqtab.schemas.features import RESERVED, Clock, Layout, Numeric, Symbolic, TableLayout
+
+
+class Padded(nn.Module):
+    """`nn.TransformerEncoder` with an `Encoder`'s weights, padded to the longest history."""
+
+    def __init__(self, ours: Encoder, nested: bool) -> None:
+        super().__init__()
+        first = ours.blocks[0]
+        shape = (first.up.in_features, first.heads, first.up.out_features, 0.0, "gelu")
+        # Torch's nested tensors refuse pre-norm blocks. Post-norm ones take the same arithmetic.
+        layer = nn.TransformerEncoderLayer(*shape, batch_first=True, norm_first=not nested)
+        self.stack = nn.TransformerEncoder(layer, len(ours.blocks), ours.norm, nested)
+        for layer, block in zip(self.stack.layers, ours.blocks, strict=True):
+            layer.self_attn.in_proj_weight, layer.self_attn.in_proj_bias = block.qkv.parameters()
+            layer.self_attn.out_proj, layer.linear1, layer.linear2 = (
+                block.merge,
+                block.up,
+                block.down,
+            )
+            layer.norm1, layer.norm2 = block.attention_norm, block.feedforward_norm
+
+    def forward(self, tokens: Tensor, lengths: Tensor, causal: bool, read: Ints) -> Tensor:
+        assert not causal
+        real = torch.arange(int(lengths.max())) < lengths[:, None]
+        slots = real.flatten().nonzero()[:, 0].to(tokens.device)
+        padded = tokens.new_zeros(real.numel(), tokens.shape[1]).index_copy(0, slots, tokens)
+        outputs = self.stack(padded.unflatten(0, real.shape), None, ~real.to(tokens.device))
+        return outputs.flatten(0, 1).index_select(0, slots[torch.from_numpy(read)])
+
+
+def plainly(model: UserModel, nested: bool = False) -> UserModel:
+    """The embeddings, the heads and the loss are the same, and never see padding either."""
+    plain = copy.deepcopy(model, {id(model.encoder.compiled): None})
+    plain.encoder = Padded(plain.encoder, nested)
+    return plain
+
+
+def generated(users: int, full: bool) -> Arrays:
+    """Log-normal lengths with a mean of 28 and a cap of 100, or all of 100 events."""
+    rng = np.random.default_rng(0)
+    lengths = rng.lognormal(2.95, 1.0, users).round().clip(1, 100).astype(np.int64)
+    offsets = offsets_of(np.full(users, 100) if full else lengths)
+
+    def table(rows: int, sizes: list[int], text: bool, numerics: int) -> tuple[TableLayout, Table]:
+        kinds = ["text" if text and not i else "categorical" for i in range(len(sizes))]
+        layout = TableLayout(
+            symbolic=[
+                Symbolic(name=f"s{i}", kind=kind, size=RESERVED + size, unknown_share=0)
+                for i, (kind, size) in enumerate(zip(kinds, sizes, strict=True))
+            ],
+            numeric=[Numeric(name=f"n{i}", mean=0, scale=1) for i in range(numerics)],
+        )
+        codes = (RESERVED + rng.random((rows, len(sizes))) ** 3 * sizes).astype(np.int32)
+        bag_offsets = 3 * np.arange(RESERVED + sizes[0] + 1)
+        bags = Bags(rng.integers(sizes[0], size=bag_offsets[-1], dtype=np.int32), bag_offsets)
+        numbers, unread = rng.standard_normal((rows, numerics), np.float32), codes[:0]
+        return layout, Table(codes, numbers, {0: bags} if text else {}, {}, unread, unread, unread)
+
+    of_events, events = table(offsets[-1], [50_000, 50_000, 50_000, 50], True, 2)
+    of_users, static = table(users, [5000, 200, 30, 8, 4], False, 2)
+    clock, layout = Clock(as_of=None, start=0, end=1), Layout(events=of_events, static=of_users)
+    return Arrays(layout, clock, offsets, np.zeros(offsets[-1], np.int64), events, static)

@@ -1,0 +1,155 @@
+"""The real trainer and export against the paper's model written plainly, taking turns.
+
+It needs only torch, NumPy, safetensors and pydantic. On a GPU, run it with and without --full.
+"""
+
+import argparse
+import json
+import re
+import sys
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from statistics import median
+
+import numpy as np
+import torch
+
+sys.path.append(str(Path(__file__).parents[1]))  # for a machine where seqtab is not installed
+
+from plain import generated, plainly
+
+from seqtab.ads.recipes import resolve
+from seqtab.ads.work import Pretraining, UserEmbedder
+from seqtab.train.optimisers import optimiser_for
+from seqtab.train.ranks import Ranks
+from seqtab.train.steps import backward, steps_from
+
+RANKS = Ranks.alone()
+GPU = RANKS.device.type == "cuda"
+Timing = tuple[float, float]  # seconds a call, and peak GB
+
+
+def timed(work: Callable[[], object], calls: int) -> Timing:
+    if GPU:
+        torch.cuda.synchronize()
+        torch.cuda.reset_peak_memory_stats()
+    with suppress(OSError):
+        Path("/proc/self/clear_refs").write_text("5")  # forgets the peak
+    began = time.perf_counter()
+    for _ in range(calls):
+        work()
+    if GPU:
+        torch.cuda.synchronize()
+        return (time.perf_counter() - began) / calls, torch.cuda.max_memory_allocated() / 1e9
+    seconds, peak = (time.perf_counter() - began) / calls, float("nan")
+    with suppress(OSError):
+        peak = (
+            int(re.findall(r"VmHWM:\s+(\d+)", Path("/proc/self/status").read_text())[0]) / 976_562
+        )
+    return seconds, peak
+
+
+def in_turns(works: dict[str, Callable[[], object]], rounds: int, calls: int) -> dict[str, Timing]:
+    """Medians. The first round warms up."""
+    _, *taken = ([timed(work, calls) for work in works.values()] for _ in range(1 + rounds))
+    return {
+        name: tuple(map(median, zip(*own, strict=True)))
+        for name, *own in zip(works, *taken, strict=True)
+    }
+
+
+def matmul_ceiling(dtype: torch.dtype) -> float:
+    size = 8192 if GPU else 2048
+    x = torch.randn(size, size, dtype=dtype, device=RANKS.device)
+    return 2 * size**3 / min(timed(lambda: x @ x, 2)[0] for _ in range(4))
+
+
+def useful_flops(work: Pretraining, mask_rate: float) -> float:
+    """Of the encoder's forward pass on a user: no padding, and no row that nothing reads."""
+    tokens, shape = work.batcher.arrays.lengths + work.batcher.leading, work.recipe.encoder
+    queries = (shape.blocks - 1) * tokens + 1 + mask_rate * (tokens - 1)
+    keys_and_values = 4 * shape.width**2 * shape.blocks * tokens
+    return np.mean(keys_and_values + queries * shape.width * (20 * shape.width + 4 * tokens))
+
+
+def check_agreement(work: Pretraining, plain: torch.nn.Module) -> None:
+    """Before anything is timed: the same loss, and the same gradient of the first block."""
+    batch, found = work.training_batch(0), []
+    first = work.model.encoder.blocks[0].up, plain.encoder.stack.layers[0].linear1
+    for model, layer in zip((work.model, plain), first, strict=True):
+        terms = backward(model, batch, RANKS)
+        found.append((torch.stack([term.total.detach() for term in terms]), layer.weight.grad))
+        model.zero_grad()
+    for ours, theirs in zip(*found, strict=True):
+        if (error := (ours - theirs).norm() / theirs.norm()) > (0.05 if RANKS.bf16 else 1e-3):
+            sys.exit(f"The two models disagree, by {error:.2g}.")
+
+
+def report(title: str, timings: dict[str, Timing], users: int, flops: float) -> dict[str, float]:
+    """`flops` is a user's share of the ceiling's second."""
+    print(f"\n| {title} | Users a second | Useful FLOP/s of the ceiling | Peak GB |")
+    for name, (seconds, peak) in timings.items():
+        print(f"| {name} | {users / seconds:,.0f} | {users * flops / seconds:.0%} | {peak:.1f} |")
+    return {name: users / seconds for name, (seconds, _) in timings.items()}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--batch", type=int, default=4096 if GPU else 128)
+    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--full", action="store_true", help="histories of 100 events each")
+    options = parser.parse_args()
+    batch, calls = options.batch, 20 if GPU else 1
+    arrays = generated(16 * batch, options.full)
+    recipe = resolve("sequence-tab-mlm", arrays.users, size="paper", batch=batch, steps=10_000)
+    work = Pretraining(arrays, recipe, RANKS)
+    optimiser = optimiser_for(work.model.to(RANKS.device), recipe.optimisation)
+    next(steps := steps_from(0, work, optimiser, RANKS))  # which compiles, on a GPU
+    plain, nested = plainly(work.model), plainly(work.model, nested=True)
+    check_agreement(work, plain)
+
+    adam = torch.optim.Adam(plain.parameters(), recipe.optimisation.learning_rate)
+    numbers = iter(range(1, recipe.optimisation.steps))
+
+    def plain_step() -> None:
+        backward(plain, work.training_batch(next(numbers)), RANKS)
+        adam.step()
+        adam.zero_grad()
+
+    ceilings = [
+        matmul_ceiling(torch.bfloat16 if RANKS.bf16 else torch.float32),
+        matmul_ceiling(torch.float32),
+    ]
+    where = torch.cuda.get_device_name() if GPU else f"{torch.get_num_threads()} CPU threads"
+    print(
+        f"{where}: {ceilings[0] / 1e9:,.0f} GFLOP/s. "
+        f"Batch {batch}, {arrays.lengths.mean():.1f} events a user."
+    )
+    timings = in_turns({"seqtab": lambda: next(steps), "plain": plain_step}, options.rounds, calls)
+    # The backward pass is twice the forward one, and a user has two views.
+    train = report(
+        "Training", timings, batch, 3 * 2 * useful_flops(work, recipe.mask_rate) / ceilings[0]
+    )
+
+    users, models = np.arange(512), {"seqtab": work.model, "plain": plain, "plain, nested": nested}
+    embedders = {
+        n: UserEmbedder(model.eval(), arrays, recipe, RANKS) for n, model in models.items()
+    }
+    with torch.no_grad():
+        timings = in_turns(
+            {n: lambda e=e: e(users).cpu() for n, e in embedders.items()}, options.rounds, calls
+        )
+    embed = report("Embedding", timings, len(users), useful_flops(work, 0) / ceilings[1])
+    result = {
+        "train_users_per_second": train["seqtab"],
+        "train_vs_plain": train["seqtab"] / train["plain"],
+        "embed_vs_plain": embed["seqtab"] / embed["plain"],
+        "embed_vs_nested": embed["seqtab"] / embed["plain, nested"],
+    }
+    print(json.dumps({name: round(figure, 2) for name, figure in result.items()}))
+
+
+if __name__ == "__main__":
+    main()
