@@ -55,7 +55,7 @@ def test_two_nodes_give_the_single_nodes_result(server, cluster, tmp_path):
     server.run(alone, *ARGUMENTS)
     on_ray = [f"--set=scale.ray='{cluster}'", "--set=scale.nodes=2"]
     server.run(spread, *ARGUMENTS, *on_ray, env=RAY)
-    shards = {"sort shard 3/3", "tally shard 2/3", "encode shard 1/3", "export shard 2/2"}
+    shards = {"sort shard 3/3", "factor shard 2/3", "encode shard 1/3", "export shard 2/2"}
     assert shards <= set(server.latest_tasks(18))
     one, two = (
         [*project.parent.glob(".seqtab/encode/*/manifest.json")] for project in (alone, spread)

@@ -15,6 +15,7 @@ from seqtab.ads.model import UserModel
 from seqtab.ads.views import VALIDATION_STEP, split_users, users_at, whole_view
 from seqtab.data.arrays import Arrays
 from seqtab.nn.ragged import Ints
+from seqtab.nn.transfer import placed
 from seqtab.schemas.features import Layout
 from seqtab.schemas.recipes import Recipe
 from seqtab.schemas.training import Job
@@ -45,7 +46,7 @@ class Pretraining:
 
 class UserEmbedder:
     def __init__(self, model: UserModel, arrays: Arrays, recipe: Recipe, ranks: Ranks) -> None:
-        self.model, self.arrays, self.recipe = model.to(ranks.device), arrays, recipe
+        self.model, self.arrays, self.recipe = placed(model, ranks.device), arrays, recipe
         self.batcher = Batcher(arrays, recipe, ranks)
         self.width = recipe.output
 

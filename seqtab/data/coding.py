@@ -1,101 +1,80 @@
-"""One piece of a table as arrays."""
-
-from pathlib import Path
+"""One factored piece of a table as arrays, by what was fitted on the whole."""
 
 import numpy as np
 import polars as pl
 
-from seqtab.data.fitting import Fitted, signed_log, words_of
-from seqtab.data.pieces import EventPiece, Piece
+from seqtab.data.factoring import Factored, Words
+from seqtab.data.fitting import Fitted
 from seqtab.data.popularity import hashes_of
-from seqtab.nn.npy import save_array
 from seqtab.nn.ragged import Ints, owners_of
 from seqtab.schemas.features import MISSING, RESERVED, UNKNOWN, Symbolic
 
 
-def part_path(work: Path, piece: int, name: str) -> Path:
-    return work / f"{piece}.{name}.npy"
-
-
-def encode_shard(fitted: Fitted, work: Path, numbered: tuple[int, Piece]) -> None:
-    """A text's code is the number of its bag within this piece."""
-    number, piece = numbered
-    rows, symbolic = piece.read(), fitted.layout.symbolic
-
-    def save(name: str, array: np.ndarray) -> None:
-        save_array(part_path(work, number, name), [array], array.shape)
-
-    codes, seen, back = np.empty((3, len(rows), len(symbolic)), np.int32)
-    popularity, users = np.empty(codes.shape, np.float16), rows["id"].rle_id().to_numpy()
-    for i, (column, vocabulary) in enumerate(zip(symbolic, fitted.vocabularies, strict=True)):
-        values = rows[fitted.aliases[column.name]]
-        distinct = values.drop_nulls().unique().sort()
-        which = _places(values, distinct) + 1  # 0 for a missing value
-        if column.kind == "text":
-            known = np.arange(len(distinct)) + RESERVED
-            for part, array in _bags(distinct, column, vocabulary).items():
-                save(f"{i}.{part}", array)
+def coded(piece: Factored, fitted: Fitted) -> dict[str, np.ndarray]:
+    """By the arrays' names. A text's code is the number of its bag within this piece."""
+    symbolic, arrays = fitted.layout.symbolic, {}
+    codes, seen, back = np.empty((3, len(piece.users), len(symbolic)), np.int32)
+    popularity = np.empty(codes.shape, np.float16)
+    for i, (column, places) in enumerate(zip(symbolic, fitted.places, strict=True)):
+        (distinct, which), seen[:, i], back[:, i], words = piece.symbols[column.name]
+        values, counted = distinct.to_pylist(), fitted.popularity[i]
+        hashes = hashes_of(values) if len(counted.hashes) or column.buckets else None
+        if words:
+            known = np.arange(len(values)) + RESERVED
+            arrays |= {f"{i}.{part}": x for part, x in _bags(words, column, places).items()}
         else:
-            known = _codes(distinct, column, vocabulary)
-        codes[:, i] = np.append(MISSING, known)[which]
-        popularity[:, i] = np.append(0, fitted.popularity[i].logs(distinct.to_list()))[which]
-        seen[:, i], back[:, i] = _repeats(users, which)
-    save("codes", codes)
-    save("seen", seen)
-    save("back", back)
-    save("popularity", popularity)
-    save("numbers", _numbers(rows, fitted))
-    if isinstance(piece, EventPiece):
-        save("times", rows["time"].to_numpy())
-    else:
-        save("lengths", piece.of_events(pl.len()).fill_null(0).to_numpy().astype(np.int64))
+            known = _codes(values, column, places, hashes)
+        codes[:, i] = np.append(known, MISSING).astype(np.int32)[which]
+        logs = np.zeros(len(values)) if hashes is None else counted.logs(hashes)
+        popularity[:, i] = np.append(logs, 0).astype(np.float16)[which]
+    parts = {"codes": codes, "seen": seen, "back": back, "popularity": popularity}
+    return arrays | parts | {"numbers": _numbers(piece, fitted)}
 
 
-def _numbers(rows: pl.DataFrame, fitted: Fitted) -> np.ndarray:
-    numeric = fitted.layout.numeric
-    numbers = np.empty((len(rows), len(numeric)), np.float32)
+def reserved_bags() -> dict[str, np.ndarray]:
+    """What comes before the first piece's bags: one for each reserved code."""
+    return {
+        "words": np.arange(RESERVED, dtype=np.int32),
+        "counts": np.ones(RESERVED, np.int64),
+        "traits": np.zeros((RESERVED, 2), np.float32),
+    }
+
+
+def _numbers(piece: Factored, fitted: Fitted) -> np.ndarray:
+    numeric, parts = fitted.layout.numeric, []
+    numbers = np.empty((len(piece.users), len(numeric)), np.float32)
     for i, scaler in enumerate(numeric):
         if not scaler.of_vector:
-            logs = signed_log(pl.col(fitted.aliases[scaler.name]))
-            numbers[:, i] = rows.select((logs - scaler.mean) / scaler.scale).to_series().to_numpy()
-    if fitted.projections:
-        parts = [p.apply(rows[fitted.aliases[n]], n) for n, p in fitted.projections.items()]
+            numbers[:, i] = (piece.logs[scaler.name] - scaler.mean) / scaler.scale
+    for name, projection in fitted.projections.items():
+        if name in piece.vectors:
+            parts.append(projection.apply(piece.vectors[name], name))
+        else:
+            texts, which = piece.symbols[name].factor
+            parts.append(projection.apply(pl.Series(texts).extend_constant(None, 1), name)[which])
+    if parts:
         numbers[:, [column.of_vector for column in numeric]] = np.hstack(parts)
     return numbers
 
 
-def _places(values: pl.Series, among: pl.Series | list[str]) -> Ints:
-    """-1 for a value that is missing, or not there."""
-    places = values.cast(pl.Enum(among), strict=False).to_physical()
-    return places.cast(pl.Int64).fill_null(-1).to_numpy()
-
-
-def _codes(values: pl.Series, column: Symbolic, vocabulary: list[str]) -> np.ndarray:
-    places = _places(values, vocabulary)
-    codes = np.where(places < 0, UNKNOWN, places + RESERVED).astype(np.int32)
+def _codes(
+    values: list[str], column: Symbolic, places: dict[str, int], hashes: Ints | None = None
+) -> np.ndarray:
+    codes = np.array([places.get(value, UNKNOWN) for value in values], np.int32)
     if column.buckets:
-        buckets = hashes_of(values.filter(places < 0)) % column.buckets
-        codes[places < 0] = column.size - column.buckets + buckets
+        buckets = (hashes_of(values) if hashes is None else hashes) % column.buckets
+        codes[codes == UNKNOWN] = column.size - column.buckets + buckets[codes == UNKNOWN]
     return codes
 
 
-def _repeats(users: np.ndarray, values: Ints) -> tuple[np.ndarray, np.ndarray]:
-    """How often each row's user had its value before, and how many rows ago it last did."""
-    pairs = users.astype(np.int64) << 32 | values
-    order = np.argsort(pairs, kind="stable")
-    again, places = np.diff(pairs[order], prepend=-1) == 0, np.arange(len(order))
-    seen, back = np.empty((2, len(order)), np.int32)
-    seen[order] = places - np.maximum.accumulate(places * ~again)
-    back[order] = np.diff(order, prepend=0) * again
-    return seen, back
-
-
-def _bags(texts: pl.Series, column: Symbolic, vocabulary: list[str]) -> dict[str, np.ndarray]:
-    words = texts.to_frame("text").select(words_of(pl.col("text"))).to_series()
-    codes = _codes(words.explode().drop_nulls(), column, vocabulary)
-    counts = words.list.len().to_numpy().astype(np.int64)
+def _bags(texts: Words, column: Symbolic, places: dict[str, int]) -> dict[str, np.ndarray]:
+    (words, which), counts, characters = texts
+    codes = _codes(words.to_pylist(), column, places)[which]
     # ln of a word's rank by users. Unknown words rank well behind the last.
-    ranks = np.where(column.is_unknown(codes), 3 * len(vocabulary) + 1, codes - RESERVED + 1)
+    ranks = np.where(column.is_unknown(codes), 3 * len(places) + 1, codes - RESERVED + 1)
     rarity = np.bincount(owners_of(counts), np.log(ranks), len(counts)) / counts.clip(min=1)
-    traits = np.stack([texts.str.len_chars().to_numpy(), rarity], 1, dtype=np.float32)
-    return {"words": codes, "counts": counts, "traits": traits}
+    return {
+        "words": codes,
+        "counts": counts,
+        "traits": np.stack([characters, rarity], 1, dtype=np.float32),
+    }

@@ -1,5 +1,6 @@
 """The encode stage: valid tables to the arrays of `seqtab.data.arrays`, a piece at a time."""
 
+import pickle
 import tempfile
 from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
@@ -10,8 +11,9 @@ import numpy as np
 
 from seqtab.data.arrays import TableName, array_path, layout_path
 from seqtab.data.capacity import DEFAULT, Capacity
-from seqtab.data.coding import encode_shard, part_path
-from seqtab.data.fitting import Fitted, fit, restore, save_projections
+from seqtab.data.coding import coded, reserved_bags
+from seqtab.data.factoring import factored
+from seqtab.data.fitting import Fitted, Tally, fit, restore, save_projections, tally
 from seqtab.data.ids import count_ids, write_ids
 from seqtab.data.pieces import EventPiece, Piece, UserPiece
 from seqtab.data.popularity import save_popularity
@@ -38,11 +40,15 @@ def encode(
     ) -> Fitted:
         with tempfile.TemporaryDirectory(dir=out) as temporary:
             work = Path(temporary)
+            factor = partial(factor_shard, features, work, saved is None)
+            tallies = capacity.each(factor, list(enumerate(pieces)))
             if saved:
                 fitted = restore(features, saved, name)
             else:
-                fitted = fit(folder, pieces, features, count, text_model, work, capacity)
-            capacity.each(partial(encode_shard, fitted, work), list(enumerate(pieces)))
+                fitted = fit(
+                    name, folder, tallies, features, count, text_model, work, capacity.memory
+                )
+            capacity.each(partial(encode_shard, fitted, work), range(len(pieces)))
             _join(_Parts(work, len(pieces)), fitted.layout, out, name)
         return fitted
 
@@ -70,14 +76,45 @@ def encode(
         )
 
 
+def factor_shard(
+    features: Features, work: Path, fits: bool, numbered: tuple[int, Piece]
+) -> list[Tally]:
+    number, piece = numbered
+    rows = piece.read()
+    if isinstance(piece, EventPiece):
+        _save_part(work, number, "times", rows["time"].to_numpy())
+    else:
+        _save_part(work, number, "lengths", piece.lengths())
+    parts = factored(rows, features)
+    with (work / f"{number}.factored").open("wb") as file:
+        pickle.dump(parts, file, protocol=5)  # read back within this stage, and never shared
+    return tally(parts, features, work, number) if fits else []
+
+
+def encode_shard(fitted: Fitted, work: Path, number: int) -> None:
+    with (file := work / f"{number}.factored").open("rb") as content:
+        parts = pickle.load(content)
+    for name, array in coded(parts, fitted).items():
+        _save_part(work, number, name, array)
+    file.unlink()
+
+
+def _save_part(work: Path, piece: int, name: str, array: np.ndarray) -> None:
+    save_array(_part_path(work, piece, name), [array], array.shape)
+
+
+def _part_path(work: Path, piece: int, name: str) -> Path:
+    return work / f"{piece}.{name}.npy"
+
+
 class _Parts:
-    """What `encode_shard` wrote."""
+    """What the shards wrote."""
 
     def __init__(self, work: Path, count: int) -> None:
         self.work, self.count = work, count
 
     def files(self, name: str) -> list[Path]:
-        return [part_path(self.work, piece, name) for piece in range(self.count)]
+        return [_part_path(self.work, piece, name) for piece in range(self.count)]
 
     def lengths(self, name: str) -> list[int]:
         return [len(np.load(file, mmap_mode="r")) for file in self.files(name)]
@@ -106,19 +143,15 @@ def _join(parts: _Parts, layout: TableLayout, out: Path, name: TableName) -> Non
         if column.kind == "text":
             bags, words = parts.lengths(f"{i}.counts"), sum(parts.lengths(f"{i}.words"))
             earlier[1:, i] = np.cumsum(bags)[:-1]
-            reserved = {
-                "words": (np.arange(RESERVED, dtype=np.int32), (RESERVED + words,)),
-                "traits": (np.zeros((RESERVED, 2), np.float32), (RESERVED + sum(bags), 2)),
+            own = {
+                p: chain([first], parts.taken(f"{i}.{p}")) for p, first in reserved_bags().items()
             }
-            for part, (first, shape) in reserved.items():
-                save_array(
-                    array_path(out, name, i, part),
-                    chain([first], parts.taken(f"{i}.{part}")),
-                    shape,
-                )
-            counts = chain([np.ones(RESERVED, np.int64)], parts.taken(f"{i}.counts"))
+            save_array(array_path(out, name, i, "words"), own["words"], (RESERVED + words,))
+            save_array(array_path(out, name, i, "traits"), own["traits"], (RESERVED + sum(bags), 2))
             save_array(
-                array_path(out, name, i, "bags"), _offsets(counts), (RESERVED + sum(bags) + 1,)
+                array_path(out, name, i, "bags"),
+                _offsets(own["counts"]),
+                (RESERVED + sum(bags) + 1,),
             )
     pieces = zip(parts.taken("codes"), earlier, strict=True)
     codes = (own + shift * (own >= RESERVED) if shift.any() else own for own, shift in pieces)

@@ -1,18 +1,20 @@
 """Vocabularies and scalers, fitted on a table: each piece is tallied, and the tallies are added."""
 
 from collections.abc import Mapping, Sequence
-from functools import partial
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import count
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 import polars as pl
+import pyarrow.parquet as pq
 from safetensors.numpy import save_file
 
 from seqtab.data import sql
 from seqtab.data.arrays import TableName
-from seqtab.data.capacity import Capacity
-from seqtab.data.pieces import EventPiece, Piece
+from seqtab.data.factoring import Factored, counts_of
 from seqtab.data.popularity import MOST_VALUES, Popularity
 from seqtab.data.saved import POPULARITY, PROJECTIONS, SavedModel
 from seqtab.data.scans import scan
@@ -21,15 +23,20 @@ from seqtab.data.vectors import Projection, fit_projection
 from seqtab.schemas.features import RESERVED, Features, Numeric, Symbolic, TableLayout
 
 LARGEST_VOCABULARY, BUCKETS = 50_000, 2**14
-MOST_WORDS = 64  # of one text; the rest are not read
 
 
-class Fitted(NamedTuple):
+@dataclass(frozen=True)
+class Fitted:
     layout: TableLayout
     vocabularies: list[list[str]]  # as `layout.symbolic`
     aliases: dict[str, str]  # the table's column of each feature
     popularity: list[Popularity]  # as `layout.symbolic`
     projections: dict[str, Projection]  # by feature, in the order of their components
+
+    @cached_property
+    def places(self) -> list[dict[str, int]]:
+        """The code of each value."""
+        return [dict(zip(own, count(RESERVED), strict=False)) for own in self.vocabularies]
 
 
 class Tally(NamedTuple):
@@ -37,16 +44,8 @@ class Tally(NamedTuple):
 
     rows: int
     present: int
-    mean: float
-    variance: float
-
-
-def signed_log(x: pl.Expr) -> pl.Expr:
-    return x.sign() * x.abs().log1p()
-
-
-def words_of(text: pl.Expr) -> pl.Expr:
-    return text.str.to_lowercase().str.extract_all(r"\w+").list.head(MOST_WORDS)
+    mean: float = 0
+    variance: float = 0
 
 
 def fewest_users(users: int) -> int:
@@ -55,19 +54,19 @@ def fewest_users(users: int) -> int:
 
 
 def fit(
+    of: TableName,
     table: Path | None,
-    pieces: Sequence[Piece],
+    tallies: Sequence[list[Tally]],
     features: Features,
     users: int,
     text_model: str | None,
     work: Path,
-    capacity: Capacity,
+    memory: int,
 ) -> Fitted:
-    """`work` is a folder that every node can write to."""
+    """From what `tally` returned for each piece, and wrote to `work`."""
     symbolic, numeric, vocabularies, popularity = [], [], [], []
     columns, projections = _columns(features), {}
-    tallies = capacity.each(partial(tally_shard, features, work), list(enumerate(pieces)))
-    with sql.database(work, memory=capacity.memory) as db:
+    with sql.database(work, memory=memory) as db:
         for index, (name, kind) in enumerate(features.items()):
             alias, own = columns[name], [each[index] for each in tallies]
             missing = sum(t.rows - t.present for t in own) / sum(t.rows for t in own)
@@ -99,31 +98,30 @@ def fit(
                     buckets=buckets,
                 )
             )
-            most = MOST_VALUES if isinstance(pieces[0], EventPiece) else 0
+            most = MOST_VALUES if of == "events" else 0  # no model reads that of attributes
             shared = _commonest(db, _added(work, alias, "values"), 2, most)
-            popularity.append(Popularity.of(shared["value"], shared["users"].to_numpy()))
+            popularity.append(Popularity.of(shared["value"].to_list(), shared["users"].to_numpy()))
     layout = TableLayout(symbolic=tuple(symbolic), numeric=tuple(numeric))
     return Fitted(layout, vocabularies, columns, popularity, projections)
 
 
-def tally_shard(features: Features, work: Path, numbered: tuple[int, Piece]) -> list[Tally]:
+def tally(piece: Factored, features: Features, work: Path, number: int) -> list[Tally]:
     """Also writes the rows and users of each value. No user is in two pieces, so these add up."""
-    number, piece = numbered
-    rows, tallies = piece.read().with_columns(pl.col("id").rle_id()), []
-    for alias, kind in zip(aliases(features), features.values(), strict=True):
-        column, moments = pl.col(alias), (0.0, 0.0)
-        if kind in ("numeric", "datetime"):
-            scaled = signed_log(column)
-            moments = rows.select(mean=scaled.mean(), variance=scaled.var(0)).fill_null(0).row(0)
-        elif kind != "vector":
-            counted = {"values": rows.select("id", value=column)}
-            if kind == "text":
-                counted["words"] = rows.select("id", value=words_of(column)).explode("value")
-            for what, values in counted.items():
-                pairs = values.drop_nulls().group_by("id", "value").len()
-                counts = pairs.group_by("value").agg(rows=pl.col("len").sum(), users=pl.len())
-                counts.write_parquet(work / f"{alias}.{what}.{number}")
-        tallies.append(Tally(len(rows), rows[alias].count(), *moments))
+    tallies, rows = [], len(piece.users)
+    for name, alias in _columns(features).items():
+        if name in piece.logs:
+            known = piece.logs[name][~np.isnan(piece.logs[name])]
+            tallies.append(
+                Tally(rows, len(known), *((known.mean(), known.var()) if len(known) else ()))
+            )
+        elif name in piece.vectors:
+            tallies.append(Tally(rows, piece.vectors[name].count()))
+        else:
+            for what in ("values", "words")[: 1 + (features[name] == "text")]:
+                counts = counts_of(piece, name, what == "words")
+                pq.write_table(counts, work / f"{alias}.{what}.{number}", use_dictionary=False)
+            values, which = piece.symbols[name].factor
+            tallies.append(Tally(rows, int((which < len(values)).sum())))
     return tallies
 
 

@@ -15,9 +15,11 @@ _METADATA = {"seqtab.format_version": "1"}
 Columns = Mapping[str, pa.Array | np.ndarray]
 
 
-def write_embeddings(name: str, ids: Iterable[pa.Array], parts: Sequence[Path], file: Path) -> None:
-    """`parts` are .npy files, which in order have a row for each id."""
-    arrays = [np.load(part, mmap_mode="r") for part in parts]
+def write_embeddings(
+    name: str, ids: Iterable[pa.Array], parts: Sequence[Path | np.ndarray], file: Path
+) -> None:
+    """`parts` are arrays or .npy files, which in order have a row for each id."""
+    arrays = [np.load(part, mmap_mode="r") if isinstance(part, Path) else part for part in parts]
     starts = offsets_of(np.array([len(array) for array in arrays]))
 
     def groups() -> Iterator[Columns]:

@@ -4,11 +4,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import polars as pl
 
 from seqtab.data.ids import text_ids
 from seqtab.data.scans import aligned, between, read
 from seqtab.data.tables import aliases
+from seqtab.nn.ragged import Ints
 from seqtab.schemas.features import Features
 
 _DAY = 86_400e6
@@ -21,16 +23,12 @@ _EMPTY: dict[str, Any] = {
 
 @dataclass(frozen=True)
 class EventPiece:
-    """A shard, with the gap under the next free alias."""
-
     file: Path
     features: Features
     as_of: int | None
 
     def read(self) -> pl.DataFrame:
-        same_user = pl.col("id") == pl.col("id").shift()
-        gap = pl.when(same_user).then(pl.col("time").diff() / 1e6).alias(f"f{len(self.features)}")
-        return read(self.file).with_columns(gap, *_ages(self.features, self.as_of))
+        return with_gaps(read(self.file), self.features, self.as_of)
 
 
 @dataclass(frozen=True)
@@ -51,10 +49,13 @@ class UserPiece:
         nothing = {alias: pl.lit(None, _EMPTY.get(kind, pl.String)) for alias, kind in kinds}
         rows = aligned(ids, self.users) if self.users else ids.with_columns(**nothing)
         if "datetime" in self.features.values():
-            rows = rows.with_columns(self.of_events(pl.col("time").min()))
-        return rows.with_columns(_ages(self.features, self.as_of))
+            rows = rows.with_columns(self._of_events(pl.col("time").min()))
+        return rows.with_columns(ages(self.features, self.as_of))
 
-    def of_events(self, figure: pl.Expr) -> pl.Series:
+    def lengths(self) -> Ints:
+        return self._of_events(pl.len()).fill_null(0).to_numpy().astype(np.int64)
+
+    def _of_events(self, figure: pl.Expr) -> pl.Series:
         """Null for a user who has none."""
         ids = self._ids()
         found = between(self.events, ids).group_by("id").agg(figure).collect(engine="streaming")
@@ -67,7 +68,14 @@ class UserPiece:
 Piece = EventPiece | UserPiece
 
 
-def _ages(features: Features, as_of: int | None) -> list[pl.Expr]:
+def with_gaps(events: pl.DataFrame, features: Features, as_of: int | None) -> pl.DataFrame:
+    """Of sorted events. The gap takes the next free alias, and datetimes become ages."""
+    same_user = pl.col("id") == pl.col("id").shift()
+    gap = pl.when(same_user).then(pl.col("time").diff() / 1e6).alias(f"f{len(features)}")
+    return events.with_columns(gap, *ages(features, as_of))
+
+
+def ages(features: Features, as_of: int | None) -> list[pl.Expr]:
     """In days. Without `as_of`, at the row's `time`: a later moment would tell what follows it."""
     now = pl.col("time") if as_of is None else pl.lit(as_of)
     dated = (

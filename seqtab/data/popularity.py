@@ -28,11 +28,11 @@ class Popularity(NamedTuple):
     def saved(cls, tensors: Mapping[str, np.ndarray], index: int) -> Self:
         return cls(*(tensors.get(f"{name}.{index}", np.zeros(0, np.int64)) for name in cls._fields))
 
-    def logs(self, values: Sequence[str]) -> np.ndarray:
+    def logs(self, hashes: Ints) -> np.ndarray:
         """ln of the users with each value; 0 for a value that is one user's own."""
         if not len(self.hashes):
-            return np.zeros(len(values))
-        places = np.searchsorted(self.hashes, hashes := hashes_of(values)) % len(self.hashes)
+            return np.zeros(len(hashes))
+        places = np.searchsorted(self.hashes, hashes) % len(self.hashes)
         return np.log(np.where(self.hashes[places] == hashes, self.users[places], 1))
 
 
@@ -43,5 +43,8 @@ def save_popularity(columns: Sequence[Popularity], file: Path) -> None:
 
 def hashes_of(values: Iterable[str]) -> Ints:
     """Model folders depend on these, so they must never change."""
-    digests = (hashlib.blake2b(value.encode(), digest_size=8).digest() for value in values)
+    empty, digests = hashlib.blake2b(digest_size=8), []
+    for value in values:
+        (own := empty.copy()).update(value.encode())  # twice as quick as setting one up
+        digests.append(own.digest())
     return np.frombuffer(b"".join(digests), "<i8")

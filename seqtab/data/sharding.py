@@ -38,7 +38,7 @@ def deal(db: sql.Database, rows: str, size: int, piles: Path) -> None:
         SET preserve_insertion_order = false;
         SET partitioned_write_max_open_files = {len(firsts)};
         COPY (SELECT *, {pile} AS pile FROM {rows}) TO {sql.text(piles)}
-        (FORMAT parquet, PARTITION_BY pile, ROW_GROUP_SIZE {group})""")
+        (FORMAT parquet, PARTITION_BY pile, ROW_GROUP_SIZE {group}, DICTIONARY_SIZE_LIMIT 0)""")
 
 
 def sort_piles(piles: Path, out: Path, capacity: Capacity, columns: int) -> None:

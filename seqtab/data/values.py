@@ -10,6 +10,7 @@ from seqtab.data.times import is_typed, time_in
 from seqtab.schemas.tables import Form
 
 LONGEST_VECTOR = 8192
+RESPELLED = ("True", "TRUE", "False", "FALSE")  # in lower case, as typed files have them
 _TIMES = "Write times as 2024-03-01, 2024-03-01 14:30:00 or with +02:00 after it, all in one way"
 
 
@@ -95,7 +96,7 @@ def _text(raw: str, type_: str, form: Form, nulls: Sequence[str]) -> str:
     if form == "id":
         return text
     if type_ == "VARCHAR":
-        text = f"""CASE WHEN {raw} IN ('True', 'TRUE', 'False', 'FALSE') THEN lower({raw})
+        text = f"""CASE WHEN {raw} IN {RESPELLED} THEN lower({raw})
             WHEN suffix({raw}, '.0') AND {raw} ~ '-?[0-9]+[.]0' THEN {raw}[:-3]
             ELSE nfc_normalize(replace({without_spaces(raw)}, chr(160), ' ')) END"""
     return f"if({text} IN ({', '.join(map(sql.text, nulls))}), NULL, {text})" if nulls else text

@@ -18,15 +18,15 @@ def part_path(folder: Path, rank: int) -> Path:
     return folder / f"part-{rank:05}.npy"
 
 
-@torch.no_grad()
 def export_share(embed: Embedder, ranks: Ranks, folder: Path, only: Ints | None = None) -> None:
-    """Runs in float32 on every device, so that a row's embedding does not depend on its batch."""
     mine = ranks.share(len(embed if only is None else only))
+    rows = range(mine.start, mine.stop) if only is None else only[mine]
+    save_array(part_path(folder, ranks.rank), embedded(embed, rows), (len(rows), embed.width))
 
-    def chunks() -> Iterator[np.ndarray]:
-        yield np.zeros(0, np.float32)  # a share may be empty
-        for start in range(mine.start, mine.stop, _ROWS_AT_ONCE):
-            rows = np.arange(start, min(start + _ROWS_AT_ONCE, mine.stop))
-            yield embed(rows if only is None else only[rows]).cpu().numpy()
 
-    save_array(part_path(folder, ranks.rank), chunks(), (mine.stop - mine.start, embed.width))
+@torch.no_grad()
+def embedded(embed: Embedder, rows: range | Ints) -> Iterator[np.ndarray]:
+    """In float32 on every device, so that a row's embedding does not depend on its batch."""
+    yield np.zeros((0, embed.width), np.float32)  # a share may be empty
+    for start in range(0, len(rows), _ROWS_AT_ONCE):
+        yield embed(np.array(rows[start : start + _ROWS_AT_ONCE])).cpu().numpy()

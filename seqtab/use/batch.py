@@ -43,7 +43,8 @@ def embed_files(
             columns = pl.col("embedding").arr.to_struct([f"embedding_{i}" for i in range(width)])
             lines += _write_csv(table.with_columns(columns).unnest("embedding"), draft, out)
         else:
-            write_embeddings(applied.user, id_batches(applied.folder), [applied.part], draft)
+            assert applied.folder
+            write_embeddings(applied.user, id_batches(applied.folder), [applied.vectors], draft)
         if scores:
             table, draft = applied.scores(), drafts.enter_context(_replacing(scores))
             if _is_csv(scores):

@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass
 from datetime import date, timedelta
 from functools import cached_property
 from pathlib import Path
@@ -28,10 +29,11 @@ from seqtab.errors import InputWarning, bad_input
 from seqtab.project import validated
 from seqtab.schemas.project import AdsProject
 from seqtab.schemas.tables import Source
-from seqtab.train.export import export_share, part_path
+from seqtab.train.export import embedded, export_share, part_path
 from seqtab.train.ranks import Ranks
 from seqtab.use.drift import Drift, drift_of
-from seqtab.use.frames import scratch, section_of
+from seqtab.use.frames import as_arrow, is_frame, scratch, section_of
+from seqtab.use.quick import NotPlainError, Quick
 
 Moment = str | date | None
 
@@ -75,15 +77,42 @@ class EventModel:
     def _applied(
         self, events: object, users: object, as_of: Moment, overrides: Sequence[str] = ()
     ) -> Iterator["Applied"]:
+        given = {"events": events} | ({} if users is None else {"users": users})
+        if all(map(is_frame, given.values())):
+            given = {name: as_arrow(frame, name) for name, frame in given.items()}
+            if quickly := self._quickly(given, as_of):
+                yield quickly
+                return
         with scratch() as folder:
-            given = {"events": events} | ({} if users is None else {"users": users})
             sections = {name: section_of(table, name, folder) for name, table in given.items()}
             for override in overrides:
                 apply_override(override, sections)
             sources = self._sources(sections, as_of, overrides)
             tables = ingested(sources, folder)
             encode(tables.events, tables.users, folder, saved=self._saved)
-            yield Applied(self, folder, tables, sources["events"].columns[0].name)
+            user, every = (
+                sources["events"].columns[0].name,
+                self._saved.description.inputs.static_features,
+            )
+            absent = {
+                "events": info_of(tables.events).absent,
+                "users": info_of(tables.users).absent if tables.users else list(every),
+            }
+            ids, notes = original_ids(folder), _notes(tables, folder)
+            yield Applied(self, Arrays.open(folder), user, ids, absent, notes, folder)
+
+    def _quickly(self, frames: dict[str, Any], as_of: Moment) -> "Applied | None":
+        sources = self._sources({name: {"path": name} for name in frames}, as_of, ())
+        try:
+            arrays, ids = self._quick.arrays(frames, sources)
+        except NotPlainError:
+            return None
+        user = sources["events"].columns[0].name
+        return Applied(self, arrays, user, ids, {"events": [], "users": []}, [], None)
+
+    @cached_property
+    def _quick(self) -> Quick:
+        return Quick(self._saved)
 
     def _sources(
         self, sections: dict[str, Any], as_of: Moment, overrides: Sequence[str]
@@ -126,48 +155,56 @@ class EventModel:
         }
 
 
-class Applied:
-    """A model, and new files as its arrays. Each result is computed when it is asked for."""
+def _notes(tables: Tables, folder: Path) -> list[str]:
+    notes = [note for table in tables if table for note in info_of(table).notes]
+    if tables.users:
+        with sql.database(folder) as db:
+            if problem := mismatch(db, sql.table(tables.events), tables.users):
+                notes.append(f"`users`: {problem}.")
+    return notes
 
-    def __init__(self, model: EventModel, folder: Path, tables: Tables, user: str) -> None:
-        self.saved, self.network = model._saved, model._network
-        self.folder, self.tables, self.user = folder, tables, user
-        self.arrays, self.ids = Arrays.open(folder), original_ids(folder)
+
+@dataclass
+class Applied:
+    """A model, and new data as its arrays. Each result is computed when it is asked for."""
+
+    model: EventModel
+    arrays: Arrays
+    user: str
+    ids: pa.Array
+    absent: dict[str, list[str]]  # the features that each table lacks
+    notes: list[str]
+    folder: Path | None  # of the arrays, unless they are few and in memory
+
+    @property
+    def saved(self) -> SavedModel:
+        return self.model._saved
 
     @cached_property
-    def part(self) -> Path:
-        """The embeddings, as a .npy file."""
+    def vectors(self) -> np.ndarray:
         ranks = Ranks.alone()
-        embedder = embedder_for(self.network, self.arrays, self.saved.description.recipe, ranks)
-        export_share(embedder, ranks, self.folder)
-        return part_path(self.folder, 0)
+        embed = embedder_for(self.model._network, self.arrays, self.saved.description.recipe, ranks)
+        if not self.folder:
+            return np.concatenate(list(embedded(embed, range(len(embed)))))
+        export_share(embed, ranks, self.folder)
+        return np.load(part_path(self.folder, 0), mmap_mode="r")
 
     @cached_property
     def drift(self) -> list[Drift]:
-        every, users = list(self.saved.description.inputs.static_features), self.tables.users
-        absent = {
-            "events": info_of(self.tables.events).absent,
-            "users": info_of(users).absent if users else every,
-        }
-        found = drift_of(self.arrays, absent, self.saved.description.activity)
+        found = drift_of(self.arrays, self.absent, self.saved.description.activity)
         reads_users = self.saved.description.recipe.static
         return [each for each in found if reads_users or each.table == "events"]
 
     @property
     def warnings(self) -> list[str]:
-        notes = [note for table in self.tables if table for note in info_of(table).notes]
-        if self.tables.users:
-            with sql.database(self.folder) as db:
-                if problem := mismatch(db, sql.table(self.tables.events), self.tables.users):
-                    notes.append(f"`users`: {problem}.")
-        return notes + [each.warning for each in self.drift if each.warning]
+        return self.notes + [each.warning for each in self.drift if each.warning]
 
     def warn(self) -> None:
         for warning in self.warnings:
             warnings.warn(warning, InputWarning, stacklevel=3)
 
     def embeddings(self) -> pl.DataFrame:
-        return self._frame({"embedding": np.load(self.part)})
+        return self._frame({"embedding": np.array(self.vectors)})
 
     def scores(self) -> pl.DataFrame:
         # Late, as they load SciPy and scikit-learn.
@@ -175,7 +212,7 @@ class Applied:
 
         from seqtab.evaluate.bots.scoring import saved_flags
 
-        described, vectors, columns = self.saved.description, np.load(self.part), {}
+        described, vectors, columns = self.saved.description, self.vectors, {}
         probes = self.saved.tensors(PROBES)
         for i, (name, kind) in enumerate(zip(described.probes, described.probe_kinds, strict=True)):
             values = vectors @ probes["weights"][i] + probes["bias"][i]
@@ -186,5 +223,6 @@ class Applied:
         return self._frame(columns)
 
     def _frame(self, columns: dict[str, np.ndarray]) -> pl.DataFrame:
-        ids = pl.DataFrame(pa.table({self.user: self.ids}))
-        return ids.with_columns(pl.Series(name, values) for name, values in columns.items())
+        return pl.DataFrame(
+            [pl.Series(n, values) for n, values in ({self.user: self.ids} | columns).items()]
+        )

@@ -27,6 +27,10 @@ def scratch() -> Iterator[Path]:
             raise InputError(message) from None
 
 
+def is_frame(table: object) -> bool:
+    return not isinstance(table, Mapping | str | PathLike)
+
+
 def section_of(table: object, name: str, folder: Path) -> dict[str, Any]:
     """As a project file would describe it. A frame is written to `folder`, and read as any file."""
     if isinstance(table, Mapping):

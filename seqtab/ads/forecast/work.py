@@ -13,6 +13,7 @@ from seqtab.ads.histories import Stretch, in_chunks
 from seqtab.ads.views import VALIDATION_STEP, split_users, users_at
 from seqtab.data.arrays import Arrays
 from seqtab.nn.ragged import Ints
+from seqtab.nn.transfer import placed
 from seqtab.schemas.recipes import Recipe
 from seqtab.train.chance import batch_at
 from seqtab.train.ranks import Ranks
@@ -59,7 +60,7 @@ class Forecasting:
 
 class ForecastEmbedder:
     def __init__(self, model: ForecastModel, arrays: Arrays, recipe: Recipe, ranks: Ranks) -> None:
-        self.model, self.arrays, self.width = model.to(ranks.device), arrays, recipe.output
+        self.model, self.arrays, self.width = placed(model, ranks.device), arrays, recipe.output
         self.batcher = Batcher(arrays, recipe, ranks)
 
     def __len__(self) -> int:
