@@ -125,7 +125,7 @@ class Store:
         return digest
 
     def _whole(self, folder: Path, key: Key) -> dict[str, str] | None:
-        with suppress(FileNotFoundError, ValidationError):
+        with suppress(OSError, ValidationError):
             manifest = Manifest.read(folder / MANIFEST)
             intact = all(self.digest(folder / name) == d for name, d in manifest.files.items())
             if intact and manifest.key == key:

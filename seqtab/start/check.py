@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from seqtab.data.capacity import Capacity
 from seqtab.data.files import find_files
 from seqtab.data.tables import info_of
 from seqtab.schemas.project import AdsProject, Project
@@ -58,15 +59,16 @@ def _check_events(project: AdsProject, folder: Path) -> Iterator[str]:
     labels = sum(
         len(info_of(table).features) for table in (tables.labels, tables.outcomes) if table
     )
+    sampled = min(profile.users, Capacity(project.scale.memory).sampled_users)
     for name in project.models:
         recipe = planned(project, name, folder)
         training = _training_seconds(pretraining, Arrays.open(folder), recipe)
         yield from _recipe_lines(recipe, training)
         # Embedding a user costs about a third of training on it.
         plan = recipe.optimisation
-        export = training / plan.steps / plan.batch * profile.users / 3
-        seconds += _TRAINER_START + training + export * (1 + bool(labels))
-        seconds += _evaluation_seconds(profile.users, labels, project.bots is not None)
+        embedded = profile.users + sampled * bool(labels)  # the untrained encoder's
+        seconds += _TRAINER_START + training + training / plan.steps / plan.batch * embedded / 3
+        seconds += _evaluation_seconds(sampled, labels, project.bots is not None)
     yield _estimate("A run", seconds)
 
 
