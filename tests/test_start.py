@@ -73,6 +73,7 @@ def test_init_finds_roles_and_kinds_and_says_what_it_left_out(frames, tmp_path, 
         "review": "text",
         "photo": "vector",
         NASTY: "categorical",
+        "tags": "text",
     }
     assert project.users.features == {"joined": "datetime"} and project.labels.fold == "fold"
     assert project.labels.columns == {"bought": "binary", "spend": "numeric", "plan": "multiclass"}

@@ -1,9 +1,9 @@
 """Which format a file has."""
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import Literal
 
-from seqtab.data.formats.databases import DuckDB, SQLite
 from seqtab.data.formats.delimited import Delimited
 from seqtab.data.formats.jsonl import JsonLines
 from seqtab.data.formats.parquet import Parquet
@@ -49,5 +49,13 @@ def open_table(file: Path, wanted: Wanted, format: Format | None = None) -> RawT
         raise bad_input(file, "this is no database", f"Remove `{wanted.section}.query`")
     if format == "parquet":
         return Parquet(file)
-    kinds = {"csv": Delimited, "jsonl": JsonLines, "xlsx": Sheet, "sqlite": SQLite}
-    return kinds.get(format, DuckDB)(file, wanted)
+    if format in ("sqlite", "duckdb"):
+        from seqtab.data.formats.databases import DuckDB, SQLite  # late: `predict` needs neither
+
+        return SQLite(file, wanted) if format == "sqlite" else DuckDB(file, wanted)
+    kinds: dict[str, Callable[[Path, Wanted], RawTable]] = {
+        "csv": Delimited,
+        "jsonl": JsonLines,
+        "xlsx": Sheet,
+    }
+    return kinds[format](file, wanted)
