@@ -161,6 +161,8 @@ def _explain(
         message = detail["msg"].removeprefix("Value error, ")
         got = "" if isinstance(detail["input"], dict) else f" is {excerpt(detail['input'])}"
         problem, cure = f"`{key}`{got}" if key else "conflict", message[0].upper() + message[1:]
+        if detail["type"] in ("int_type", "float_type") and isinstance(detail["input"], str):
+            cure += ", written without quotes"
     for override in reversed(overrides):
         changed = override.partition("=")[0].split(".")
         if keys and all(a == b for a, b in zip(changed, keys, strict=False)):

@@ -184,3 +184,16 @@ def test_what_headers_show_is_refused_before_anything_starts(
     assert main(["run", str(project_with(tmp_path)), *arguments]) == 2
     assert capsys.readouterr().err.startswith("seqtab: ")
     assert not (tmp_path / ".seqtab").exists()
+
+
+def test_a_row_of_sums_is_pointed_out_and_a_quoted_number_has_its_cure(tmp_path):
+    events = "user_id,time\n" + "".join(f"{user},2024-01-01\n" for user in "abcd")
+    files = {"e.csv": events, "u.csv": "user_id,spend\na,1\nb,2\nTotal,3\n"}
+    users = {"path": "u.csv", "features": {"spend": "numeric"}}
+    project = write_project(tmp_path, files, events={"path": "e.csv"}, users=users)
+    assert (
+        "'Total' of `users` is read as a user"
+        in (build_tables(project)[1] / "profile.json").read_text()
+    )
+    with pytest.raises(InputError, match="without quotes"):
+        build_tables(project, "train.steps='20'")

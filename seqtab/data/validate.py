@@ -120,6 +120,11 @@ def _check_users(db: sql.Database, tables: Tables, sources: Mapping[str, Path]) 
             yield f"{count:,} users have no static row: their attributes are missing."
         if count := sql.count(db, "everyone") - active:
             yield f"{count:,} users have no events: only their attributes describe them."
+            sums = (
+                "lower(id) IN ('total', 'totals', 'grand total', 'sum') AND id NOT IN (FROM active)"
+            )
+            if id_ := sql.one_row(db, f"SELECT min(id) FROM everyone WHERE {sums}")[0]:
+                yield f"{id_!r} of `users` is read as a user. If that row holds sums, remove it."
     for name in ("labels", "compare", "humans", "known_bots"):
         table = getattr(tables, name)
         if table and (
