@@ -1,8 +1,9 @@
 """Project-file settings that do not depend on the kind of data."""
 
+import re
 from typing import Annotated, Literal, Self, TypeVar
 
-from pydantic import AfterValidator, ByteSize, Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, ByteSize, Field, model_validator
 
 from seqtab.schemas.base import Schema
 from seqtab.schemas.sources import Duration
@@ -47,21 +48,36 @@ class Train(Schema):
     )
 
 
-def _has_a_unit(size: ByteSize) -> ByteSize:
-    if size < 10**6:
-        raise ValueError("expected 1MB or more, with a unit, such as 8GB")
+def _with_a_unit(size: object) -> object:
+    """A bare number is bytes only where it cannot be meant as gigabytes."""
+    if not re.fullmatch(r"0|\d{7,}|\d+(\.\d+)? ?[kmgt]i?b", str(size), re.IGNORECASE):
+        raise ValueError("expected a number and a unit, such as 8GB")
     return size
 
 
+def _at_least_a_megabyte(size: ByteSize) -> ByteSize:
+    if size < 10**6:
+        raise ValueError("expected 1MB or more")
+    return size
+
+
+def _host_and_port(address: str) -> str:
+    if not re.fullmatch(r"[\w.\-\[\]:]+:\d+", address):
+        raise ValueError("expected HOST:PORT, such as 10.0.0.1:6379")
+    return address
+
+
+Size = Annotated[ByteSize, BeforeValidator(_with_a_unit)]
+
+
 class Scale(Schema):
-    memory: Annotated[ByteSize, AfterValidator(_has_a_unit)] = Field(
+    memory: Annotated[Size, AfterValidator(_at_least_a_megabyte)] = Field(
         default="2GB",
         validate_default=True,
-        description="What a stage may use for data. It sizes the shards and the samples",
+        description="What a stage may use for data, from 1MB. It sizes the shards and the samples",
     )
-    ray: str | None = Field(
+    ray: Annotated[str, AfterValidator(_host_and_port)] | None = Field(
         default=None,
-        pattern=r"^[\w.\-\[\]:]+:\d+$",
         description="The `HOST:PORT` of a Ray cluster's head. Shards and training then run on it",
     )
     nodes: int = Field(default=1, ge=1, strict=True, description="How many of its nodes train")
@@ -77,7 +93,7 @@ class Pruning(Schema):
     """The flags of `seqtab cache prune`."""
 
     older_than: Duration | None = None
-    max_size: ByteSize | None = None
+    max_size: Size | None = None
 
 
 class Tracking(Schema):

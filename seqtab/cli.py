@@ -2,9 +2,11 @@
 
 import argparse
 import io
+import os
 import shlex
 import signal
 import sys
+import tempfile
 from collections import Counter
 from collections.abc import Sequence
 from importlib import metadata
@@ -187,9 +189,15 @@ def _repeat(options: argparse.Namespace) -> None:
     from seqtab.schemas.record import RECORD
     from seqtab.tasks.records import differences, read_record, set_up
 
-    old, folder = read_record(options.record), options.record.absolute().parent
-    out = options.out or folder.with_name(f"{folder.name}-repeat")
-    _run(argparse.Namespace(project=set_up(old, out), out=out, stage=old.stage, set=[]))
+    record = options.record.absolute()
+    record = record / RECORD if record.is_dir() else record
+    out = options.out or record.parent.with_name(f"{record.parent.name}-repeat")
+    project = set_up(old := read_record(record), out)
+    # A store of its own, or it would only copy. Inside the usual one, which a cluster may share.
+    (usual := Path(os.environ.get("SEQTAB_STORE") or out)).mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix=".repeat-", dir=usual) as store:
+        os.environ["SEQTAB_STORE"] = store
+        _run(argparse.Namespace(project=project, out=out, stage=old.stage, set=[]))
     new = read_record(out / RECORD)
     if changed := [name for name, digest in old.outputs.items() if new.outputs.get(name) != digest]:
         causes = ", ".join(differences(old, new)) or "nothing that is recorded"

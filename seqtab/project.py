@@ -76,10 +76,7 @@ def check_run(project: Project, path: Path, stage: str, folders: Sequence[Path])
     if needs and getattr(project, needs) is None:
         raise bad_input(path, f"the stage {stage} needs `{needs}`", "Add it, or pick another stage")
     for folder in folders:
-        nearest = next(place for place in (folder, *folder.absolute().parents) if place.exists())
-        if not (nearest.is_dir() and os.access(nearest, os.W_OK)):
-            cure = "Give another --out, or set SEQTAB_STORE"
-            raise bad_input(nearest, "not a folder that can be written to", cure)
+        check_writable(folder)
     if isinstance(project, AdsProject):
         check_headers(sources_of(project).values())
         if project.start_from:
@@ -99,6 +96,13 @@ def check_run(project: Project, path: Path, stage: str, folders: Sequence[Path])
         for source in (project.sequences, project.sample, project.labels):
             if source and not url_of(source.path):
                 find_files(source.path)
+
+
+def check_writable(folder: Path) -> None:
+    nearest = next(place for place in (folder, *folder.absolute().parents) if place.exists())
+    if not (nearest.is_dir() and os.access(nearest, os.W_OK)):
+        cure = "Give another --out, or set SEQTAB_STORE"
+        raise bad_input(nearest, "not a folder that can be written to", cure)
 
 
 def _check_start(project: AdsProject, path: Path, saved: SavedModel) -> None:
@@ -161,6 +165,8 @@ def _explain(
         message = detail["msg"].removeprefix("Value error, ")
         got = "" if isinstance(detail["input"], dict) else f" is {excerpt(detail['input'])}"
         problem, cure = f"`{key}`{got}" if key else "conflict", message[0].upper() + message[1:]
+        if detail["type"] == "model_type":
+            cure = "Expected keys and values"
         if detail["type"] in ("int_type", "float_type") and isinstance(detail["input"], str):
             cure += ", written without quotes"
     for override in reversed(overrides):

@@ -12,6 +12,7 @@ from pydantic import ValidationError
 
 from seqtab.errors import bad_input
 from seqtab.machine import threads
+from seqtab.project import check_writable
 from seqtab.schemas.project import Project
 from seqtab.schemas.record import RECORD, RunRecord, Trained
 from seqtab.schemas.stages import Stage
@@ -64,20 +65,22 @@ def _origin(file: Path, store: Path) -> str:
 def read_record(file: Path) -> RunRecord:
     try:
         return RunRecord.read(file)
-    except (OSError, ValidationError):
-        cure = f"Give the {RECORD} of a run of this seqtab, or of an earlier one"
-        raise bad_input(file, "this is no record of a run", cure) from None
+    except (OSError, ValidationError) as error:
+        problem = error.strerror if isinstance(error, OSError) else "this is no record of a run"
+        raise bad_input(file, str(problem), f"Give the {RECORD} of a run") from None
 
 
 def set_up(record: RunRecord, out: Path) -> Path:
     """Returns a project file in `out`, and gives this process the threads of the run."""
     for name, digest in record.inputs.items():
-        if not name.startswith("s3://") and not (
-            Path(name).is_file() and hash_file(Path(name)) == digest
-        ):
-            raise bad_input(name, "this file is gone, or has changed since the run", "Restore it")
+        if not name.startswith("s3://"):
+            if not Path(name).is_file():
+                raise bad_input(name, "this file is gone", "Restore it")
+            if hash_file(Path(name)) != digest:
+                raise bad_input(name, "this file has changed since the run", "Restore it")
     project = out / "project.yaml"
-    if out.is_file() or (out.exists() and any(out.iterdir()) and not _is_repeat(project)):
+    check_writable(out)
+    if out.exists() and any(out.iterdir()) and not _is_repeat(project):
         raise bad_input(out, "this is neither new nor an earlier repeat", "Give another --out")
     settings, first = json.loads(json.dumps(record.project)), next(iter(record.models.values()))
     ranks = settings["train"]["processes"] = max(1, first.ranks // settings["scale"]["nodes"])

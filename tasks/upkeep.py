@@ -18,6 +18,7 @@ from seqtab.tasks.leases import leased
 from seqtab.tasks.store import MANIFEST, lock_of, note_of
 
 _FOLDER = re.compile(r"[0-9a-f]{24}(\.building|\.scratch)?")
+_KINDS = {"": "", ".building": "unfinished", ".scratch": "checkpoints"}
 _USUAL_AGE = timedelta(days=30)
 
 
@@ -45,7 +46,8 @@ def contents(store: Path) -> list[Stored]:
 def listing(store: Path) -> Iterator[str]:
     found, busy = contents(store), leased(store)
     for folder, size, used in found:
-        note = "in use" if folder.stem in busy else "unfinished" if folder.suffix else ""
+        notes = (_KINDS[folder.suffix], "in use" * (folder.stem in busy))
+        note = ", ".join(filter(None, notes))
         when = f"{datetime.fromtimestamp(used):%Y-%m-%d %H:%M}"
         yield f"{folder.parent.name:10} {folder.stem} {_shown(size):>9}  {when}  {note}".rstrip()
     yield f"{len(found):,} entries, {_shown(sum(each.size for each in found))}, in {store}."

@@ -133,7 +133,7 @@ def test_a_record_repeats_to_the_same_bytes_and_notices_changed_input(
     record["inputs"] = dict.fromkeys(record["inputs"], "0" * 64)
     (tmp_path / "run.json").write_text(json.dumps(record))
     assert main(["repeat", str(tmp_path / "run.json")]) == 2
-    assert "events.parquet: this file is gone, or has changed" in capsys.readouterr().err
+    assert "events.parquet: this file has changed" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize(

@@ -102,3 +102,19 @@ def test_mistakes_are_still_named(frames, tmp_path):
     for words, tables in mistakes.items():
         with pytest.raises(seqtab.InputError, match=words):
             model.embed(*tables)
+
+
+def test_odd_frames_are_read_or_named(frames, tmp_path, monkeypatch):
+    model, (events, users) = loaded("seqtab", tmp_path), frames
+    expected = model.embed(events, users)
+    objects = [
+        pl.Series(name, events[name].to_list(), pl.Object) for name in ("user_id", "placement")
+    ]
+    unused = events.to_pandas().assign(note=[1, "a", {}, *[None] * (len(events) - 3)])
+    for odd in (events.with_columns(objects), events.cast({"placement": pl.Categorical}), unused):
+        assert_frame_equal(model.embed(odd, users), expected, check_exact=True)
+        assert both_ways(model, monkeypatch, odd, users)
+    with pytest.raises(seqtab.InputError, match="users: expected a table, got Series"):
+        model.embed(events, users.to_pandas().iloc[0])
+    with pytest.raises(seqtab.InputError, match="events, column 'price': cannot be read"):
+        model.embed(unused.astype({"price": "Sparse[float]"}), users)

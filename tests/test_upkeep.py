@@ -78,7 +78,8 @@ def test_a_killed_runs_lease_holds_nothing(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "arguments", [["prune", "--older-than=soon"], ["--max-size=1GB"], ["--store=/"]]
+    "arguments",
+    [["prune", "--older-than=soon"], ["prune", "--max-size=50"], ["--max-size=1GB"], ["--store=/"]],
 )
 def test_a_mistaken_command_removes_nothing(tmp_path, arguments):
     (entry,) = filled(tmp_path, 40)

@@ -79,7 +79,12 @@ class EventModel:
     ) -> Iterator["Applied"]:
         given = {"events": events} | ({} if users is None else {"users": users})
         if all(map(is_frame, given.values())):
-            given = {name: as_arrow(frame, name) for name, frame in given.items()}
+            inputs = self._saved.description.inputs
+            wanted = {
+                "events": [inputs.user, inputs.time, inputs.clock, *inputs.event_features],
+                "users": [inputs.static_user, *inputs.static_features],
+            }
+            given = {n: as_arrow(f, n, list(filter(None, wanted[n]))) for n, f in given.items()}
             if quickly := self._quickly(given, as_of):
                 yield quickly
                 return

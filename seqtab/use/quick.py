@@ -68,7 +68,7 @@ class Quick:
             name: _rows(frames[name], source, window.timezone) for name, source in sources.items()
         }
         id_types = {frames[name][source.columns[0].name].type for name, source in sources.items()}
-        _require(len(id_types) == 1)
+        _require(len(id_types) == 1 or not any(map(pa.types.is_integer, id_types)))
 
         # As DuckDB orders them: by every column, with missing values last.
         events = sorted(rows["events"], key=lambda row: [(cell is None, cell) for cell in row])
@@ -144,6 +144,7 @@ def _cells(column: pa.ChunkedArray, form: str, zone: str) -> list[Any]:
         _require(len(set(map(len, vectors))) == 1 and 0 < len(vectors[0]) <= LONGEST_VECTOR)
         _require(bool((np.abs(np.array(vectors, float)) < 1e30).all()))
         return cells
+    type_ = type_.value_type if kinds.is_dictionary(type_) and form == "text" else type_
     if kinds.is_integer(type_) or (kinds.is_boolean(type_) and form == "text"):
         return [None if cell is None else str(cell).lower() for cell in cells]
     _require(type_ in (pa.string(), pa.large_string(), pa.string_view()))
