@@ -24,23 +24,12 @@ import psutil
 from sets import row
 
 from seqtab.demo import write_ads_project
+from seqtab.schemas.stages import stages_of
 from seqtab.tasks.server import local_server
 
 SETTINGS = ["models=[seqtab]", "labels.columns=[purchased]", "scale.memory=3MB", "bots.fpr=0.2"]
 SETTINGS += ["train={size: tiny, steps: 120, batch: 16, processes: 2}"]
-STAGES = (
-    "ingest",
-    "validate",
-    "encode",
-    "views",
-    "pretrain",
-    "export",
-    "probe",
-    "bots",
-    "bundle",
-    "baselines",
-    "report",
-)
+STAGES = [*stages_of("ads")[:-1], "baselines", "report"]
 RESULTS = (
     "seqtab/embeddings.parquet",
     "seqtab/bots.parquet",

@@ -103,6 +103,7 @@ def test_the_table_reaches_terminal_json_page_and_prefect(first, server):
     page = (first.out / "report.html").read_text()
     for shown in (first.output, page, artifact["data"]):
         assert f"{expected:.3f}" in shown and "simulated" in shown
+    assert re.search(r"\| 0\.\d+ \[0\.\d+, 0\.\d+\] \|", artifact["data"])
     assert COLUMN in html.unescape(page) and COLUMN not in page
     assert NASTY in first.output and "<script>" not in page + artifact["data"]
 

@@ -54,8 +54,11 @@ def factored(rows: pl.DataFrame, features: Features) -> Factored:
         words = _words(factor.values) if features[name] == "text" else None
         return Symbols(factor, *_repeats(users, factor.which), words)
 
-    with ThreadPoolExecutor(_THREADS) as pool:
-        found = list((pool.map if len(rows) > _WORTH_THREADS else map)(symbols, names))
+    if len(rows) > _WORTH_THREADS:
+        with ThreadPoolExecutor(_THREADS) as pool:
+            found = list(pool.map(symbols, names))
+    else:
+        found = list(map(symbols, names))
     numbers = {
         n: columns[n].to_numpy() for n, kind in features.items() if kind in ("numeric", "datetime")
     }

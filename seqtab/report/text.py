@@ -39,4 +39,6 @@ def markdown(report: Report) -> str:
 
 
 def _plain(text: str) -> str:
-    return re.sub(r"[\\`*_\[\]<>|&~]", lambda mark: f"&#{ord(mark[0])};", " ".join(text.split()))
+    """Prefect shows an escape as it is written, so only what would be markup gets one."""
+    markup = r"[\\`*<>|~]|&(?=#?\w+;)|\](?=[(\[:])|(?<!\w)_|_(?!\w)"
+    return re.sub(markup, r"\\\g<0>", " ".join(text.split()))

@@ -25,9 +25,16 @@ class Drift(NamedTuple):
 
 
 def drift_of(
-    arrays: Arrays, absent: Mapping[str, Sequence[str]], activity: Mapping[str, float]
+    arrays: Arrays,
+    absent: Mapping[str, Sequence[str]],
+    activity: Mapping[str, float],
+    brief: bool = False,
 ) -> list[Drift]:
-    """`absent` has the features that each of `events` and `users` lacks."""
+    """`absent` has the features that each of `events` and `users` lacks.
+
+    `brief` leaves out what cannot warn.
+    """
+    unseen_only = brief and arrays.users < _FEWEST_USERS
     tables = {
         "events": (arrays.layout.events, arrays.events),
         "users": (arrays.layout.static, arrays.static),
@@ -38,13 +45,13 @@ def drift_of(
             lack = f"`{name}` has no column {column!r}: it counts as missing."
             found.append(Drift(name, column, "absent", 0, 1, lack))
     for name, (layout, table) in tables.items():
-        for column, measure, training, now in _measures(layout, table):
+        for column, measure, training, now in _measures(layout, table, unseen_only):
             if not {column, column.rpartition("[")[0]} & set(absent[name]):
                 words = _change(measure, training, now)
                 matters = words and (arrays.users >= _FEWEST_USERS or measure == "unseen")
                 warning = f"{column!r} of `{name}`: {words} in training." if matters else None
                 found.append(Drift(name, column, measure, training, now, warning))
-    return [*found, *_history(arrays, activity)]
+    return found if unseen_only else [*found, *_history(arrays, activity)]
 
 
 def _history(arrays: Arrays, training: Mapping[str, float]) -> Iterator[Drift]:
@@ -68,19 +75,23 @@ def _change(measure: str, training: float, now: float) -> str | None:
     return words if abs(now) > _SHIFT else None
 
 
-def _measures(layout: TableLayout, table: Table) -> Iterator[tuple[str, str, float, float]]:
+def _measures(
+    layout: TableLayout, table: Table, unseen_only: bool
+) -> Iterator[tuple[str, str, float, float]]:
     """A column, a measure, and its figures in training and now."""
     for i, column in enumerate(layout.symbolic):
         codes = table.codes[:, i]
-        yield column.name, "missing", column.missing_share, float(np.mean(codes == MISSING))
-        values, counts = np.unique(codes[codes != MISSING], return_counts=True)
+        if not unseen_only:
+            yield column.name, "missing", column.missing_share, float(np.mean(codes == MISSING))
+        values = np.flatnonzero(counts := np.bincount(codes))
+        counts = counts[values := values[values != MISSING]]
         if i in table.bags:
             values, offsets = table.bags[i].take(values[values >= RESERVED].astype(np.int64))
             counts = counts.repeat(np.diff(offsets))
         if counts.sum():
-            unseen = float(np.average(column.is_unknown(values), weights=counts))
+            unseen = float(column.is_unknown(values) @ counts / counts.sum())
             yield column.name, "unseen", column.unknown_share, unseen
-    for i, number in enumerate(layout.numeric):
+    for i, number in enumerate(() if unseen_only else layout.numeric):
         missing = np.isnan(scaled := table.numbers[:, i])
         if not number.of_vector or number.name.endswith("[0]"):
             yield number.name, "missing", number.missing_share, float(missing.mean())

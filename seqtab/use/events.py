@@ -43,6 +43,7 @@ class EventModel:
 
     def __init__(self, saved: SavedModel) -> None:
         self._saved, described = saved, saved.description
+        self._last: tuple[object, dict[str, Source]] = None, {}  # a service asks alike each time
         with blaming_damage(WEIGHTS):
             weights = load(saved.files[WEIGHTS])
             self._network = trained_model(described.layout, described.recipe, weights)
@@ -65,7 +66,7 @@ class EventModel:
         kinds = [pl.String] * 3 + [pl.Float64] * 2 + [pl.String]
         with self._applied(events, users, as_of) as applied:
             return pl.DataFrame(
-                applied.drift, dict(zip(Drift._fields, kinds, strict=True)), orient="row"
+                applied.drift(), dict(zip(Drift._fields, kinds, strict=True)), orient="row"
             )
 
     def _check_scores(self) -> None:
@@ -107,7 +108,10 @@ class EventModel:
             yield Applied(self, Arrays.open(folder), user, ids, absent, notes, folder)
 
     def _quickly(self, frames: dict[str, Any], as_of: Moment) -> "Applied | None":
-        sources = self._sources({name: {"path": name} for name in frames}, as_of, ())
+        (before, sources), asked = self._last, (len(frames), str(as_of))
+        if asked != before or as_of == "today":
+            sources = self._sources({name: {"path": name} for name in frames}, as_of, ())
+            self._last = asked, sources
         try:
             arrays, ids = self._quick.arrays(frames, sources)
         except NotPlainError:
@@ -194,15 +198,14 @@ class Applied:
         export_share(embed, ranks, self.folder)
         return np.load(part_path(self.folder, 0), mmap_mode="r")
 
-    @cached_property
-    def drift(self) -> list[Drift]:
-        found = drift_of(self.arrays, self.absent, self.saved.description.activity)
+    def drift(self, brief: bool = False) -> list[Drift]:
+        found = drift_of(self.arrays, self.absent, self.saved.description.activity, brief)
         reads_users = self.saved.description.recipe.static
         return [each for each in found if reads_users or each.table == "events"]
 
     @property
     def warnings(self) -> list[str]:
-        return self.notes + [each.warning for each in self.drift if each.warning]
+        return self.notes + [each.warning for each in self.drift(brief=True) if each.warning]
 
     def warn(self) -> None:
         for warning in self.warnings:
