@@ -9,11 +9,13 @@ from pathlib import Path
 from statistics import mean
 from typing import Any
 
+import numpy as np
 import polars as pl
 import sets
 from sets import row
 
-from seqtab.data.ids import original_ids
+from seqtab.data.ids import id_batches, original_ids
+from seqtab.data.outputs import write_embeddings
 from seqtab.evaluate.bots.stage import find_bots
 from seqtab.evaluate.probe import probe
 from seqtab.schemas.ads_metrics import BotsResult, ProbeResult
@@ -43,7 +45,8 @@ def score_others(embeddings: Path, project: Path, bots: bool) -> dict[str, float
         out, ids = Path(name), pl.DataFrame({"user_id": original_ids(arrays)})
         file = out / "embeddings.parquet"
         theirs = ids.join(pl.read_parquet(embeddings), "user_id", "left", maintain_order="left")
-        theirs.write_parquet(file)
+        vectors = np.stack(theirs["embedding"].to_numpy())
+        write_embeddings("user_id", id_batches(arrays), [vectors], file)
         probe(file, arrays, tables, False, out)
         labels = ProbeResult.read(out / "probe.json").labels
         figures = {label: result.score.value for label, result in labels.items()}
