@@ -1,7 +1,7 @@
 """The project file's description of the user's tables."""
 
 import re
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import Annotated, Literal, Self
 
@@ -19,6 +19,7 @@ from seqtab.schemas.features import GAP, Features
 from seqtab.schemas.reading import Reading
 
 _UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
+_EPOCH, _MICROSECOND = datetime(1970, 1, 1, tzinfo=UTC), timedelta(microseconds=1)
 
 
 def url_of(location: Path) -> str | None:
@@ -155,3 +156,13 @@ class Window(Schema):
     # For a model trained without `as_of`: it only filters, and a history ends at its last event.
     own_clocks: bool = False
     inherited: bool = False  # nobody asked for this `as_of`, so it may leave no event out
+
+    @property
+    def end(self) -> int | None:
+        """`as_of` as times are stored: in microseconds since 1970."""
+        return (self.as_of - _EPOCH) // _MICROSECOND if self.as_of else None
+
+    @property
+    def length(self) -> int | None:
+        """`lookback` in microseconds."""
+        return self.lookback // _MICROSECOND if self.lookback else None

@@ -12,7 +12,7 @@ from seqtab.schemas.features import MISSING, RESERVED, UNKNOWN, Symbolic
 
 def coded(piece: Factored, fitted: Fitted) -> dict[str, np.ndarray]:
     """By the arrays' names. A text's code is the number of its bag within this piece."""
-    symbolic, arrays = fitted.layout.symbolic, {}
+    symbolic, arrays = fitted.layout.symbolic, dict[str, np.ndarray]()
     codes, seen, back = np.empty((3, len(piece.users), len(symbolic)), np.int32)
     popularity = np.empty(codes.shape, np.float16)
     for i, (column, places) in enumerate(zip(symbolic, fitted.places, strict=True)):
@@ -27,8 +27,8 @@ def coded(piece: Factored, fitted: Fitted) -> dict[str, np.ndarray]:
         codes[:, i] = np.append(known, MISSING).astype(np.int32)[which]
         logs = np.zeros(len(values)) if hashes is None else counted.logs(hashes)
         popularity[:, i] = np.append(logs, 0).astype(np.float16)[which]
-    parts = {"codes": codes, "seen": seen, "back": back, "popularity": popularity}
-    return arrays | parts | {"numbers": _numbers(piece, fitted)}
+    arrays.update(codes=codes, seen=seen, back=back, popularity=popularity)
+    return arrays | {"numbers": _numbers(piece, fitted)}
 
 
 def reserved_bags() -> dict[str, np.ndarray]:

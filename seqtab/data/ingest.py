@@ -1,7 +1,6 @@
 """The ingest stage: the user's files to typed, sorted Parquet."""
 
 from collections.abc import Iterable, Sequence
-from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 from seqtab.data import sql
@@ -19,8 +18,6 @@ from seqtab.errors import bad_input, excerpt
 from seqtab.schemas.features import Features
 from seqtab.schemas.sources import Window, url_of
 from seqtab.schemas.tables import Source, TableInfo
-
-_EPOCH, _MICROSECOND = datetime(1970, 1, 1, tzinfo=UTC), timedelta(microseconds=1)
 
 
 def ingest(source: Source, files: Sequence[Path], out: Path, capacity: Capacity = DEFAULT) -> None:
@@ -45,14 +42,14 @@ def _keep(db: sql.Database, source: Source, files: Sequence[Path], size: int) ->
     if not (total := sql.count(db, "source")):
         raise bad_input(source.location, "there are no rows", "Export it again")
     if source.window and source.outcomes:
-        define_outcomes(db, source, _as_of(source.window) or 0, size)
+        define_outcomes(db, source, source.window.end or 0, size)
     elif source.window:
         _events(db, source, source.window)
     elif source.features:
         _attributes(db, source, loaded)
     else:
         _members(db, source)
-    rows, as_of = sql.count(db, "kept"), _as_of(source.window) if source.window else None
+    rows, as_of = sql.count(db, "kept"), source.window.end if source.window else None
     return TableInfo(
         features=source.features,
         label_kinds=source.label_kinds,
@@ -87,7 +84,7 @@ def _with_every_column(source: Source, file: Path) -> Source:
 
 def _events(db: sql.Database, source: Source, window: Window) -> None:
     if window.inherited and window.as_of:
-        (later,) = sql.one_row(db, "SELECT count(*) FROM source WHERE time >= ?", [_as_of(window)])
+        (later,) = sql.one_row(db, "SELECT count(*) FROM source WHERE time >= ?", [window.end])
         if later:
             problem = f"{later:,} events lie at or after the `as_of` of training, {window.as_of}"
             raise bad_input(source.location, problem, "Give `as_of` (--as-of)")
@@ -122,13 +119,8 @@ def _members(db: sql.Database, source: Source) -> None:
         raise bad_input(source.location, f"no row holds {by.value!r}", cure, column=by.label)
 
 
-def _as_of(window: Window) -> int | None:
-    return (window.as_of - _EPOCH) // _MICROSECOND if window.as_of else None
-
-
 def _within(window: Window) -> str:
-    lookback = window.lookback // _MICROSECOND if window.lookback else None
-    as_of = _as_of(window)
+    as_of, lookback = window.end, window.length
     before = "" if as_of is None else f"WHERE time < {as_of}"
     if not lookback:
         return before

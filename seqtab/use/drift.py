@@ -83,7 +83,7 @@ def _measures(
         codes = table.codes[:, i]
         if not unseen_only:
             yield column.name, "missing", column.missing_share, float(np.mean(codes == MISSING))
-        values = np.flatnonzero(counts := np.bincount(codes))
+        values: np.ndarray = np.flatnonzero(counts := np.bincount(codes))
         counts = counts[values := values[values != MISSING]]
         if i in table.bags:
             values, offsets = table.bags[i].take(values[values >= RESERVED].astype(np.int64))

@@ -7,7 +7,6 @@ tidy, refuse or remark on is left to it.
 import math
 import unicodedata
 from collections.abc import Iterator
-from datetime import UTC, datetime, timedelta
 from itertools import groupby
 from typing import Any
 
@@ -28,7 +27,6 @@ from seqtab.schemas.features import GAP, Clock, Features
 from seqtab.schemas.tables import Column, Source
 
 MOST_ROWS = 5000
-_EPOCH, _MICROSECOND = datetime(1970, 1, 1, tzinfo=UTC), timedelta(microseconds=1)
 _PER_UNIT = {"s": 10**6, "ms": 1000, "us": 1, "ns": 1}
 _TYPES: dict[str, Any] = {
     "id": pl.String,
@@ -60,7 +58,7 @@ class Quick:
             self.described.inputs.static_features,
         )
         assert window
-        as_of = window.as_of and (window.as_of - _EPOCH) // _MICROSECOND
+        as_of = window.end
         clock = None if window.own_clocks else as_of
         _require(not log.clock and bool(static) == ("users" in frames))
         _require(clock is not None or "datetime" not in static.values())
@@ -73,7 +71,7 @@ class Quick:
         # As DuckDB orders them: by every column, with missing values last.
         events = sorted(rows["events"], key=lambda row: [(cell is None, cell) for cell in row])
         _require(not window.inherited or as_of is None or all(row[1] < as_of for row in events))
-        histories = dict(_within(events, as_of, clock, window.lookback))
+        histories = dict(_within(events, as_of, clock, window.length))
         attributes = {row[0]: row for row in rows.get("users", ())}
         _require(bool(histories) and len(attributes) == len(rows.get("users", ())))
         _require(not attributes or not attributes.keys().isdisjoint(histories))
@@ -104,12 +102,12 @@ def _require(condition: bool) -> None:
 
 
 def _within(
-    events: list[Row], as_of: int | None, clock: int | None, lookback: timedelta | None
+    events: list[Row], as_of: int | None, clock: int | None, lookback: int | None
 ) -> Iterator[tuple[str, list[Row]]]:
     for id_, rows in groupby(events, lambda row: row[0]):
         own = [row for row in rows if as_of is None or row[1] < as_of]
         if own and lookback:
-            start = (own[-1][1] if clock is None else clock) - lookback // _MICROSECOND
+            start = (own[-1][1] if clock is None else clock) - lookback
             own = [row for row in own if row[1] >= start]
         if own:
             yield id_, own
