@@ -78,6 +78,23 @@ def test_bots_are_caught_whether_rare_or_half_by_whatever_shows_them(share, show
     assert flags[bot].mean() > 0.8 and flags[~bot].mean() < 0.065
 
 
+@pytest.mark.parametrize(
+    ("known", "uneven", "for_the_cut"),
+    [
+        (60, False, 45),
+        (600, False, 300),
+        (900, False, 360),
+        (3000, False, 1000),
+        (3000, True, 1500),
+    ],
+)
+def test_humans_that_the_cut_can_spare_make_the_scores(known, uneven, for_the_cut):
+    rng = np.random.default_rng(0)
+    sizes = np.ceil(rng.lognormal(2 * uneven, uneven, 4000)).astype(int)
+    judge = judge_for(rng.normal(size=(4000, 4)).astype(np.float32), sizes, sizes)
+    assert judge.fit(np.arange(4000) < known, "combined").calibrating.sum() == for_the_cut
+
+
 def test_a_fold_is_flagged_without_its_own_humans():
     rng, ones = np.random.default_rng(0), np.ones(900, int)
     judge = judge_for(rng.normal(size=(900, 4)).astype(np.float32), ones, ones)

@@ -19,6 +19,7 @@ Method = Literal["combined", "clusters", "rate limit"]
 _LIMIT_SHARES = (0.0, 0.1, 0.25, 0.5, 0.75)
 _LINEAR_SHARE = 0.6
 _INVERSE_STRENGTH = 0.02
+_PLENTY = 8  # times the humans that a cut needs: more gain less there than in the ranking
 _MOST_FITTED = 50_000
 
 
@@ -51,8 +52,7 @@ class Judge:
         Humans that did both would find themselves too human, and the cut too loose.
         """
         order = np.random.default_rng(self.seed).permutation(np.flatnonzero(humans))
-        # Half each, unless the cut needs more and a few are left to rank.
-        ranking = order[max(len(order) // 2, min(humans_needed(self.fpr), len(order) - 4)) :]
+        ranking = order[self._for_the_cut(len(order)) :]
         if method == "rate limit":
             scorer = Scorer([], self._nothing, 0)
         elif method == "clusters" or len(ranking) < 2:
@@ -70,6 +70,12 @@ class Judge:
         return with_limit(
             summed(self.standard, scorer.linear, of_clusters), self.events, scorer.limit
         )
+
+    def _for_the_cut(self, humans: int) -> int:
+        """Half, or down to a third where that is plenty; more if needed, but a few must rank."""
+        needed = humans_needed(self.fpr)
+        plenty = _PLENTY * needed * self.sizes.max() / self.sizes.mean()
+        return max(int(np.clip(plenty, humans // 3, humans // 2)), min(needed, humans - 4))
 
     def _best_limit(self, ranking: Ints) -> float:
         """Two halves each fit the evidence. Each then shows how far the other's can be trusted."""
