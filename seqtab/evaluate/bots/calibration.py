@@ -18,6 +18,11 @@ def humans_needed(fpr: float) -> int:
     return math.ceil(math.log(1 - CONFIDENCE) / math.log(1 - fpr))
 
 
+def uneven_humans_needed(fpr: float, sizes: np.ndarray) -> float:
+    """About how many it takes when the one more who is flagged may be the largest of `sizes`."""
+    return float(humans_needed(fpr) * sizes.max() / sizes.mean())
+
+
 def calibrate(
     scores: Floats, sizes: np.ndarray, humans: np.ndarray, rates: Sequence[float]
 ) -> Floats:

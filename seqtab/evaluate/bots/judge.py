@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 from sklearn.linear_model import LogisticRegression
 
-from seqtab.evaluate.bots.calibration import calibrate, humans_needed
+from seqtab.evaluate.bots.calibration import calibrate, humans_needed, uneven_humans_needed
 from seqtab.evaluate.bots.clusters import Clustering
 from seqtab.evaluate.bots.heuristics import Mask, Ranking, rank_clusters
 from seqtab.evaluate.bots.scoring import summed, with_limit
@@ -74,7 +74,7 @@ class Judge:
     def _for_the_cut(self, humans: int) -> int:
         """Half, or down to a third where that is plenty; more if needed, but a few must rank."""
         needed = humans_needed(self.fpr)
-        plenty = _PLENTY * needed * self.sizes.max() / self.sizes.mean()
+        plenty = _PLENTY * uneven_humans_needed(self.fpr, self.sizes)
         return max(int(np.clip(plenty, humans // 3, humans // 2)), min(needed, humans - 4))
 
     def _best_limit(self, ranking: Ints) -> float:

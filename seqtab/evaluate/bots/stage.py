@@ -17,7 +17,7 @@ from seqtab.data.samples import Sample, file_of, sample_of
 from seqtab.data.scans import aligned
 from seqtab.data.tables import Tables
 from seqtab.evaluate.bots import heuristics
-from seqtab.evaluate.bots.calibration import humans_needed
+from seqtab.evaluate.bots.calibration import humans_needed, uneven_humans_needed
 from seqtab.evaluate.bots.clusters import assign, fit_clusterings, standardising
 from seqtab.evaluate.bots.describe import Describer
 from seqtab.evaluate.bots.flagging import flag_everyone, flagged_clusters
@@ -197,7 +197,7 @@ def _warnings(
 ) -> Iterator[str]:
     rate, humans = f"a false-positive rate of {rule.fpr:g}", len(sizes)
     # The bound allows for a flagged human as large as the largest.
-    needed = math.ceil(humans_needed(rule.fpr) * sizes.max() / sizes.mean())
+    needed = math.ceil(uneven_humans_needed(rule.fpr, sizes))
     if math.isinf(cut):
         why = f"that takes at least {humans_needed(rule.fpr) + 4:,}"
         if rule.unit == "events":
