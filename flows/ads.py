@@ -1,18 +1,21 @@
 """ingest → validate → encode → views → pretrain → export → probe, bots → bundle → report"""
 
+from functools import partial
 from pathlib import Path
 
 from prefect import flow
 
 from seqtab.data.saved import CLUSTERS, PROBES, PROJECTIONS, WEIGHTS
 from seqtab.data.sources import input_schema, sources_of
+from seqtab.schemas.ads_metrics import BASELINES
 from seqtab.schemas.project import AdsProject
 from seqtab.schemas.stages import Stage, reaches
 from seqtab.tasks import ads as stages
 from seqtab.tasks.inputs import of_one_moment
 from seqtab.tasks.publish import Publication
-from seqtab.tasks.reporting import finish
+from seqtab.tasks.reporting import REPORT_FILES, add_report, finish
 from seqtab.tasks.stage import Built, Run
+from seqtab.tasks.store import Entry
 from seqtab.tasks.training import export, pretrain
 
 # Files that only some projects produce. One left by an earlier run would mislead.
@@ -59,12 +62,19 @@ def build(run: Run, project: AdsProject, stage: Stage, results: Publication) -> 
             continue
         embeddings = built.add("export", export(run, name, "ads", arrays, inputs, trained, user))
         results.add(embeddings, "embeddings.parquet", into=name)
+        # Without a probe or a bot rule there is still a model folder to write.
+        attempt = run.attempt if reaches(stage, "bundle") else lambda _, work: work()
         if project.labels and reaches(stage, "probe") and stage != "bots":
-            probe = built.add("probe", stages.probe(run, name, embeddings, arrays, tables, valid))
+            fit = partial(stages.probe, run, name, embeddings, arrays, tables, valid)
+            if probe := attempt(f"The probe of {name}", fit):
+                built.add("probe", probe)
         if project.bots and reaches(stage, "bots"):
             rule, seed = project.bots.rule_for(name), project.train.seed
-            bots = stages.bots(run, name, embeddings, arrays, tables, valid, rule, user, seed)
-            results.add(built.add("bots", bots), "bots.parquet", into=name)
+            fit = partial(
+                stages.bots, run, name, embeddings, arrays, tables, valid, rule, user, seed
+            )
+            if bots := attempt(f"The bot detection of {name}", fit):
+                results.add(built.add("bots", bots), "bots.parquet", into=name)
         if reaches(stage, "bundle"):
             schema = input_schema(project, stages.folders_of(tables))
             bundle = stages.bundle(run, name, schema, arrays, trained, probe, bots)
@@ -72,21 +82,41 @@ def build(run: Run, project: AdsProject, stage: Stage, results: Publication) -> 
             results.withdraw(*(f"{name}/{file}" for file in _OPTIONAL))
             models[name] = stages.Results(views, trained, embeddings, probe, bots, bundle)
     if stage == "report":
+        results.commit(outdated=REPORT_FILES)  # now, in case a comparison ends the whole process
         rivals = None
         if project.labels:
-            first = project.models[0]
-            blank, inputs = (
-                stages.blank(run, "untrained", models[first].views),
-                stages.arrays_read_by(first),
-            )
-            start = pretrain(run, "untrained", "ads", arrays, inputs, blank)
-            embeddings = export(
-                run, "untrained", "ads", arrays, inputs, start, user, stages.samples_of(valid)
-            )
-            rivals = (
-                stages.baselines(run, arrays, tables, valid),
-                stages.probe(run, "untrained", embeddings, arrays, tables, valid),
-            )
-        report = built.add("report", stages.report(run, valid, arrays, tables, models, rivals))
-        results.add(report, "report.html", "metrics.json")
+            rivals = _compare(run, project, arrays, tables, valid, models[project.models[0]].views)
+        report = partial(stages.report, run, valid, arrays, tables, models, rivals)
+        add_report(run, built, results, report)
     return built
+
+
+def _compare(
+    run: Run,
+    project: AdsProject,
+    arrays: Entry,
+    tables: dict[str, Entry],
+    valid: Entry,
+    views: Entry,
+) -> stages.Comparisons:
+    """Fit what the probes are set beside. `views` are the first model's."""
+
+    def untrained() -> Entry:
+        name, inputs = "untrained", stages.arrays_read_by(project.models[0])
+        weights = project.start_from / WEIGHTS if project.start_from else None
+        start = pretrain(run, name, "ads", arrays, inputs, stages.blank(run, name, views), weights)
+        user, samples = project.events.user, stages.samples_of(valid)
+        embeddings = export(run, name, "ads", arrays, inputs, start, user, samples)
+        return stages.probe(run, name, embeddings, arrays, tables, valid)
+
+    baselines = {}
+    for name, title in BASELINES.items():
+        fit = partial(stages.baseline, run, name, arrays, tables, valid)
+        wanted = project.compare or name != "own-features"
+        if wanted and (entry := run.attempt(f"The comparison with {title}", fit)):
+            baselines[name] = entry
+    return stages.Comparisons(
+        baselines,
+        run.attempt("The comparison with the untrained model", untrained),
+        run.attempt("The search for leaks", partial(stages.leaks, run, arrays, tables, valid)),
+    )

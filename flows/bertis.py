@@ -1,5 +1,6 @@
 """ingest → validate → encode → views → pretrain → export → evaluate → bundle → report"""
 
+from functools import partial
 from pathlib import Path
 
 from prefect import flow
@@ -8,7 +9,7 @@ from seqtab.schemas.sequence_project import BertisProject
 from seqtab.schemas.stages import Stage, reaches
 from seqtab.tasks import bertis as stages
 from seqtab.tasks.publish import Publication
-from seqtab.tasks.reporting import finish
+from seqtab.tasks.reporting import REPORT_FILES, add_report, finish
 from seqtab.tasks.stage import Built, Run
 from seqtab.tasks.training import export, pretrain
 
@@ -63,7 +64,8 @@ def build(run: Run, project: BertisProject, stage: Stage, results: Publication) 
             continue
         # The thesis has no rules.
         ranked = stages.rank(run, name, trained, cases) if name == "bertis" else None
-        evaluated = stages.evaluate(
+        measure = partial(
+            stages.evaluate,
             run,
             name,
             corpus,
@@ -75,14 +77,19 @@ def build(run: Run, project: BertisProject, stage: Stage, results: Publication) 
             embeddings,
             project.cases.test,
         )
-        built.add("evaluate", evaluated)
+        evaluated = (
+            measure() if stage == "evaluate" else run.attempt(f"The tests of {name}", measure)
+        )
+        if evaluated:
+            built.add("evaluate", evaluated)
         if reaches(stage, "bundle"):
             bundle = stages.bundle(run, name, arrays, index, trained, ranked, embeddings, evaluated)
             results.add(built.add("bundle", bundle), "model/*", into=name)
             results.withdraw(*(f"{name}/{file}" for file in _OPTIONAL))
             models[name] = stages.Results(views, trained, evaluated, bundle)
     if stage == "report":
-        baselines = stages.baselines(run, corpus, arrays, labels, cases)
-        report = built.add("report", stages.report(run, valid, baselines, models))
-        results.add(report, "report.html", "metrics.json")
+        results.commit(outdated=REPORT_FILES)  # now, in case a comparison ends the whole process
+        compare = partial(stages.baselines, run, corpus, arrays, labels, cases)
+        baselines = run.attempt("The comparison with the rules alone and with trees", compare)
+        add_report(run, built, results, partial(stages.report, run, valid, baselines, models))
     return built

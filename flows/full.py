@@ -4,6 +4,7 @@ from pathlib import Path
 
 from prefect import flow
 
+from seqtab.errors import IncompleteError
 from seqtab.flows.ads import ads
 from seqtab.flows.bertis import bertis
 from seqtab.project import check_run, load_project
@@ -37,8 +38,14 @@ def full(
     projects = {path: load_project(path, overrides or ()) for path in results}
     for path, settings in projects.items():
         check_run(settings, path, stage, [results[path], store])
+    incomplete = []
     for path, settings in projects.items():
-        if isinstance(settings, AdsProject):
-            ads(settings, store, results[path], stage)
-        else:
-            bertis(settings, store, results[path], stage)
+        try:
+            if isinstance(settings, AdsProject):
+                ads(settings, store, results[path], stage)
+            else:
+                bertis(settings, store, results[path], stage)
+        except IncompleteError as error:  # the demo's other flow still runs
+            incomplete.append(str(error))
+    if incomplete:
+        raise IncompleteError("\n".join(incomplete))

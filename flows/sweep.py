@@ -19,7 +19,7 @@ from seqtab.tasks import scoring
 from seqtab.tasks.console import say
 from seqtab.tasks.locations import default_sweep_out, store_in
 from seqtab.tasks.publish import Publication
-from seqtab.tasks.reporting import announce
+from seqtab.tasks.reporting import REPORT_FILES, announce
 from seqtab.tasks.stage import Built, Run
 from seqtab.tasks.store import Entry
 
@@ -41,7 +41,7 @@ def sweep(project: str, vary: list[str], out: str | None, overrides: list[str], 
     outcomes = trial.map(unmapped(run), names, planned).result()
     profile = json.loads((prepared[0]["validate"][0].folder / "profile.json").read_bytes())
     report = scoring.report(run, SweepMetrics(simulated=profile["simulated"], trials=outcomes))
-    results.add(report, "report.html", "metrics.json")
+    results.add(report, *REPORT_FILES)
     results.commit()
     announce(run, [report], results)
 

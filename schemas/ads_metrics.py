@@ -5,10 +5,19 @@ from typing import Literal
 from seqtab.schemas.base import Schema
 from seqtab.schemas.metrics import Estimate, Measured
 from seqtab.schemas.recipes import Recipe
+from seqtab.schemas.report import Failure
 from seqtab.schemas.sources import LabelKind
 from seqtab.schemas.tables import Profile
 
 Metric = Literal["AUC", "R²"]
+Baseline = Literal["trees", "regression", "own-features"]
+# The title of each one's row, which is also its key in metrics.json.
+BASELINES: dict[Baseline, str] = {
+    "trees": "trees on aggregates",
+    "own-features": "trees on your features",
+    "regression": "regression on aggregates",
+}
+TREES, REGRESSION = BASELINES["trees"], BASELINES["regression"]
 
 
 class LabelResult(Schema):
@@ -26,8 +35,7 @@ class ProbeResult(Schema):
 
 
 class BaselineResult(Schema):
-    trees: dict[str, dict[str, LabelResult]]  # by what they read, then by label
-    warnings: list[str]
+    labels: dict[str, LabelResult]
 
 
 class Cluster(Schema):
@@ -101,7 +109,10 @@ class ModelMetrics(Schema):
 
 class Contender(Schema):
     score: Estimate
-    minus_trees: Estimate  # paired, against boosted trees on the automatic aggregates
+    # Paired differences. Each is none where the other row has failed.
+    minus_trees: Estimate | None
+    minus_regression: Estimate | None = None  # these two are the first model's alone
+    minus_untrained: Estimate | None = None
     few_labels: dict[int, Estimate]
 
 
@@ -118,3 +129,4 @@ class AdsMetrics(Schema):
     labels: dict[str, LabelMetrics]
     models: dict[str, ModelMetrics]
     warnings: list[str]
+    failures: tuple[Failure, ...] = ()

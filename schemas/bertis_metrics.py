@@ -5,6 +5,7 @@ from typing import Literal
 from seqtab.schemas.base import Schema
 from seqtab.schemas.bertis_recipes import SequenceRecipe, WindowCounts
 from seqtab.schemas.metrics import Estimate
+from seqtab.schemas.report import Failure
 
 
 class SequenceProfile(Schema):
@@ -83,3 +84,4 @@ class BertisMetrics(Schema):
     baselines: Baselines
     models: dict[str, SequenceModelMetrics]
     warnings: list[str]
+    failures: tuple[Failure, ...] = ()

@@ -74,7 +74,7 @@ class Layout(Schema):
 
 
 class Clock(Schema):
-    """In microseconds, UTC."""
+    """In microseconds, UTC. Stray events, such as one dated 9999-12-31, may lie outside it."""
 
     as_of: int | None
     start: int  # the first event

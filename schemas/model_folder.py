@@ -40,8 +40,15 @@ class SavedBotRule(Schema):
     unit: Literal["events", "users"]
 
 
-class ModelFolder(Schema):
-    format_version: Literal[1] = 1
+class Described(Schema):
+    """What the folders of both flows have in common."""
+
+    format_version: Literal[1, 2] = 2
+    # The SHA-256 of every other file, by its path in the folder. Format 1 has none.
+    files: dict[str, str] = Field(default_factory=dict)
+
+
+class ModelFolder(Described):
     flow: Literal["ads"] = "ads"
     recipe: Recipe
     inputs: InputSchema
@@ -52,8 +59,7 @@ class ModelFolder(Schema):
     bots: SavedBotRule | None
 
 
-class SequenceModelFolder(Schema):
-    format_version: Literal[1] = 1
+class SequenceModelFolder(Described):
     flow: Literal["bertis"] = "bertis"
     recipe: SequenceRecipe = Field(discriminator="name")
     ranked: bool  # whether rules propose too, and ranking.safetensors chooses

@@ -49,6 +49,8 @@ class Forecast(Schema):
     without: tuple[Part, ...]
     whole_share: float = 0.15  # of the views, the ones that are not cut
     attribute_dropout: float = 0.3
+    # Whether statistics leave empty cells out. Model folders of format 1 counted them as values.
+    skips_missing: bool = False
 
 
 class Recipe(Schema):

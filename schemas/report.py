@@ -2,6 +2,8 @@
 
 from seqtab.schemas.base import Schema
 
+_LONGEST_REASON = 400
+
 
 class Table(Schema):
     title: str
@@ -21,6 +23,21 @@ class Figure(Schema):
     file: str  # a PNG beside the report
 
 
+class Failure(Schema):
+    """A part of a run that failed, while the run went on without it."""
+
+    what: str  # such as "The baseline `trees`"
+    why: str
+
+    @classmethod
+    def of(cls, what: str, error: Exception) -> "Failure":
+        text = " ".join(str(error).split())[:_LONGEST_REASON]
+        return cls(what=what, why=f"{type(error).__name__}: {text}".rstrip(": "))
+
+    def __str__(self) -> str:
+        return f"{self.what} failed ({self.why})."
+
+
 class Report(Schema):
     title: str
     summary: str
@@ -28,3 +45,10 @@ class Report(Schema):
     warnings: list[str]
     figures: list[Figure]
     details: list[Table]
+    failures: tuple[Failure, ...] = ()
+
+    def public(self) -> "Report":
+        """Without whatever may name a user, as an error's text may."""
+        withheld = tuple(Failure(what=f.what, why="see report.html") for f in self.failures)
+        details = [table.public() for table in self.details]
+        return self.model_copy(update={"details": details, "failures": withheld})

@@ -68,7 +68,8 @@ class Events(Table):
         default=None, description="A column with the time of day, if `time` holds only the date"
     )
     anonymous: Literal["refuse", "skip"] = Field(
-        default="refuse", description="What to do with rows that have no id; `skip` counts them"
+        default="refuse",
+        description="What to do with rows of any table that have no id; `skip` counts them",
     )
     features: Features = Field(
         default_factory=dict,

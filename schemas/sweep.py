@@ -4,6 +4,7 @@ from typing import Literal
 
 from seqtab.schemas.base import Schema
 from seqtab.schemas.metrics import Estimate
+from seqtab.schemas.report import Failure
 
 
 class Scores(Schema):
@@ -25,3 +26,4 @@ class SweepMetrics(Schema):
     flow: Literal["sweep"] = "sweep"
     simulated: bool
     trials: list[Trial]
+    failures: tuple[Failure, ...] = ()

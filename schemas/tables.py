@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 from pydantic import Field
 
 from seqtab.schemas.base import Schema
-from seqtab.schemas.features import Features, Kind
+from seqtab.schemas.features import Clock, Features, Kind
 from seqtab.schemas.reading import Reading, Spelling
 from seqtab.schemas.sources import ByLabel, LabelKind, Outcome, Window
 
@@ -37,6 +37,18 @@ class Source(Schema):
     all_numeric: bool = False  # whether every other column of the files is a numeric feature
 
 
+class Period(Schema):
+    """When a log's events happened, in microseconds. Stray events lie far from all the others."""
+
+    first: int  # of those that are no strays
+    last: int
+    strays: int = 0
+    farthest: int | None = None  # the time of the stray that is farthest off
+
+    def clock(self, as_of: int | None) -> Clock:
+        return Clock(as_of=as_of, start=self.first, end=self.last + 1 if as_of is None else as_of)
+
+
 class TableInfo(Schema):
     """Stored beside an ingested table, whose columns are `id`, maybe `time`, and f0, f1, ..."""
 
@@ -47,6 +59,7 @@ class TableInfo(Schema):
     outside_window: int = 0  # events left out by `as_of` and `lookback`
     simulated: bool = False
     as_of: int | None = None  # microseconds, UTC
+    period: Period | None = None  # events alone have one
     spelling: Spelling = Spelling()
     absent: list[str] = Field(default_factory=list)  # features that some file lacks
     notes: list[str] = Field(default_factory=list)

@@ -13,7 +13,7 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any, get_args
 
-from seqtab.errors import InputError, RunError
+from seqtab.errors import IncompleteError, InputError, RunError
 from seqtab.schemas.stages import Stage
 from seqtab.tasks.locations import DEMO, default_out, default_sweep_out, store_in
 
@@ -33,7 +33,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return 1
     except RunError as error:
         print(f"seqtab: {error}", file=sys.stderr)
-        return 1
+        return 3 if isinstance(error, IncompleteError) else 1
     return 0
 
 
@@ -41,7 +41,7 @@ def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         "seqtab",
         description="Embeddings of event logs and of integer sequences, learned without labels.",
-        epilog="Exit codes: 0 done, 2 bad input, 1 anything else.",
+        epilog="Exit codes: 0 done, 2 bad input, 3 written but incomplete, 1 anything else.",
         allow_abbrev=False,
     )
     parser.add_argument("--version", action="version", version=metadata.version("seqtab"))

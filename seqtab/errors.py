@@ -20,6 +20,10 @@ class DivergedError(RunError):
     """Training reached a loss that is not finite. It would do so again, so it is not retried."""
 
 
+class IncompleteError(RunError):
+    """Results were written, but a comparison, a plot or an upload failed. The exit code is 3."""
+
+
 class ServerError(RunError):
     """There is no Prefect server, Ray cluster or S3 service to talk to."""
 

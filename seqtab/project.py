@@ -120,6 +120,9 @@ def _check_start(project: AdsProject, path: Path, saved: SavedModel) -> None:
     if (project.as_of is None) != (inputs.as_of is None):
         had, cure = ("with", "Add one") if inputs.as_of else ("without", "Remove `as_of`")
         raise bad_input(path, f"the model in `start_from` was trained {had} `as_of`", cure)
+    from seqtab.ads.work import saved_network  # late: it loads torch
+
+    saved_network(saved)
 
 
 class Planned(NamedTuple):

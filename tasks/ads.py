@@ -4,13 +4,16 @@ Each imports its library code inside `build`. The cache reads those imports to k
 depends on, and a cached run never loads them.
 """
 
+import json
 from pathlib import Path
 from typing import NamedTuple
 
 from seqtab.ads.recipes import MODELS, settings_for
-from seqtab.data.files import with_journals
+from seqtab.data.files import file_warnings, with_journals
 from seqtab.data.saved import DESCRIPTION, POPULARITY, PROJECTIONS, VOCABULARIES, SavedModel
+from seqtab.data.sources import locations_of
 from seqtab.data.tables import Tables
+from seqtab.schemas.ads_metrics import Baseline
 from seqtab.schemas.bots import BotRule
 from seqtab.schemas.model_folder import InputSchema
 from seqtab.schemas.recipes import RecipeSettings
@@ -18,12 +21,12 @@ from seqtab.schemas.settings import Train
 from seqtab.schemas.tables import Source
 from seqtab.tasks.inputs import files_at
 from seqtab.tasks.launcher import gpu_in_sight
-from seqtab.tasks.reporting import post_artifact, track
+from seqtab.tasks.reporting import obtain_report, track
 from seqtab.tasks.stage import Run, stage
 from seqtab.tasks.store import Entry, folder_of
 
 _EVENT_ARRAYS = ["offsets.npy", "times.npy", "clock.json", "events.*"]
-_PROBED = "probed.*"
+_PROBED, _LEAKS = "probed.*", "leaks.json"
 
 
 class Results(NamedTuple):
@@ -35,6 +38,14 @@ class Results(NamedTuple):
     probe: Entry | None
     bots: Entry | None
     bundle: Entry
+
+
+class Comparisons(NamedTuple):
+    """What the probes are set beside. Whatever has failed is absent."""
+
+    baselines: dict[Baseline, Entry]
+    untrained: Entry | None  # its probe
+    leaks: Entry | None
 
 
 def arrays_read_by(model: str) -> list[str]:
@@ -63,9 +74,10 @@ def validate(run: Run, tables: dict[str, Entry], sources: dict[str, Source]) -> 
         from seqtab.data.validate import validate
 
         places = {name: source.location for name, source in sources.items()}
-        validate(folders_of(tables), places, out, run.capacity)
+        validate(folders_of(tables), places, out, run.capacity, of_files)
 
-    return run.store.obtain("validate", build, [tables, run.capacity.sampled_users])
+    of_files = file_warnings(locations_of(sources))  # they name files, which `ingest` never does
+    return run.store.obtain("validate", build, [tables, run.capacity.sampled_users, of_files])
 
 
 @stage
@@ -116,7 +128,7 @@ def views(
 
 @stage
 def blank(run: Run, name: str, views: Entry) -> Entry:
-    """The same recipe with no steps, so that `pretrain` gives the untrained encoder."""
+    """The same recipe with no steps, so that `pretrain` gives the model as it is at step 0."""
 
     def build(out: Path) -> None:
         from seqtab.schemas.recipes import Recipe
@@ -145,21 +157,33 @@ def probe(
         )
 
     few = name == "seqtab"  # it takes many fits, and the other models are only there to compare
-    labels = [tables.get("labels"), tables.get("outcomes")]
-    return run.store.obtain(
-        "probe", build, [embeddings, arrays.only("ids.parquet"), labels, few, valid.only(_PROBED)]
-    )
+    reads = [embeddings, arrays.only("ids.parquet"), _labels_in(tables), few, valid.only(_PROBED)]
+    return run.store.obtain("probe", build, reads)
 
 
 @stage
-def baselines(run: Run, arrays: Entry, tables: dict[str, Entry], valid: Entry) -> Entry:
+def baseline(
+    run: Run, name: Baseline, arrays: Entry, tables: dict[str, Entry], valid: Entry
+) -> Entry:
     def build(out: Path) -> None:
-        from seqtab.evaluate.baselines import baselines
+        from seqtab.evaluate.baselines import baseline
 
-        baselines(arrays.folder, folders_of(tables), out, valid.folder)
+        baseline(name, arrays.folder, folders_of(tables), out, valid.folder, run.capacity.memory)
 
-    read_tables = [tables.get(table) for table in ("labels", "outcomes", "compare")]
-    return run.store.obtain("baselines", build, [arrays, read_tables, valid.only(_PROBED)])
+    inputs = [arrays.only("ids.parquet"), tables["compare"]] if name == "own-features" else arrays
+    reads = [name, inputs, _labels_in(tables), valid.only(_PROBED), run.capacity.memory]
+    return run.store.obtain("baseline", build, reads)
+
+
+@stage
+def leaks(run: Run, arrays: Entry, tables: dict[str, Entry], valid: Entry) -> Entry:
+    def build(out: Path) -> None:
+        from seqtab.evaluate.baselines import leaks
+
+        found = list(leaks(arrays.folder, folders_of(tables), valid.folder))
+        (out / _LEAKS).write_text(json.dumps(found), encoding="utf-8")
+
+    return run.store.obtain("leaks", build, [arrays, _labels_in(tables), valid.only(_PROBED)])
 
 
 @stage
@@ -229,10 +253,8 @@ def report(
     arrays: Entry,
     tables: dict[str, Entry],
     models: dict[str, Results],
-    rivals: tuple[Entry, Entry] | None,
+    rivals: Comparisons | None,
 ) -> Entry:
-    """`rivals` are the baselines, and the probe of the untrained encoder."""
-
     def build(out: Path) -> None:
         from seqtab.data.arrays import layout_of
         from seqtab.data.labels import read_labels
@@ -255,15 +277,17 @@ def report(
         if rivals:
             ids = sample_of(arrays.folder, valid.folder).ids
             labels = read_labels(ids, folders.labels, folders.outcomes)
-            others = Rivals(labels, rivals[0].folder, rivals[1].folder)
+            others = Rivals(
+                labels,
+                {name: entry.folder for name, entry in rivals.baselines.items()},
+                folder_of(rivals.untrained),
+                json.loads((rivals.leaks.folder / _LEAKS).read_bytes()) if rivals.leaks else [],
+            )
         profile = Profile.read(valid.folder / "profile.json")
         metrics = report(profile, layout_of(arrays.folder), runs, others, out)
         track(run, out, headline_figures(metrics), {n: r.bundle for n, r in models.items()})
 
-    reads = [valid, arrays, tables, models, rivals, run.tracker.settings]
-    entry = run.store.obtain("report", build, reads)
-    post_artifact(entry, "ads")
-    return entry
+    return obtain_report(run, "ads", build, [valid, arrays, tables, models, rivals])
 
 
 def samples_of(valid: Entry) -> Path | None:
@@ -273,3 +297,7 @@ def samples_of(valid: Entry) -> Path | None:
 
 def folders_of(tables: dict[str, Entry]) -> Tables:
     return Tables(**{name: entry.folder for name, entry in tables.items()})
+
+
+def _labels_in(tables: dict[str, Entry]) -> list[Entry | None]:
+    return [tables.get("labels"), tables.get("outcomes")]

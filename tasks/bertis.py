@@ -4,13 +4,13 @@ from pathlib import Path
 from typing import NamedTuple
 
 from seqtab.bertis.recipes import settings_for
-from seqtab.data.files import with_journals
+from seqtab.data.files import file_warnings, with_journals
 from seqtab.schemas.bertis_recipes import ThesisSettings
 from seqtab.schemas.sequence_project import Cases, CategoryFile, SequenceFiles
 from seqtab.schemas.settings import Train
 from seqtab.schemas.synthetic import Synthetic
 from seqtab.tasks.inputs import files_at
-from seqtab.tasks.reporting import post_artifact, track
+from seqtab.tasks.reporting import obtain_report, track
 from seqtab.tasks.stage import Run, stage
 from seqtab.tasks.store import Entry, folder_of
 
@@ -22,7 +22,7 @@ class Results(NamedTuple):
 
     views: Entry
     trained: Entry
-    evaluated: Entry
+    evaluated: Entry | None
     bundle: Entry
 
 
@@ -54,9 +54,10 @@ def validate(run: Run, tables: dict[str, Entry], sources: dict[str, str]) -> Ent
     def build(out: Path) -> None:
         from seqtab.data.sequence_checks import validate
 
-        validate({name: table.folder for name, table in tables.items()}, sources, out)
+        validate({name: table.folder for name, table in tables.items()}, sources, out, of_files)
 
-    return run.store.obtain("validate", build, [tables, list(sources)])
+    of_files = file_warnings({name: Path(path) for name, path in sources.items()})
+    return run.store.obtain("validate", build, [tables, list(sources), of_files])
 
 
 @stage
@@ -170,7 +171,7 @@ def bundle(
     trained: Entry,
     ranked: Entry | None,
     embeddings: Entry,
-    evaluated: Entry,
+    evaluated: Entry | None,
 ) -> Entry:
     def build(out: Path) -> None:
         from seqtab.bertis.arrays import SequenceArrays
@@ -184,7 +185,7 @@ def bundle(
             index.folder,
             vectors,
             folder_of(ranked),
-            evaluated.folder,
+            folder_of(evaluated),
             out / "model",
         )
 
@@ -195,16 +196,14 @@ def bundle(
 
 
 @stage
-def report(run: Run, valid: Entry, baselines: Entry, models: dict[str, Results]) -> Entry:
+def report(run: Run, valid: Entry, baselines: Entry | None, models: dict[str, Results]) -> Entry:
     def build(out: Path) -> None:
         from seqtab.report.bertis import headline_figures, report
 
         folders = {
-            n: (r.views.folder, r.trained.folder, r.evaluated.folder) for n, r in models.items()
+            n: (r.views.folder, r.trained.folder, folder_of(r.evaluated)) for n, r in models.items()
         }
-        metrics = report(valid.folder, baselines.folder, folders, out)
+        metrics = report(valid.folder, folder_of(baselines), folders, out)
         track(run, out, headline_figures(metrics), {n: r.bundle for n, r in models.items()})
 
-    entry = run.store.obtain("report", build, [valid, baselines, models, run.tracker.settings])
-    post_artifact(entry, "bertis")
-    return entry
+    return obtain_report(run, "bertis", build, [valid, baselines, models])

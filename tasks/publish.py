@@ -1,6 +1,7 @@
-"""Copying results from the store to the user's folder, once all of them are built."""
+"""Copying results from the store to the user's folder, once they are built."""
 
 import shutil
+from collections.abc import Sequence
 from pathlib import Path
 
 from filelock import FileLock
@@ -24,10 +25,11 @@ class Publication:
         """Remove these files of an earlier run, unless they are added again."""
         self.withdrawn += [self.out / name for name in names]
 
-    def commit(self) -> None:
+    def commit(self, outdated: Sequence[str] = ()) -> None:
         """Copy first and rename last, so that a full disk leaves earlier results whole.
 
         The record goes before the first rename and comes with the last, so it vouches for the rest.
+        `outdated` names other files that describe the earlier results, and go if those change.
         """
         drafts = {}
         with blaming_resources(self.out), FileLock(self.store.folder / "publish.lock"):
@@ -37,8 +39,9 @@ class Publication:
                         target.parent.mkdir(parents=True, exist_ok=True)
                         drafts[target] = target.with_name(f".{target.name}.new")
                         shutil.copyfile(source, drafts[target])
-                if (record := self.out / RECORD) in drafts:
-                    record.unlink(missing_ok=True)
+                if (record := self.out / RECORD) in drafts or (drafts and outdated):
+                    for name in (RECORD, *outdated):
+                        (self.out / name).unlink(missing_ok=True)
                 for stale in set(self.withdrawn) - set(self.files):
                     stale.unlink(missing_ok=True)
                 for target in sorted(drafts, key=lambda target: target == record):

@@ -10,6 +10,7 @@ from pathlib import Path
 import yaml
 from pydantic import ValidationError
 
+from seqtab.data.integrity import hash_file
 from seqtab.errors import bad_input
 from seqtab.machine import threads
 from seqtab.project import check_writable
@@ -19,7 +20,7 @@ from seqtab.schemas.stages import Stage
 from seqtab.schemas.training import TrainingRecord
 from seqtab.tasks.code import source_digest
 from seqtab.tasks.publish import Publication
-from seqtab.tasks.store import Entry, hash_file
+from seqtab.tasks.store import Entry
 
 _HEAD = "# Written by `seqtab repeat`.\n"
 

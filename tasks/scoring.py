@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from seqtab.schemas.sweep import Scores, SweepMetrics
-from seqtab.tasks.reporting import post_artifact, track
+from seqtab.tasks.reporting import obtain_report, track
 from seqtab.tasks.stage import Run, stage
 from seqtab.tasks.store import Entry, folder_of
 
@@ -42,9 +42,7 @@ def report(run: Run, metrics: SweepMetrics) -> Entry:
         report(metrics, out)
         track(run, out, {}, {})
 
-    entry = run.store.obtain("report", build, [metrics, run.tracker.settings])
-    post_artifact(entry, "sweep")
-    return entry
+    return obtain_report(run, "sweep", build, metrics)
 
 
 def scores_of(entry: Entry) -> Scores:

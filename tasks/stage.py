@@ -6,22 +6,25 @@ import inspect
 import time
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, ParamSpec, Self
+from typing import Any, ParamSpec, Self, TypeVar
 
 from prefect import task
 from prefect.states import Completed
 
 from seqtab.data.capacity import Capacity
+from seqtab.errors import InputError
 from seqtab.schemas.project import Project
+from seqtab.schemas.report import Failure
 from seqtab.schemas.stages import Stage
 from seqtab.tasks.cluster import Cluster
-from seqtab.tasks.console import say
+from seqtab.tasks.console import say, warn
 from seqtab.tasks.retries import RETRIED
 from seqtab.tasks.shards import map_shards
 from seqtab.tasks.store import Entry, Store
 from seqtab.tasks.tracking import Tracker
 
 P = ParamSpec("P")
+T = TypeVar("T")
 
 
 class Run:
@@ -29,6 +32,7 @@ class Run:
 
     def __init__(self, project: Project, store: Store, tracker: Tracker, jobs: int) -> None:
         self.store, self.tracker, self.processes = store, tracker, project.train.processes
+        self.failures = tracker.failures  # one list, to which W&B and a sweep's trials add too
         self.jobs = jobs  # how many trainings share this machine
         self.cluster = Cluster(project.scale) if project.scale.ray else None
         self.capacity = Capacity(project.scale.memory, functools.partial(map_shards, self.cluster))
@@ -37,6 +41,17 @@ class Run:
     def of(cls, project: Project, store: Path, jobs: int = 1) -> Self:
         tracker = Tracker(project.wandb, store, project.model_dump(mode="json"))
         return cls(project, Store(store), tracker, jobs)
+
+    def attempt(self, what: str, work: Callable[[], T]) -> T | None:
+        """Do something that the embeddings can go without. If it fails, that is noted."""
+        try:
+            return work()
+        except InputError:
+            raise
+        except Exception as error:
+            self.failures.append(failure := Failure.of(what, error))
+            warn(f"{failure} The run goes on without it.")
+            return None
 
     def for_trial(self, project: Project, title: str) -> "Run":
         """The same store and W&B group."""

@@ -17,6 +17,7 @@ from filelock import BaseFileLock, FileLock, Timeout
 from pydantic import ValidationError
 from pydantic_core import to_jsonable_python
 
+from seqtab.data.integrity import hash_file, hashes_in
 from seqtab.errors import RunError
 from seqtab.schemas.manifest import Key, Manifest
 from seqtab.tasks.code import dependencies
@@ -25,6 +26,7 @@ from seqtab.tasks.leases import Lease
 from seqtab.tasks.resources import blaming_resources
 
 MANIFEST = "manifest.json"
+INCOMPLETE = "incomplete"  # a stage that writes this file is built again by the next run
 # A file changed twice within one tick of its file system's clock looks unchanged.
 _SETTLED_SECONDS = 2
 
@@ -97,8 +99,7 @@ class Store:
                 for file, digest in digests.items():
                     if not file.exists() or self.digest(file) != digest:
                         raise RunError(f"{file} changed while it was being read.")
-            outputs = sorted(path for path in unfinished.rglob("*") if path.is_file())
-            stored = {p.relative_to(unfinished).as_posix(): hash_file(p) for p in outputs}
+            stored = hashes_in(unfinished)
             Manifest(key=key, files=stored).write(unfinished / MANIFEST)
             shutil.rmtree(folder, ignore_errors=True)
             unfinished.rename(folder)
@@ -129,7 +130,7 @@ class Store:
             manifest = Manifest.read(folder / MANIFEST)
             intact = all(self.digest(folder / name) == d for name, d in manifest.files.items())
             if intact and manifest.key == key:
-                return manifest.files
+                return None if INCOMPLETE in manifest.files else manifest.files
         if folder.exists():
             warn(f"The cache entry {folder} is damaged, and is built again.")
         return None
@@ -165,11 +166,6 @@ def folder_of(entry: Entry | None) -> Path | None:
 def scratch_of(out: Path) -> Path:
     """A folder for the stage that is building `out`. It is kept until the stage succeeds."""
     return out.with_suffix(".scratch")
-
-
-def hash_file(file: Path) -> str:
-    with file.open("rb") as content:
-        return hashlib.file_digest(content, "sha256").hexdigest()
 
 
 def _sha256(content: bytes) -> str:

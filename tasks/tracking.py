@@ -7,12 +7,12 @@ import os
 import shlex
 import uuid
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from seqtab.schemas.report import Report
+from seqtab.schemas.report import Failure, Report
 from seqtab.schemas.settings import Tracking
 from seqtab.schemas.training import Progress
 from seqtab.tasks.console import warn
@@ -30,6 +30,7 @@ class Tracker:
         self.group = f"{datetime.now(UTC):%Y%m%d-%H%M%S}-{uuid.uuid4().hex[:6]}"
         self.title: str | None = None  # of a sweep's trial, which names its run
         self.folder = store / "wandb" / self.group
+        self.failures: list[Failure] = []
 
     @contextmanager
     def training(
@@ -64,10 +65,12 @@ class Tracker:
         """`folder` is the report stage's, and `models` are model folders by name."""
         if self.mode == "disabled":
             return
-        import wandb
+        report = Report.read(folder / "public/report.json")
+        with self._tolerant(), ExitStack() as stack:
+            import wandb
 
-        report = Report.read(folder / "report.json")
-        with self._tolerant(), self._start("report", "report", {}) as run:
+            run = self._start("report", "report", {})
+            stack.callback(run.finish)  # as a context, the run would print any error's traceback
             run.notes = report.summary
             tables = {
                 _slug(table.title): wandb.Table(columns=list(table.columns), data=table.rows)
@@ -98,6 +101,7 @@ class Tracker:
             yield
         except Exception as error:
             warn(f"W&B failed, so the rest of this run is not logged there: {error}")
+            self.failures.append(Failure.of("Logging to W&B", error))
             self.mode = "disabled"
 
     def _start(self, name: str, job_type: str, config: Mapping[str, Any]) -> "wandb.Run":
@@ -131,6 +135,7 @@ class Tracker:
             if self.mode != "online":
                 raise
             warn(f"W&B cannot go online, so this run is logged offline: {error}")
+            self.failures.append(Failure.of("The upload to W&B", error))
             self.mode = "offline"
             return self._start(name, job_type, config)
 

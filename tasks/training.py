@@ -3,6 +3,7 @@
 import json
 import shutil
 import tempfile
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -124,13 +125,16 @@ def _watch(run: Run, name: str, job: Job) -> None:
     steps = recipe["optimisation"]["steps"]
     if steps == 0:  # the untrained encoder has nothing to show
         return _initialise(run, job)
-    artifact: Any = create_progress_artifact(0, description=f"Pretraining {name}")
+    artifact: Any = None
+    with suppress(Exception):  # Prefect's progress bar is not worth a training
+        artifact = create_progress_artifact(0, description=f"Pretraining {name}")
     with run.tracker.training(name, recipe) as log, progress_bar(name, steps) as show:
 
         def tell(point: Progress) -> None:
             show(point)
             log(point)
-            if point.split == "validation":
-                update_progress_artifact(artifact, 100 * point.step / steps)
+            if artifact and point.split == "validation":
+                with suppress(Exception):
+                    update_progress_artifact(artifact, 100 * point.step / steps)
 
         launch(job, run.processes, tell, run.jobs, run.cluster)

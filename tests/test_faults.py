@@ -178,7 +178,7 @@ def test_a_gpu_out_of_memory_names_its_cure(tmp_path):
         torchrun([str(tmp_path / "rank.py")], 1, tmp_path)
 
 
-def test_an_unreachable_or_broken_wandb_fails_nothing(tmp_path):
+def test_an_unreachable_or_broken_wandb_is_noted_and_training_goes_on(tmp_path):
     program = f"""
 import pathlib, psutil
 from seqtab.tasks.tracking import Progress, Tracker, Tracking
@@ -190,7 +190,7 @@ with tracker.training("a", {{}}) as log:
         service.kill()
         service.wait()
     log(Progress(step=2, split="train", losses={{"total": 1.0}}))
-print(tracker.mode)
+print(tracker.mode, *(failure.what for failure in tracker.failures), sep="; ")
 """
     closed = {"WANDB_BASE_URL": f"http://127.0.0.1:{free_port()}", "WANDB_INIT_TIMEOUT": "2"}
     environment = os.environ | closed | {"WANDB_API_KEY": "0" * 40}
@@ -203,3 +203,4 @@ print(tracker.mode)
     )
     assert done.returncode == 0, done.stderr
     assert re.search(r"cannot go online.*\noffline\nW&B failed.*\ndisabled", done.stdout, re.DOTALL)
+    assert "; The upload to W&B; Logging to W&B" in done.stdout

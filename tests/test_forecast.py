@@ -137,14 +137,14 @@ def test_without_a_part_every_parameter_still_learns(arrays, part):
     assert not any(part in term.name.replace("masked", "masking") for term in terms)
 
 
-def test_the_untrained_encoder_has_no_fitted_start(arrays):
+def test_the_untrained_model_is_the_trained_one_at_step_0(arrays):
     data = Arrays.open(arrays)
     trained = forecasting(data)
     blank = trained.recipe.optimisation.model_copy(update={"steps": 0})
     untrained = Forecasting(
         data, trained.recipe.model_copy(update={"optimisation": blank}), Ranks()
     )
-    assert not trained.model.output.weight[0].any() and untrained.model.output.weight[0].all()
+    assert torch.equal(embeddings(untrained, data), embeddings(trained, data))
 
 
 def test_the_unknown_entry_is_trained_where_no_value_is_rare(arrays):

@@ -1,18 +1,13 @@
-"""Labels of every kind, labels derived from the log, and the user's own features."""
+"""Labels that are derived from the log."""
 
-import numpy as np
 import polars as pl
 import pytest
 from support import build_tables, write_project
 
 from seqtab.cli import main
-from seqtab.data.encode import encode
 from seqtab.data.labels import read_labels
 from seqtab.data.scans import scan
-from seqtab.demo import write_ads_project
 from seqtab.errors import InputError
-from seqtab.evaluate.baselines import baselines
-from seqtab.schemas.ads_metrics import BaselineResult
 
 EVENTS = "user_id,time,kind,price\n" + "".join(f"{u},2024-01-01,view,1\n" for u in range(6))
 LATER = [
@@ -66,19 +61,29 @@ def test_a_horizon_that_the_log_does_not_cover_is_refused(tmp_path):
         build_tables(derived(tmp_path, within="30d"))
 
 
-def test_trees_read_classes_numbers_and_the_users_own_features_and_see_a_leak(tmp_path):
-    project = write_ads_project(tmp_path, users=160)
-    users = pl.read_parquet(tmp_path / "users.parquet")
-    secret = np.random.default_rng(0).normal(size=160)
-    users.select("user_id", "tier", secret=secret).write_csv(tmp_path / "l.csv")
-    users.select("user_id", mine=secret).write_csv(tmp_path / "own.csv")
-    labels = "labels={path: l.csv, columns: {tier: multiclass, secret: numeric}}"
-    tables, folder = build_tables(project, labels, "bots=null", "compare.path=own.csv")
-    encode(tables.events, tables.users, folder)
-    baselines(folder, tables, folder)
-    result = BaselineResult.read(folder / "baselines.json")
-    automatic, own = result.trees["aggregates"], result.trees["your features"]
-    assert automatic["tier"].score.value > 0.95 and own["tier"].score.value < 0.6
-    assert own["secret"].metric == "R²"
-    assert own["secret"].score.value > 0.8 > 0.1 > automatic["secret"].score.value
-    assert "'tier=plus' follows from 'tier = plus' alone" in " ".join(result.warnings)
+def with_later_signups(folder, **labels):
+    """Of 100 users, the last 20 first appear after `as_of`. Every other user returns."""
+    rows = [f"{user:03},2024-01-{1 + user % 28:02}" for user in range(80)]
+    rows += [f"{user:03},2024-02-08" for user in (*range(0, 80, 2), *range(80, 100))]
+    files = {
+        "e.csv": "user_id,time\n" + "\n".join(rows),
+        "u.csv": "user_id,label\n" + "\n".join(f"{user:03},{user % 2}" for user in range(100)),
+    }
+    users = {"path": "u.csv", "features": {"label": "categorical"}}
+    return write_project(
+        folder, files, events={"path": "e.csv"}, users=users, as_of="2024-02-01", labels=labels
+    )
+
+
+@pytest.mark.parametrize("lookback", ["null", "14d"])
+def test_whoever_first_appears_after_as_of_gets_no_derived_label(tmp_path, lookback):
+    project = with_later_signups(tmp_path, derived={"returns": {"within": "8d"}})
+    tables, folder = build_tables(project, f"lookback={lookback}")
+    label = read_labels(scan(tables.users).select("id").collect(), None, tables.outcomes)["returns"]
+    assert label.rows.tolist() == list(range(80)) and label.targets.mean() == 0.5
+    assert "20 users have no event before `as_of`" in (folder / "profile.json").read_text()
+
+
+def test_given_labels_of_such_users_are_warned_of(tmp_path):
+    _, folder = build_tables(with_later_signups(tmp_path, path="u.csv"))
+    assert "20 labelled users have no events before" in (folder / "profile.json").read_text()

@@ -137,9 +137,17 @@ def test_wandb_has_one_group_with_losses_tables_and_no_users(first):
 def test_the_report_compares_with_trees_first(first):
     rows = json.loads((first.out / "metrics.json").read_text())["labels"]["subscribed"]["rows"]
     trees = "trees on aggregates"
-    assert list(rows) == [trees, "seqtab, untrained", *MODELS, "seqtab + aggregates"]
+    assert list(rows) == [
+        trees,
+        "regression on aggregates",
+        "seqtab, untrained",
+        *MODELS,
+        "seqtab + aggregates",
+    ]
     gain = rows["sequence-mlm"]["score"]["value"] - rows[trees]["score"]["value"]
     assert rows["sequence-mlm"]["minus_trees"]["value"] == pytest.approx(gain) and gain < -0.1
+    trained = rows["seqtab"]["score"]["value"] - rows["seqtab, untrained"]["score"]["value"]
+    assert rows["seqtab"]["minus_untrained"]["value"] == pytest.approx(trained)
     page = (first.out / "report.html").read_text()
     assert page.index("better than aggregates") < page.index("Table 1")
     assert page.count("data:image/png") == 4
@@ -193,7 +201,9 @@ def test_changed_labels_do_not_retrain(again):
     ingests = {"ingest labels", "ingest humans", "ingest known_bots"}
     assert rebuilt(again.run()) == ingests | each("probe", "bots", "bundle") | {
         "validate",
-        "baselines",
+        "baseline trees",
+        "baseline regression",
+        "leaks",
         "probe untrained",
         "report",
     }

@@ -13,6 +13,7 @@ from support import BIN, STORED, rebuilt, wait_for
 
 import seqtab
 from seqtab.cli import main
+from seqtab.data.files import file_warnings
 from seqtab.data.s3 import find_objects
 from seqtab.demo import write_ads_project
 from seqtab.errors import InputError
@@ -73,11 +74,14 @@ def test_prefixes_and_globs_find_what_they_would_on_a_disk(put):
         "/*.csv": ["a.csv"],
         "/day=?/[a-c].*": ["day=1/c.csv"],
         "/**/c.csv": ["day=1/c.csv"],
+        "/**/*.csv": ["a.csv", "day=1/c.csv"],
         "/nothing": [],
     }
     for pattern, names in expected.items():
         found = find_objects(f"s3://logs/tree{pattern}")
         assert [each.url for each in found] == [f"s3://logs/tree/{name}" for name in names]
+    copies, hidden = file_warnings({"events": Path("s3://logs/tree")})
+    assert "'a.csv' and 'b.txt' and 'day=1/c.csv' are identical" in copies and "'_tmp'" in hidden
 
 
 def test_a_run_reads_objects_again_only_when_they_change(put, server, tmp_path):

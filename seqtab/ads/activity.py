@@ -12,7 +12,9 @@ def activity_of(arrays: Arrays) -> dict[str, float]:
     """Means over the users who have events; that of their events is geometric."""
     users = arrays.typical_users
     some = users[arrays.lengths_of(users) > 0]
-    firsts, lasts = arrays.times[arrays.offsets[some]], arrays.times[arrays.offsets[some + 1] - 1]
+    ends = arrays.times[[arrays.offsets[some], arrays.offsets[some + 1] - 1]]
+    # One stray date would outweigh every user in the means.
+    firsts, lasts = ends.clip(arrays.clock.start, arrays.clock.end)
     figures = {
         IDLE: 1 - len(some) / len(users),
         "events of a user": np.exp(np.log(arrays.lengths_of(some)).mean()),

@@ -26,11 +26,19 @@ class Aggregates(NamedTuple):
     values: Floats  # [users, names]; NaN where a history is too short to say
 
 
-def aggregate(past: Stretch, horizons: Sequence[float]) -> Aggregates:
-    """`horizons`, in seconds, are how quickly the "recent" aggregates forget."""
+def aggregate(past: Stretch, horizons: Sequence[float], skips_missing: bool = True) -> Aggregates:
+    """Counts, gaps and each column's statistics, with a row for each user of `past`.
+
+    `horizons`, in seconds, are how quickly the "recent" aggregates forget. Only models of
+    format 1 turn `skips_missing` off: they were trained with empty cells counted as values.
+    """
     recent = past.freshness(horizons)
     spans = [f"of the last {duration(seconds)} or so" for seconds in horizons]
-    parts = [*_timing(past, recent, spans), *_numbers(past, recent, spans), *_symbols(past)]
+    parts = [
+        *_timing(past, recent, spans),
+        *_numbers(past, recent, spans, skips_missing),
+        *_symbols(past, skips_missing),
+    ]
     return _joined(parts, len(past.users))
 
 
@@ -131,59 +139,70 @@ def _timing(past: Stretch, recent: Floats, spans: list[str]) -> Named:
     yield [f"{CLOCK}at weekends"], past.mean(weekend)
 
 
-def _numbers(past: Stretch, recent: Floats, spans: list[str]) -> Named:
+def _numbers(past: Stretch, recent: Floats, spans: list[str], skips_missing: bool) -> Named:
     every = past.arrays.layout.events.numeric[:-1]  # the last is the gap
     numbers = past.arrays.events.numbers[past.rows, :-1]
     of_vector = np.array([column.of_vector for column in every], bool)
     # A vector's components only mean something together, so their ranges and ends are left out.
     components, names = numbers[:, of_vector], [c.name for c in every if c.of_vector]
     yield [f"typical {name}" for name in names], past.mean(components)
-    weights = recent[:, -1:]
+    weights = recent[:, -1:] * (~np.isnan(components) if skips_missing else 1)
     lately = past.sum(np.nan_to_num(components) * weights) / (past.sum(weights) + 1)
     yield [f"typical {name} {spans[-1]}" for name in names], lately
 
     columns, scaled = [c for c in every if not c.of_vector], numbers[:, ~of_vector]
     typical, values = past.mean(scaled), unscaled(scaled, columns)
-    amounts = np.nan_to_num(values)
+    amounts, at = np.nan_to_num(values), past.known_at if skips_missing else past.at
+    zeros = _only(~np.isnan(values) | (not skips_missing), np.abs(values) < 1e-4)
     figures = {
         "typical {}": unscaled(typical, columns),
         "spread of {}": past.spread(scaled, typical),
         "lowest {}": past.reduce(np.fmin, values),
         "highest {}": past.reduce(np.fmax, values),
-        "first {}": past.at(values, 0),
-        "last {}": past.at(values, -1),
+        "first {}": at(values, 0),
+        "last {}": at(values, -1),
         "total {}": past.sum(amounts),
         "total {} " + spans[-1]: past.sum(amounts * recent[:, -1:]),
         "total {} " + spans[-3]: past.sum(amounts * recent[:, -3:-2]),
-        "share of zeros in {}": past.mean(np.abs(values) < 1e-4),
+        "share of zeros in {}": past.mean(zeros),
         "share missing in {}": past.mean(np.isnan(values)),
     }
     for name, figure in figures.items():
         yield [name.format(column.name) for column in columns], figure
 
 
-def _symbols(past: Stretch) -> Named:
+def _symbols(past: Stretch, skips_missing: bool) -> Named:
     layout, table = past.arrays.layout.events, past.arrays.events
-    seen, back = table.seen[past.rows].astype(np.float32), table.back[past.rows]
-    events = np.where(past.lengths > 0, past.lengths, np.nan)[:, None]
-    distinct, popular = past.sum(seen == 0), table.popularity[past.rows].astype(np.float32)
+    filled, back = past.filled(skips_missing), table.back[past.rows]
+    seen = table.seen[past.rows].astype(np.float32) * filled
+    counts = past.sum(filled)
+    values = np.where(counts > 0, counts.astype(np.float64), np.nan)  # [users, columns]
+    distinct, popular = past.sum((seen == 0) & filled), _only(filled, table.popularity[past.rows])
     # Summed over a value's events, these steps give count * ln(count).
     steps = np.log1p(seen) + seen * np.log1p(1 / seen.clip(min=1))
     figures: dict[str, np.ndarray] = {
         "distinct values of {}": distinct,
-        "share of new values in {}": distinct / events,
-        "share of the commonest {}": (past.reduce(np.maximum, seen) + 1) / events,
-        "entropy of {}": np.log(events) - past.sum(steps) / events,
-        "share of {} repeating the previous event's": past.mean(back == 1),
+        "share of new values in {}": distinct / values,
+        "share of the commonest {}": (past.reduce(np.maximum, seen) + 1) / values,
+        "entropy of {}": np.log(values) - past.sum(steps) / values,
+        "share of {} repeating the previous event's": past.sum((back == 1) & filled) / values,
         "users sharing a typical {}": np.exp(past.mean(popular)),
-        "users sharing the first {}": np.exp(past.at(popular, 0)),
-        "users sharing the last {}": np.exp(past.at(popular, -1)),
-        "share of {} that no other user has": past.mean(popular == 0),
+        "users sharing the first {}": np.exp(past.known_at(popular, 0)),
+        "users sharing the last {}": np.exp(past.known_at(popular, -1)),
+        "share of {} that no other user has": past.sum(popular == 0) / values,
     }
+    if skips_missing:
+        figures["share missing in {}"] = past.mean(~filled)
     for name, figure in figures.items():
         yield [name.format(column.name) for column in layout.symbolic], figure
     for index, traits in table.traits.items():
-        name, values = layout.symbolic[index].name, traits[table.codes[past.rows, index]]
-        mean, names = past.mean(values), [f"length of {name}", f"rarity of the words of {name}"]
+        name = layout.symbolic[index].name
+        own = _only(filled[:, [index]], traits[table.codes[past.rows, index]])
+        mean, names = past.mean(own), [f"length of {name}", f"rarity of the words of {name}"]
         yield names, mean
-        yield [f"spread of the {each}" for each in names], past.spread(values, mean)
+        yield [f"spread of the {each}" for each in names], past.spread(own, mean)
+
+
+def _only(counted: np.ndarray, values: np.ndarray) -> Floats:
+    """`values`, with NaN where they do not count."""
+    return np.where(counted, values.astype(np.float32), np.float32(np.nan))

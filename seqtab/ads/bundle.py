@@ -5,6 +5,7 @@ from pathlib import Path
 
 from seqtab.ads.activity import activity_of
 from seqtab.data.arrays import Arrays, layout_of
+from seqtab.data.integrity import hashes_in
 from seqtab.data.saved import (
     CLUSTERS,
     DESCRIPTION,
@@ -44,6 +45,7 @@ def bundle(
     for file in files:
         shutil.copyfile(file, out / file.name)
     ModelFolder(
+        files=hashes_in(out),
         recipe=recipe,
         inputs=inputs,
         layout=layout_of(arrays),

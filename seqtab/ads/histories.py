@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from seqtab.data.arrays import Arrays
 from seqtab.nn.ragged import Ints, offsets_of, owners_of, positions_of, spans
+from seqtab.schemas.features import MISSING
 
 Floats = NDArray[np.float32]
 SECOND = 1_000_000
@@ -117,3 +118,19 @@ class Stretch:
         bounds, some = offsets_of(self.lengths), self.lengths > 0
         result[some] = values[(bounds[1:] - 1 if end else bounds[:-1])[some]]
         return result
+
+    def known_at(self, values: Floats, end: int) -> Floats:
+        """The first (0) or the last (-1) value of each user that is not NaN, in each column."""
+        if not (missing := np.isnan(values)).any():
+            return self.at(values, end)
+        positions = np.where(
+            missing, np.nan, positions_of(self.lengths).astype(np.float32)[:, None]
+        )
+        found = self.reduce(np.fmax if end else np.fmin, positions)  # [users, columns]
+        rows = offsets_of(self.lengths)[:-1, None] + np.nan_to_num(found).astype(np.int64)
+        picked = np.take_along_axis(values, rows.clip(max=len(values) - 1), 0)
+        return np.where(np.isnan(found), np.nan, picked)
+
+    def filled(self, skips_missing: bool) -> NDArray[np.bool_]:
+        """[events, symbolic columns] the cells that count as values: all, in format 1."""
+        return (self.arrays.events.codes[self.rows] != MISSING) | (not skips_missing)

@@ -13,16 +13,32 @@ from seqtab.schemas.features import RESERVED, UNKNOWN, TableLayout
 _PACES = (180, 900, 86_400)  # seconds
 _POPULARITIES = np.log([1.5, 5.5])
 _FEW_VALUES, _KINDS = 64, 9
+_VALUES_OF_A_COLUMN, _VALUES_OF_ALL = 400, 4000
+
+
+def counted_values(layout: TableLayout) -> int:
+    """How many of each column's commonest values the default model counts."""
+    return min(_VALUES_OF_A_COLUMN, _VALUES_OF_ALL // max(1, len(layout.symbolic)))
 
 
 class Mixes:
-    def __init__(self, layout: TableLayout, most: int, patterns: bool = False) -> None:
+    def __init__(
+        self, layout: TableLayout, most: int, patterns: bool = False, skips_missing: bool = True
+    ) -> None:
         """Vocabularies are sorted by users, so the first `most` of a column are its commonest."""
+        self.skips_missing = skips_missing
         self.layout, self.sizes = layout, [min(c.size, RESERVED + most) for c in layout.symbolic]
         self.patterned = [i for i, c in enumerate(layout.symbolic) if patterns and c.kind != "text"]
         self.ordered = [i for i in self.patterned if layout.symbolic[i].size <= _FEW_VALUES]
         patterns_width = _KINDS * (len(self.patterned) * (len(_PACES) + 2))
         self.width = sum(self.sizes) + patterns_width + len(self.ordered) * _KINDS**2
+
+    def visits(self, past: Stretch, seconds: float) -> Floats:
+        """[users, width] visits with each value. In the last `seconds`, one counts up to twice."""
+        # A basket counts once for each value in it.
+        back, times = past.arrays.events.back[past.rows], past.arrays.times
+        fresh = (back == 0) | (times[past.rows[:, None] - back] < past.times[:, None])
+        return self.count(past, [fresh * (1 + past.freshness([seconds]))])[0]
 
     def count(self, events: Stretch, weights: Sequence[np.ndarray]) -> list[Floats]:
         """[users, width] for each of `weights`: [events, symbolic columns], or [events, 1]."""
@@ -55,13 +71,17 @@ class Mixes:
             )
         paces = len(_PACES) + 2  # the last is a user's first event
         pace = np.where(np.isnan(events.gaps), paces - 1, np.searchsorted(_PACES, events.gaps))
+        filled = events.filled(self.skips_missing)
         for column in self.patterned:
-            kind = codes[:, column].clip(max=_KINDS - 1)
-            if column not in self.ordered:
-                popularity = table.popularity[events.rows, column].astype(np.float32)
-                kind = 3 * table.back[events.rows, column].clip(max=2)
-                kind += np.searchsorted(_POPULARITIES, popularity)
-            yield column, slice(None), kind * paces + pace, _KINDS * paces
+            if column in self.ordered:
+                kind = codes[:, column].clip(max=_KINDS - 1)
+                yield column, slice(None), kind * paces + pace, _KINDS * paces
+                continue
+            rows = np.flatnonzero(filled[:, column])  # an empty cell has no popularity
+            popularity = table.popularity[events.rows[rows], column].astype(np.float32)
+            kind = 3 * table.back[events.rows[rows], column].clip(max=2)
+            kind += np.searchsorted(_POPULARITIES, popularity)
+            yield column, rows, kind * paces + pace[rows], _KINDS * paces
         later = np.flatnonzero(np.diff(events.owners) == 0) + 1
         for column in self.ordered:  # which value follows which
             kind = codes[:, column].clip(max=_KINDS - 1)

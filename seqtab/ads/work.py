@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from safetensors.torch import load_file
+from safetensors.torch import load, load_file
 from torch import Tensor
 
 from seqtab.ads.batches import Batch, Batcher
@@ -14,6 +14,8 @@ from seqtab.ads.forecast.work import ForecastEmbedder, Forecasting
 from seqtab.ads.model import UserModel
 from seqtab.ads.views import VALIDATION_STEP, split_users, users_at, whole_view
 from seqtab.data.arrays import Arrays
+from seqtab.data.integrity import blaming_damage
+from seqtab.data.saved import WEIGHTS, SavedModel
 from seqtab.nn.ragged import Ints
 from seqtab.nn.transfer import placed
 from seqtab.schemas.features import Layout
@@ -73,6 +75,13 @@ def trained_model(
     if isinstance(model, UserModel):
         model.fill_untrained(layout)
     return model.eval()
+
+
+def saved_network(saved: SavedModel) -> UserModel | ForecastModel:
+    """The network of a model folder. Weights of another shape are refused."""
+    with blaming_damage(saved.folder / WEIGHTS):
+        described = saved.description
+        return trained_model(described.layout, described.recipe, load(saved.files[WEIGHTS]))
 
 
 def embedder_for(

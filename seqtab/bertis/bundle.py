@@ -5,13 +5,19 @@ from pathlib import Path
 
 import numpy as np
 
+from seqtab.data.integrity import hashes_in
 from seqtab.schemas.bertis_metrics import Evaluation
 from seqtab.schemas.bertis_recipes import read_recipe
 from seqtab.schemas.model_folder import SequenceModelFolder
 
 
 def bundle(
-    trained: Path, index: Path, vectors: np.ndarray, ranked: Path | None, evaluated: Path, out: Path
+    trained: Path,
+    index: Path,
+    vectors: np.ndarray,
+    ranked: Path | None,
+    evaluated: Path | None,
+    out: Path,
 ) -> None:
     """`vectors` are the embeddings of the sequences in `index`: the training split."""
     rankings = list(ranked.glob("*.safetensors")) if ranked else []
@@ -19,10 +25,14 @@ def bundle(
     kept = "" if rankings else "corpus"
     shutil.copytree(index / kept, out / "known" / kept, ignore=shutil.ignore_patterns("*.json"))
     np.save(out / "known" / "embeddings.npy", vectors.astype(np.float16))
-    for file in (trained / "weights.safetensors", *rankings, *evaluated.glob("*.safetensors")):
+    files, probes = [trained / "weights.safetensors", *rankings], None
+    if evaluated:
+        files += evaluated.glob("*.safetensors")
+        probes = Evaluation.read(evaluated / "evaluation.json").categories.get("trained")
+    for file in files:
         shutil.copyfile(file, out / file.name)
-    probes = Evaluation.read(evaluated / "evaluation.json").categories.get("trained")
     SequenceModelFolder(
+        files=hashes_in(out),
         recipe=read_recipe(trained / "recipe.json"),
         ranked=bool(rankings),
         probes=list(probes.each) if probes else [],

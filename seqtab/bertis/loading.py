@@ -3,12 +3,11 @@
 from pathlib import Path
 
 import torch
-from safetensors import SafetensorError
 from safetensors.torch import load_file
 
 from seqtab.bertis.model import Bertis
 from seqtab.bertis.thesis.model import ThesisBertis
-from seqtab.errors import bad_input
+from seqtab.data.integrity import blaming_damage
 from seqtab.schemas.bertis_recipes import BertisRecipe, SequenceRecipe
 
 
@@ -18,9 +17,6 @@ def load_model(recipe: SequenceRecipe, weights: Path | None) -> Bertis | ThesisB
         torch.default_generator.manual_seed(recipe.optimisation.seed)
         model = Bertis(recipe) if isinstance(recipe, BertisRecipe) else ThesisBertis(recipe)
     if weights is not None:
-        try:
+        with blaming_damage(weights):
             model.load_state_dict(load_file(weights))
-        except (OSError, SafetensorError, RuntimeError) as error:
-            problem = "these weights are missing, damaged or from another recipe"
-            raise bad_input(weights, problem, "Copy the whole model folder again") from error
     return model

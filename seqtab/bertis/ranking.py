@@ -11,13 +11,13 @@ from typing import NamedTuple, Self
 
 import numpy as np
 import torch
-from safetensors import SafetensorError, safe_open
+from safetensors import safe_open
 from safetensors.torch import load_file, save_file
 from torch import Tensor, nn
 
 from seqtab.bertis.evidence import Evidence
 from seqtab.bertis.rules.proposal import Proposal
-from seqtab.errors import bad_input
+from seqtab.data.integrity import blaming_damage
 from seqtab.nn.ragged import Ints, offsets_of, owners_of
 from seqtab.train.chance import batch_at, steps_per_epoch
 
@@ -92,16 +92,12 @@ class Ranking(nn.Module):
 
     @classmethod
     def load(cls, file: Path) -> Self:
-        try:
+        with blaming_damage(file), torch.random.fork_rng(devices=[]):
             with safe_open(file, "pt") as stored:
                 names = json.loads(stored.metadata()["names"])
             weights = load_file(file)
-        except (OSError, SafetensorError) as error:
-            cure = "Copy the whole model folder again"
-            raise bad_input(file, "this file is missing or damaged", cure) from error
-        with torch.random.fork_rng(devices=[]):
             ranking = cls(names, weights["numbers.weight"].shape[1])
-        ranking.load_state_dict(weights)
+            ranking.load_state_dict(weights)
         return ranking
 
 

@@ -9,6 +9,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from seqtab.data.integrity import blaming_damage, stranger
 from seqtab.errors import bad_input
 
 # A table entry of BIG + k stands for the k-th term that is too large for the table.
@@ -70,7 +71,20 @@ class Corpus:
 
     @classmethod
     def load(cls, folder: Path) -> Self:
-        return cls(*(load_array(folder / f"{field.name}.npy") for field in fields(cls)))
+        corpus = cls(*(load_array(folder / f"{field.name}.npy") for field in fields(cls)))
+        with blaming_damage(folder):
+            sizes = {  # each array's length, as another array has it
+                ("codes", "offsets"): corpus.offsets[-1],
+                ("table", "codes"): corpus.codes.max(initial=-1) + 1,
+                ("big_offsets", "table"): (corpus.table >= BIG).sum() + 1,
+                ("big_bytes", "big_offsets"): corpus.big_offsets[-1],
+                ("id_offsets", "offsets"): len(corpus.offsets),
+                ("id_bytes", "id_offsets"): corpus.id_offsets[-1],
+            }
+        for (name, other), size in sizes.items():
+            if getattr(corpus, name).shape != (size,):
+                raise stranger(folder / f"{name}.npy", f"its length does not fit {other}.npy")
+        return corpus
 
     def save(self, folder: Path) -> None:
         folder.mkdir(parents=True, exist_ok=True)

@@ -20,7 +20,7 @@ from seqtab.data.popularity import save_popularity
 from seqtab.data.saved import POPULARITY, PROJECTIONS, VOCABULARIES, SavedModel
 from seqtab.data.tables import info_of, shards_of
 from seqtab.nn.npy import save_array
-from seqtab.schemas.features import GAP, RESERVED, Clock, Features, TableLayout, Vocabularies
+from seqtab.schemas.features import GAP, RESERVED, Features, TableLayout, Vocabularies
 
 
 def encode(
@@ -63,9 +63,8 @@ def encode(
     ]
     static = table("static", users, runs, features)
 
-    times = np.load(array_path(out, "times"), mmap_mode="r")
-    end = int(times.max()) + 1 if info.as_of is None else info.as_of
-    Clock(as_of=info.as_of, start=int(times.min()), end=end).write(out / "clock.json")
+    assert info.period
+    info.period.clock(info.as_of).write(out / "clock.json")
     if saved:
         saved.write(out, VOCABULARIES, POPULARITY, PROJECTIONS)
     else:

@@ -10,6 +10,7 @@ from seqtab.data.formats.parquet import Parquet
 from seqtab.data.formats.raw import RawTable
 from seqtab.data.numbers import number_in
 from seqtab.data.outcomes import check_outcomes, define_outcomes
+from seqtab.data.period import Calendar
 from seqtab.data.reader import Loaded, load, open_source
 from seqtab.data.sharding import deal, piles_in, sort_piles, write_sorted
 from seqtab.data.sources import columns_of
@@ -41,10 +42,12 @@ def _keep(db: sql.Database, source: Source, files: Sequence[Path], size: int) ->
     loaded = load(db, files, source)
     if not (total := sql.count(db, "source")):
         raise bad_input(source.location, "there are no rows", "Export it again")
+    period = None
     if source.window and source.outcomes:
-        define_outcomes(db, source, source.window.end or 0, size)
+        loaded.notes += define_outcomes(db, source, source.window.end or 0, size)
     elif source.window:
         _events(db, source, source.window)
+        period = Calendar.query(db, "kept").period()
     elif source.features:
         _attributes(db, source, loaded)
     else:
@@ -57,6 +60,7 @@ def _keep(db: sql.Database, source: Source, files: Sequence[Path], size: int) ->
         id_types=sorted(loaded.id_types),
         outside_window=total - rows if source.window else 0,
         as_of=as_of if source.window and not source.window.own_clocks else None,
+        period=period,
         simulated=_simulated(db, loaded.tables),
         spelling=loaded.spelling,
         absent=loaded.absent,

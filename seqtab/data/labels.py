@@ -35,8 +35,6 @@ def read_labels(ids: pl.DataFrame, labels: Path | None, outcomes: Path | None) -
         values, info = given if table == labels else aligned(ids, table), info_of(table)
         for name, alias in zip(info.features, aliases(info.features), strict=True):
             column, kind = values[alias], info.label_kinds.get(name, "binary")
-            if table == outcomes:
-                column = column.fill_null(0)  # a user with no event in the horizon
             known = column.is_not_null()
             column, outputs = column.filter(known), [name]
             if kind == "multiclass":

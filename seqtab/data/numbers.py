@@ -65,14 +65,15 @@ def is_number(text: str) -> str:
 
 def decimal_marks(
     db: sql.Database, files: Sequence[Staged], source: Source
-) -> list[dict[int, Mark]]:
-    """For each file, the mark of each column that needs one.
+) -> tuple[list[dict[int, Mark]], list[str]]:
+    """For each file, the mark of each column that needs one; and notes on those that were guessed.
 
     A column's own values decide; else its file's, all files', or what the training files had.
     """
     votes = [_votes_in(db, staged, source) for staged in files]
     everywhere = _agreed(v for own in votes for v in own.values()) or source.usual.decimal
     marks: list[dict[int, Mark]] = [{} for _ in files]
+    notes: dict[int, str] = {}  # by column
     for staged, own, found in zip(files, votes, marks, strict=True):
         for i, column in own.items():
             mark = source.reading.decimal or column.mark or _agreed(own.values()) or everywhere
@@ -87,8 +88,25 @@ def decimal_marks(
                 cure = f"""Set `{source.section}.decimal` to "." or ",", whichever is decimal"""
                 where = f"trim(raw{i}) = {sql.text(column.unclear)}"
                 raise staged.error(db, where, source.columns[i].name, problem, cure)
-            found[i] = mark or "."
-    return marks
+            found[i] = mark = mark or "."
+            settled = source.reading.decimal or mark == source.usual.decimal
+            if column.unclear and not (
+                settled or column.mark or _agreed(v[i] for v in votes if i in v)
+            ):
+                notes.setdefault(i, _reading_taken(db, column.unclear, mark, source, i))
+    return marks, list(notes.values())
+
+
+def _reading_taken(db: sql.Database, text: str, mark: Mark, source: Source, column: int) -> str:
+    other: Mark = "," if mark == "." else "."
+    taken, instead = sql.one_row(
+        db, f"SELECT {number_in('x', mark)}, {number_in('x', other)} FROM (SELECT ? AS x)", [text]
+    )
+    return (
+        f"In {source.columns[column].name!r} of `{source.section}`, {excerpt(text)} is read as "
+        f'{taken:.15g}, with "{mark}" as the decimal mark. No value of that column proves it. '
+        f'If it means {instead:.15g}, set `{source.section}.decimal` to "{other}".'
+    )
 
 
 def _votes_in(db: sql.Database, staged: Staged, source: Source) -> dict[int, Votes]:

@@ -1,30 +1,29 @@
 """Labels from the log itself: what users did after `as_of`. Only the probe reads them."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from datetime import timedelta
 
 import duckdb
 
 from seqtab.data import sql
+from seqtab.data.period import DAY, Calendar, shown_time
 from seqtab.data.tables import aliases
 from seqtab.data.values import FORMS
 from seqtab.errors import bad_input
 from seqtab.schemas.sources import Outcome
 from seqtab.schemas.tables import Column, Source
 
-_DAY = 86_400_000_000
+_WEEK = 7 * DAY
+_THIN, _TELLING = 0.1, 100  # a week with a tenth of the usual events, where those are a hundred
 
 
-def define_outcomes(db: sql.Database, source: Source, as_of: int, at_once: int) -> None:
-    """Create the view `kept`, with a row for each user who has an event after `as_of`."""
-    (last,) = sql.one_row(db, "SELECT max(time) FROM source")
-    for name, outcome in source.outcomes.items():
-        # A day of slack, as a log of dates ends at the start of its last day.
-        if last < as_of or last + _DAY < as_of + _microseconds(outcome.within):
-            (end,) = sql.one_row(db, f"SELECT make_timestamp({last})")
-            problem = f"the events end at {end} UTC, before the horizon of the label {name!r} does"
-            cure = "Move `as_of` back, or shorten `within`"
-            raise bad_input(source.location, problem, cure, column=source.columns[1].name)
+def define_outcomes(db: sql.Database, source: Source, as_of: int, at_once: int) -> list[str]:
+    """Create the view `kept`, with the labels of everyone who has an event before `as_of`.
+
+    Whoever first appears later gets none: having no history would give their label away.
+    Returns warnings about horizons that the log hardly covers.
+    """
+    warnings = list(_check_horizons(Calendar.query(db, "source"), source, as_of))
     flags = aliases(source.outcomes)
     db.execute(f"CREATE TABLE found (id VARCHAR, {', '.join(f'{f} DOUBLE' for f in flags)})")
     for start in range(0, sql.one_row(db, "SELECT max(rowid) FROM source")[0] + 1, at_once):
@@ -32,8 +31,39 @@ def define_outcomes(db: sql.Database, source: Source, as_of: int, at_once: int) 
         rows = db.sql(f"SELECT * EXCLUDE fault FROM source WHERE {some}").to_arrow_table()
         if len(rows):
             db.from_arrow(_evaluate(rows, source, source.outcomes, as_of)).insert_into("found")
-    any_ = ", ".join(f"max({flag}) AS {flag}" for flag in flags)
-    db.execute(f"CREATE VIEW kept AS SELECT id, {any_} FROM found GROUP BY id")
+    any_ = ", ".join(f"coalesce(max({flag}), 0) AS {flag}" for flag in flags)
+    db.execute(f"""CREATE VIEW kept AS SELECT id, {any_}
+        FROM (SELECT DISTINCT id FROM source WHERE time < {as_of}) LEFT JOIN found USING (id)
+        GROUP BY id""")
+    return warnings
+
+
+def _check_horizons(calendar: Calendar, source: Source, as_of: int) -> Iterator[str]:
+    """Refuses a horizon that the log does not reach, since everyone would look silent in it."""
+    period = calendar.period(trusted=as_of)
+    ending = f"the events end at {shown_time(period.last)} UTC"
+    if (latest := int(calendar.lasts[-1])) > period.last:
+        ending += f" (apart from stray ones, up to {shown_time(latest)})"
+    dates_alone = bool((calendar.firsts == calendar.lasts).all())
+    usual = calendar.events_between(as_of - _WEEK, as_of)
+    for name, outcome in source.outcomes.items():
+        length = _microseconds(outcome.within)
+        end, cure = as_of + length, "Move `as_of` back, or shorten `within`"
+        early = f"{ending}, before the horizon of the label {name!r} does"
+        # A day of slack, as a log of dates ends at the start of its last day.
+        if period.last < as_of or period.last + DAY < end:
+            raise bad_input(source.location, early, cure, column=source.columns[1].name)
+        if not dates_alone and end - period.last > length / 10:
+            yield f"Some labels may be 0 only because {early}. {cure}."
+        elif (
+            usual >= _TELLING
+            and (final := calendar.events_between(end - _WEEK, end)) < _THIN * usual
+        ):
+            yield (
+                f"The last week of the horizon of the label {name!r} has {final:,} events, and the "
+                f"week before `as_of` has {usual:,}. If the log is incomplete there, some labels "
+                f"are wrongly 0. {cure}."
+            )
 
 
 def check_outcomes(source: Source) -> None:

@@ -4,8 +4,9 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from seqtab.data.capacity import DEFAULT, Capacity
-from seqtab.data.files import find_files
+from seqtab.data.files import file_warnings, find_files
 from seqtab.data.ingest import ingest
+from seqtab.data.sources import locations_of
 from seqtab.data.tables import Tables
 from seqtab.data.validate import validate
 from seqtab.schemas.tables import Source
@@ -23,5 +24,6 @@ def valid_tables(
 ) -> Tables:
     """`folder` also gets profile.json."""
     tables = ingested(sources, folder, capacity)
-    validate(tables, {name: source.location for name, source in sources.items()}, folder, capacity)
+    places = {name: source.location for name, source in sources.items()}
+    validate(tables, places, folder, capacity, file_warnings(locations_of(sources)))
     return tables

@@ -14,7 +14,7 @@ from seqtab.data.formats.text import WINDOWS
 from seqtab.data.numbers import NULLS, Mark, decimal_marks
 from seqtab.data.staging import Staged, blaming, stage
 from seqtab.data.times import join_clock, rewrite_times
-from seqtab.data.values import FORMS, is_bad, is_float, is_nested, value_of
+from seqtab.data.values import FORMS, is_bad, is_float, is_nested, user_in, value_of
 from seqtab.errors import bad_input, excerpt
 from seqtab.schemas.reading import Spelling
 from seqtab.schemas.tables import Source
@@ -61,7 +61,8 @@ def load(db: sql.Database, files: Sequence[Path], source: Source) -> Loaded:
         _check_flat(each, source)
     id_types = {"BIGINT" if s.integer_ids or is_float(s.types[0]) else s.types[0] for s in staged}
     with blaming(source.location):
-        order, marks = rewrite_times(db, staged, source), decimal_marks(db, staged, source)
+        order, of_dates = rewrite_times(db, staged, source)
+        marks, of_numbers = decimal_marks(db, staged, source)
 
     definitions = ", ".join(f"{column.alias} {FORMS[column.form].type}" for column in columns)
     db.execute(f"CREATE TABLE source ({definitions}, fault STRUCT(i INTEGER, value VARCHAR))")
@@ -80,11 +81,12 @@ def load(db: sql.Database, files: Sequence[Path], source: Source) -> Loaded:
         Spelling(
             decimal=used.pop() if len(used) == 1 else None, dates=order, epoch=source.reading.epoch
         ),
-        list(_notes(db, tables, source)),
+        [*of_dates, *of_numbers, *_notes(db, tables, source)],
     )
     anonymous = "DELETE FROM source WHERE coalesce(trim(id), '') = ''"
     if source.skips_anonymous and (count := sql.one_row(db, anonymous)[0]):
-        loaded.notes.append(f"{count:,} events have no user, and are skipped.")
+        rows = "events" if source.window else f"rows of `{source.section}`"
+        loaded.notes.append(f"{count:,} {rows} have no user, and are skipped.")
     _raise_bad_value(db, loaded, source)
     _raise_uneven_vectors(db, loaded, source)
     return loaded
@@ -101,7 +103,8 @@ def _typed(staged: Staged, source: Source, marks: dict[int, Mark]) -> str:
     parsed, faults, nulls = [], [], source.reading.nulls
     for i, (column, type_) in enumerate(zip(source.columns, staged.types, strict=True)):
         raw, value = f"raw{i}", f"value{i}"
-        parsed.append(f"{value_of(raw, type_, column.form, nulls, marks.get(i))} AS {value}")
+        read = value_of(raw, type_, column.form, nulls, marks.get(i))
+        parsed.append(f"{user_in(read, nulls) if i == 0 else read} AS {value}")
         bad = is_bad(raw, value, type_, column.form, nulls)
         faults.append(f"WHEN {bad} THEN {{i: {i}, value: {raw}::VARCHAR}}")
     values = ", ".join(f"value{i}" for i in range(len(parsed)))
@@ -132,14 +135,17 @@ def _notes(db: sql.Database, tables: Sequence[RawTable], source: Source) -> Iter
 def _raise_bad_value(db: sql.Database, loaded: Loaded, source: Source) -> None:
     count, rowid = sql.one_row(db, "SELECT count(*), min(rowid) FROM source WHERE fault NOTNULL")
     if count:
-        index, value = sql.one_row(db, "SELECT fault.* FROM source WHERE rowid = ?", [rowid])
+        query = "SELECT fault.*, coalesce(trim(id), '') = '' FROM source WHERE rowid = ?"
+        index, value, anonymous = sql.one_row(db, query, [rowid])
         column, (file, row) = source.columns[index], loaded.place(rowid)
         expected = FORMS[column.form]
         problem = f"expected {expected.what}, found {excerpt(value) if value else 'nothing'}"
+        if anonymous and value:
+            problem += ", which stands for no user"
         if count > 1:
             problem += f" (the first of {count:,} rows with a bad value)"
         cure = expected.cure
-        if column.key == "events.user" and not value:
+        if anonymous:
             cure = "Fill it in, remove the row, or set `events.anonymous` to skip"
         elif column.form == "number" and value.lower().lstrip("+-") in ("inf", "infinity"):
             cure = f"To read it as missing, set `{source.section}.nulls` to [{value}]"

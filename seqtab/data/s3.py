@@ -2,15 +2,15 @@
 
 import glob
 import hashlib
-import re
 import shutil
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from functools import cache
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 from typing import Any, NamedTuple
 
+from seqtab.data.globs import Matches, match
 from seqtab.errors import RunError, ServerError, bad_input
 
 _REFUSALS = (
@@ -31,23 +31,26 @@ class Remote(NamedTuple):
 
 def find_objects(url: str) -> list[Remote]:
     """The object, those below a prefix, or those that match a glob. There may be none."""
+    return [Remote(f"s3://{key}", version) for key, version in list_objects(url)[1].items()]
+
+
+def list_objects(url: str) -> tuple[Matches, dict[Path, str]]:
+    """What `url` matches, and the ETag of each of those objects."""
     from pyarrow.fs import FileSelector
 
-    path = PurePosixPath(url.removeprefix("s3://"))
+    path = Path(url.removeprefix("s3://"))
     with _blaming(url):
         service = _service(path.parts[0] if path.parts else "")
         if service.get_file_info(str(path)).is_file:
-            names = [str(path)]
+            found = Matches([path], [])
         else:
             root = next(part for part in (path, *path.parents) if not glob.has_magic(str(part)))
             below = service.get_file_info(FileSelector(str(root), True, recursive=True))
-            pattern = _pattern(path.relative_to(root).parts)
-            names = [
-                e.path for e in below if e.is_file and pattern.fullmatch(e.path[len(str(root)) :])
-            ]
-        if any(".." in name.split("/") for name in names):
+            keys = _Keys(Path(entry.path) for entry in below if entry.is_file)
+            found = match(keys, root, path.relative_to(root).parts)
+        if any(".." in key.parts for key in found.files):
             raise bad_input(url, "a key has `..` in it", "Rename it, or leave it out with a glob")
-        return [Remote(f"s3://{name}", _version(service, name)) for name in sorted(names)]
+        return found, {key: _version(service, str(key)) for key in found.files}
 
 
 def download(remote: Remote, folder: Path) -> Path:
@@ -75,17 +78,20 @@ def _copies() -> "tempfile.TemporaryDirectory[str]":
     return tempfile.TemporaryDirectory(prefix="seqtab-")
 
 
-def _pattern(parts: tuple[str, ...]) -> re.Pattern[str]:
-    """As on a disk: a wildcard stays within a name, and a folder's `_SUCCESS` is passed over."""
-    names = {"**": r"(/[^/]+)*"}
-    each = (names.get(part) or "/" + _within_a_name(part) for part in parts)
-    return re.compile("".join(each) or r"(/[^/._~][^/]*)+")
+class _Keys:
+    """A flat list of keys as a `Tree` of folders."""
 
+    def __init__(self, keys: Iterable[Path]) -> None:
+        self.names: dict[Path, set[str]] = {}
+        for key in keys:
+            for path in (key, *key.parents[:-1]):
+                self.names.setdefault(path.parent, set()).add(path.name)
 
-def _within_a_name(part: str) -> str:
-    pieces = re.split(r"(\*+|\?|\[[\w-]+\])", part)
-    wild = {"*": "[^/]*", "?": "[^/]"}
-    return "".join(wild.get(p[0], p) if i % 2 else re.escape(p) for i, p in enumerate(pieces))
+    def names_in(self, folder: Path) -> set[str]:
+        return self.names.get(folder, set())
+
+    def is_folder(self, path: Path) -> bool:
+        return path in self.names
 
 
 def _service(bucket: str) -> Any:

@@ -75,12 +75,11 @@ def _draw_labelled(db: sql.Database, tables: Tables, size: int, out: Path) -> No
     """The same users for every label where they have it, and some of each class in each fold."""
     labelled, rare, shares = [], [], dict[str, float]()
     for table in filter(None, (tables.labels, tables.outcomes)):
-        info, given = info_of(table), table == tables.labels
+        info = info_of(table)
         fold = "fold" if "fold" in db.sql(f"FROM {sql.table(table)}").columns else "0"
         for name, alias in zip(info.features, aliases(info.features), strict=True):
-            value, join = (alias, "JOIN") if given else (f"coalesce({alias}, 0)", "LEFT JOIN")
-            rows = f"""(SELECT id, {value} AS class, {fold} AS fold
-                FROM everyone {join} {sql.table(table)} USING (id) WHERE {value} NOTNULL)"""
+            rows = f"""(SELECT id, {alias} AS class, {fold} AS fold
+                FROM everyone JOIN {sql.table(table)} USING (id) WHERE {alias} NOTNULL)"""
             labelled.append(rows)
             if (kind := info.label_kinds.get(name, "binary")) == "numeric":
                 continue

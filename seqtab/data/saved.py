@@ -1,19 +1,20 @@
 """Opening a model folder."""
 
+import hashlib
 import json
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections import Counter
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
 import numpy as np
-from safetensors import SafetensorError
 from safetensors.numpy import load
 
+from seqtab.data.integrity import Shape, blaming_damage, check_hash, check_shapes, stranger
+from seqtab.data.tables import aliases
 from seqtab.errors import bad_input
-from seqtab.schemas.features import Vocabularies
+from seqtab.schemas.features import RESERVED, Vocabularies
 from seqtab.schemas.model_folder import ModelFolder, SequenceModelFolder
 
 DESCRIPTION, VOCABULARIES, WEIGHTS = "model.json", "vocabularies.json", "weights.safetensors"
@@ -21,6 +22,7 @@ POPULARITY, PROJECTIONS = "popularity.safetensors", "projections.safetensors"
 PROBES, CLUSTERS = "probes.safetensors", "clusters.safetensors"
 _OF = {"ads": "event logs", "bertis": "integer sequences"}
 _Description = TypeVar("_Description", ModelFolder, SequenceModelFolder)
+_Tensors = dict[str, np.ndarray]
 
 
 def flow_of(folder: Path) -> str:
@@ -30,8 +32,9 @@ def flow_of(folder: Path) -> str:
     with blaming_damage(file):
         stored = json.loads(file.read_bytes())
         flow, version = stored["flow"], stored["format_version"]
-        if version != 1:
-            raise bad_input(file, f"this is format {version}, and seqtab reads 1", "Upgrade seqtab")
+        if version not in (1, 2):
+            problem = f"this is format {version}, and seqtab reads 1 and 2"
+            raise bad_input(file, problem, "Upgrade seqtab")
         if flow not in _OF:
             raise ValueError(flow)
         return flow
@@ -45,24 +48,17 @@ def read_description(folder: Path, schema: type[_Description]) -> _Description:
         return schema.read(folder / DESCRIPTION)
 
 
-@contextmanager
-def blaming_damage(file: Path | str) -> Iterator[None]:
-    try:
-        yield
-    except (OSError, ValueError, KeyError, TypeError, RuntimeError, SafetensorError):
-        cure = "Copy the model folder again"
-        raise bad_input(file, "this file is missing or damaged", cure) from None
-
-
 @dataclass(frozen=True)
 class SavedModel:
     """A model of event logs, whole in memory, so that it outlives its folder."""
 
     description: ModelFolder
     files: dict[str, bytes]
+    folder: Path  # where it was read from, for errors
 
     @classmethod
     def open(cls, folder: Path) -> Self:
+        """Refuses a folder whose files do not belong together."""
         described, files = read_description(folder, ModelFolder), {}
         numerics = (*described.layout.events.numeric, *described.layout.static.numeric)
         optional = {
@@ -76,11 +72,18 @@ class SavedModel:
                 files[name] = (folder / name).read_bytes()
                 check: Any = json.loads if name.endswith(".json") else load
                 check(files[name])
-        return cls(described, files)
+            if name != DESCRIPTION:
+                check_hash(described, folder, name, hashlib.sha256(files[name]).hexdigest())
+        saved = cls(described, files, folder)
+        saved._check_vocabularies()
+        for name in files.keys() & _SHAPES:
+            tensors = saved.tensors(name)
+            check_shapes(folder / name, tensors, _SHAPES[name](described, tensors))
+        return saved
 
     @cached_property
     def vocabularies(self) -> Vocabularies:
-        with blaming_damage(VOCABULARIES):
+        with blaming_damage(self.folder / VOCABULARIES):
             return Vocabularies.model_validate_json(self.files[VOCABULARIES])
 
     def tensors(self, name: str) -> dict[str, np.ndarray]:
@@ -90,3 +93,59 @@ class SavedModel:
         """Those of the named files that it has, or else all."""
         for name in self.files.keys() & (names or self.files):
             (folder / name).write_bytes(self.files[name])
+
+    def _check_vocabularies(self) -> None:
+        for table in ("events", "static"):
+            columns = getattr(self.description.layout, table).symbolic
+            needed = [column.size - RESERVED - column.buckets for column in columns]
+            if (found := [len(set(own)) for own in getattr(self.vocabularies, table)]) != needed:
+                evidence = f"its columns have {found} values, where the model needs {needed}"
+                raise stranger(self.folder / VOCABULARIES, evidence)
+
+
+def _probe_shapes(described: ModelFolder, _: _Tensors) -> dict[str, Shape]:
+    count = len(described.probes)
+    return {"weights": (count, described.recipe.output), "bias": (count,)}
+
+
+def _cluster_shapes(described: ModelFolder, tensors: _Tensors) -> dict[str, Shape]:
+    width = described.recipe.output
+    shapes: dict[str, Shape] = {"mean": (width,), "scale": (width,), "linear": (width + 1,)}
+    for i in range(max(1, sum(name.startswith("centres.") for name in tensors))):
+        count = _size(tensors, f"scores.{i}")
+        shapes |= {f"centres.{i}": (count, width), f"scores.{i}": (count,)}
+    return shapes
+
+
+def _popularity_shapes(described: ModelFolder, tensors: _Tensors) -> dict[str, Shape]:
+    return {
+        f"{part}.{i}": (_size(tensors, f"hashes.{i}"),)
+        for i in range(len(described.layout.events.symbolic))
+        for part in ("hashes", "users")
+    }
+
+
+def _projection_shapes(described: ModelFolder, tensors: _Tensors) -> dict[str, Shape]:
+    inputs, shapes = described.inputs, dict[str, Shape]()
+    for table, features in (("events", inputs.event_features), ("static", inputs.static_features)):
+        numerics = getattr(described.layout, table).numeric
+        components = Counter(c.name.rpartition("[")[0] for c in numerics if c.of_vector)
+        for feature, alias in zip(features, aliases(features), strict=True):
+            key = f"{table}.{alias}"
+            if components[feature] or f"{key}.mean" in tensors:
+                length = _size(tensors, f"{key}.mean")
+                shapes |= {f"{key}.mean": (length,), f"{key}.axes": (length, components[feature])}
+    return shapes
+
+
+def _size(tensors: _Tensors, name: str) -> int:
+    return tensors[name].size if name in tensors else 0
+
+
+# The weights are checked by the network that loads them.
+_SHAPES = {
+    PROBES: _probe_shapes,
+    CLUSTERS: _cluster_shapes,
+    POPULARITY: _popularity_shapes,
+    PROJECTIONS: _projection_shapes,
+}

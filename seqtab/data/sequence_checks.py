@@ -1,7 +1,7 @@
 """The validate stage of the bertis flow: a profile, and the checks that span files."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import get_args
 
@@ -14,8 +14,14 @@ from seqtab.errors import bad_input, excerpt
 from seqtab.schemas.bertis_metrics import SequenceProfile
 
 
-def validate(tables: Mapping[str, Path], sources: Mapping[str, str], out: Path) -> None:
-    """`sources` has the user's path of each table, for errors. Synthetic sequences have none."""
+def validate(
+    tables: Mapping[str, Path], sources: Mapping[str, str], out: Path, of_files: Sequence[str] = ()
+) -> None:
+    """Write profile.json, or refuse files that do not fit together.
+
+    `sources` has the user's path of each table, for errors. Synthetic sequences have none.
+    `of_files` are warnings about the files themselves.
+    """
     corpus = Corpus.load(tables["sequences"])
     lengths, splits = np.diff(corpus.offsets), np.array(splits_of(corpus))
     # A question needs one term to give and one to ask for.
@@ -24,7 +30,7 @@ def validate(tables: Mapping[str, Path], sources: Mapping[str, str], out: Path) 
         problem = f"none of its {len(corpus):,} sequences has two terms and is left to train on"
         cure = "Give more: A-numbers that end in 0 or 1, and a fifth of all others, are held out"
         raise bad_input(sources.get("sequences", "synthetic"), problem, cure)
-    warnings = []
+    warnings = list(of_files)
     if not usable["validation"]:
         warnings.append(
             "The validation split is empty, so no ranking is fitted and the network answers alone. "

@@ -1,5 +1,6 @@
 """Which files a project reads, and which of their columns."""
 
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -29,14 +30,14 @@ def sources_of(project: AdsProject) -> dict[str, Source]:
             section=section,
             columns=[user, *columns],
             reading=Reading.of(table),
+            skips_anonymous=events.anonymous == "skip",
             **more,
         )
 
     columns = [Column(events.time, "time", "time", "events.time")]
     columns += columns_of(events.features, "events.features")
-    more = {"clock": events.clock, "skips_anonymous": events.anonymous == "skip"}
-    log = source("events", events, columns, features=events.features, window=project.window, **more)
-    sources = {"events": log}
+    more = {"features": events.features, "window": project.window, "clock": events.clock}
+    sources = {"events": source("events", events, columns, **more)}
     if users:
         columns = columns_of(users.features, "users.features")
         sources["users"] = source("users", users, columns, features=users.features)
@@ -68,6 +69,11 @@ def sources_of(project: AdsProject) -> dict[str, Source]:
             table = UserTable(path=members) if isinstance(members, Path) else members
             sources[name] = source(f"bots.{name}", table, [])
     return sources
+
+
+def locations_of(sources: Mapping[str, Source]) -> dict[str, Path]:
+    """By the project's sections, of which one may feed several tables."""
+    return {source.section: source.location for source in sources.values()}
 
 
 def input_schema(project: AdsProject, tables: Tables) -> InputSchema:

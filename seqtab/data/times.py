@@ -74,8 +74,10 @@ def join_clock(db: sql.Database, staged: Staged) -> None:
     staged.types[1] = "VARCHAR"
 
 
-def rewrite_times(db: sql.Database, files: Sequence[Staged], source: Source) -> Order | None:
-    """Returns the order of day and month, if the files show one.
+def rewrite_times(
+    db: sql.Database, files: Sequence[Staged], source: Source
+) -> tuple[Order | None, list[str]]:
+    """Returns the order of day and month, if the files show one; and notes where it was guessed.
 
     A column's own values decide it; else all columns' and files', or what the training files had.
     """
@@ -89,6 +91,7 @@ def rewrite_times(db: sql.Database, files: Sequence[Staged], source: Source) -> 
     unclear = [needing_order(each.days) for each in spelled]
     pooled = orders_of([day for days in unclear for day in days]) if any(unclear) else []
     agreed = source.reading.dates or (pooled[0] if len(pooled) == 1 else None)
+    taken: dict[tuple[int, Order], list[str]] = {}  # the days of each column, by their order
     for each, days in zip(spelled, unclear, strict=True):
         own = orders_of(days) if days and not source.reading.dates else []
         order = own[0] if len(own) == 1 else agreed or source.usual.dates
@@ -103,7 +106,29 @@ def rewrite_times(db: sql.Database, files: Sequence[Staged], source: Source) -> 
                 f"Set `{source.section}.dates` to {' or '.join(own)}",
             )
         _rewrite_days(db, each, order)
-    return agreed
+        if days and order:
+            taken.setdefault((each.column, order), []).extend(days)
+    notes = (
+        _order_taken(source, *column_and_order, days) for column_and_order, days in taken.items()
+    )
+    return agreed, list(filter(None, notes))
+
+
+def _order_taken(source: Source, column: int, order: Order, days: list[str]) -> str | None:
+    """What to tell the user, if the column's own dates would fit another order too."""
+    other: Order = "mdy" if order == "dmy" else "dmy"
+    if (
+        source.reading.dates
+        or order == source.usual.dates
+        or not all(day_of(d, other) for d in days)
+    ):
+        return None
+    example = next((day for day in days if day_of(day, order) != day_of(day, other)), None)
+    return example and (
+        f"In {source.columns[column].name!r} of `{source.section}`, {excerpt(example)} is read as "
+        f"{day_of(example, order)}. No date of that column proves it. If it means "
+        f"{day_of(example, other)}, set `{source.section}.dates` to {other}."
+    )
 
 
 def _survey(db: sql.Database, staged: Staged, i: int, source: Source) -> _Spelled | None:

@@ -1,6 +1,6 @@
 """The validate stage: a profile of each column, the checks that span tables, and the samples."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -9,11 +9,13 @@ from seqtab.data import sql
 from seqtab.data.capacity import DEFAULT, Capacity
 from seqtab.data.ids import define_users
 from seqtab.data.labels import Label, read_labels
+from seqtab.data.period import DAY, shown_time
 from seqtab.data.samples import draw_samples, file_of
 from seqtab.data.scans import read
+from seqtab.data.suspicions import suspicions
 from seqtab.data.tables import Tables, aliases, info_of
 from seqtab.errors import bad_input, excerpt
-from seqtab.schemas.tables import ColumnProfile, Profile
+from seqtab.schemas.tables import ColumnProfile, Profile, TableInfo
 
 FEWEST_USERS = 4  # two to train on and two to validate on: a contrast needs another user
 MOST_CLASSES = 50
@@ -21,20 +23,25 @@ FEWEST_HUMANS = 3  # one to rank clusters, one to set the cut, one to measure it
 
 
 def validate(
-    tables: Tables, sources: Mapping[str, Path], out: Path, capacity: Capacity = DEFAULT
+    tables: Tables,
+    sources: Mapping[str, Path],
+    out: Path,
+    capacity: Capacity = DEFAULT,
+    of_files: Sequence[str] = (),
 ) -> None:
-    """`sources` has, for errors alone, the user's path of each table."""
+    """Write profile.json, or refuse tables that do not fit together.
+
+    `sources` has, for errors alone, the user's path of each table. `of_files` are warnings about
+    the files themselves, which come first.
+    """
     events = info_of(tables.events)
-    warnings = list(
-        dict.fromkeys(note for table in tables if table for note in info_of(table).notes)
-    )
     with sql.database(out, memory=capacity.memory) as db:
+        warnings = [*of_files, *suspicions(db, tables, events.as_of), *_stale_log(events)]
         define_users(db, tables.events, tables.users)
         users, columns = sql.count(db, "everyone"), list[ColumnProfile]()
         for name, table in (("events", tables.events), ("users", tables.users)):
             if table:
                 columns += _profiles(db, name, table)
-                warnings += _future_dates(db, table, events.as_of)
         warnings += _check_users(db, tables, sources)
         if users > capacity.sampled_users:
             draw_samples(db, tables, capacity.sampled_users, out)
@@ -75,14 +82,14 @@ def _profiles(db: sql.Database, name: str, table: Path) -> Iterator[ColumnProfil
         )
 
 
-def _future_dates(db: sql.Database, table: Path, as_of: int | None) -> Iterator[str]:
-    features = info_of(table).features
-    for (name, kind), alias in zip(features.items(), aliases(features), strict=True):
-        dated = kind == "datetime" and as_of is not None
-        if dated and (count := sql.count(db, f"{sql.table(table)} WHERE {alias} >= {as_of}")):
+def _stale_log(events: TableInfo) -> Iterator[str]:
+    """Training would take the silence before `as_of` for the users' own."""
+    if (period := events.period) and events.as_of is not None:
+        silence = events.as_of - period.last
+        if silence > max(7 * DAY, (period.last - period.first) / 2):
             yield (
-                f"{count:,} values of {name!r} lie at or after `as_of`. If they were not known "
-                "by then, they give the future away: leave the feature out."
+                f"The events end at {shown_time(period.last)} UTC, {silence // DAY:,} days before "
+                "`as_of`, so every user looks inactive. Check `as_of`, and that the log is whole."
             )
 
 
@@ -120,11 +127,6 @@ def _check_users(db: sql.Database, tables: Tables, sources: Mapping[str, Path]) 
             yield f"{count:,} users have no static row: their attributes are missing."
         if count := sql.count(db, "everyone") - active:
             yield f"{count:,} users have no events: only their attributes describe them."
-            sums = (
-                "lower(id) IN ('total', 'totals', 'grand total', 'sum') AND id NOT IN (FROM active)"
-            )
-            if id_ := sql.one_row(db, f"SELECT min(id) FROM everyone WHERE {sums}")[0]:
-                yield f"{id_!r} of `users` is read as a user. If that row holds sums, remove it."
     for name in ("labels", "compare", "humans", "known_bots"):
         table = getattr(tables, name)
         if table and (
@@ -150,6 +152,27 @@ def _check_labels(
         labelled = sql.count(db, f"{_rows_of('everyone', tables.labels)} WHERE {alias} NOTNULL")
         if count := sql.count(db, "everyone") - labelled:
             yield f"{count:,} users have no value of {name!r}, and are left out of its probe."
+    yield from _later_users(db, tables)
+
+
+def _later_users(db: sql.Database, tables: Tables) -> Iterator[str]:
+    """A table of attributes from today also lists users who signed up after `as_of`."""
+    everyone = sql.count(db, "everyone")
+    if tables.outcomes and (
+        count := everyone - sql.count(db, _rows_of("everyone", tables.outcomes))
+    ):
+        yield (
+            f"{count:,} users have no event before `as_of`, and get no derived label: "
+            "if they signed up later, having no events would give it away."
+        )
+    if tables.labels and info_of(tables.events).as_of is not None:
+        labelled = sql.count(db, _rows_of("everyone", tables.labels))
+        if (count := labelled - sql.count(db, _rows_of("active", tables.labels))) > labelled / 100:
+            yield (
+                f"{count:,} labelled users have no events before `as_of`. If they signed up later, "
+                "having no events gives their labels away, and the scores are too high: "
+                "take them out of `labels`."
+            )
 
 
 def _check_label(name: str, label: Label, source: Path) -> None:

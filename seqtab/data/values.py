@@ -4,13 +4,15 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from seqtab.data import sql
-from seqtab.data.numbers import Mark, number_in, unless_null
+from seqtab.data.numbers import NULLS, Mark, number_in, unless_null
 from seqtab.data.staging import NESTED, without_spaces
 from seqtab.data.times import is_typed, time_in
 from seqtab.schemas.tables import Form
 
 LONGEST_VECTOR = 8192
 RESPELLED = ("True", "TRUE", "False", "FALSE")  # in lower case, as typed files have them
+NO_USER = (*NULLS, "undefined")  # how programs write a missing id, in lower case
+_GIVEN_NAMES = ("Na", "Nan", "Nat", "Nil")  # no program writes it so, but people are called that
 _TIMES = "Write times as 2024-03-01, 2024-03-01 14:30:00 or with +02:00 after it, all in one way"
 
 
@@ -70,6 +72,15 @@ def value_of(raw: str, type_: str, form: Form, nulls: Sequence[str], mark: Mark 
         return number_in(text, mark)
     number = f"nullif(TRY_CAST({raw} AS DOUBLE), 'NaN'::DOUBLE)"  # as pandas writes a missing one
     return f"if({text} ISNULL, NULL, {number})" if nulls else number
+
+
+def user_in(id_: str, nulls: Sequence[str]) -> str:
+    """SQL for the text of a user's id, NULL if it only says that there is no user."""
+    usual, listed = (", ".join(map(sql.text, words)) for words in (NO_USER, ("", *nulls)))
+    missing = f"""(lower(trim({id_})) IN ({usual}) AND trim({id_}) NOT IN {_GIVEN_NAMES})
+        OR trim({id_}) IN ({listed})"""
+    careful = f"if({missing}, NULL, {id_})"
+    return careful if nulls else f"if(ascii({id_}) BETWEEN 48 AND 57, {id_}, {careful})"
 
 
 def is_bad(raw: str, value: str, type_: str, form: Form, nulls: Sequence[str]) -> str:

@@ -1,6 +1,5 @@
-"""Users' aggregates as one table: for the trees, and for saying what sets users apart."""
+"""Users' aggregates as one table with named columns, for saying what sets users apart."""
 
-from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -18,9 +17,9 @@ _COMMONEST = 30
 GIVES_AWAY = 0.97  # the AUC of one column alone
 
 
-def feature_table(folder: Path, rows: Ints, horizons: Sequence[float] = ()) -> Aggregates:
+def feature_table(folder: Path, rows: Ints) -> Aggregates:
     arrays, words = Arrays.open(folder), Vocabularies.read(folder / "vocabularies.json")
-    horizons, mixes = horizons or horizons_of(arrays), Mixes(arrays.layout.events, _COMMONEST)
+    horizons, mixes = horizons_of(arrays), Mixes(arrays.layout.events, _COMMONEST)
     shares = [
         f"share of {column.name} {'with' if column.kind == 'text' else '='} {value}"
         for column, size, values in zip(
@@ -47,9 +46,10 @@ def ranks_of(values: np.ndarray) -> np.ndarray:
 
 
 def separations(ranks: np.ndarray, members: np.ndarray) -> np.ndarray:
-    """[columns] the chance that a member's value is above another user's."""
-    count = int(members.sum())
-    return (ranks[members].mean(0) - (count + 1) / 2) / max(1, len(members) - count)
+    """[columns] the chance that a member's value is above another user's. NaN is left out."""
+    own, others = (np.isfinite(ranks[group]).sum(0) for group in (members, ~members))
+    wins = np.nansum(ranks[members], 0) - own * (own + 1) / 2
+    return np.where(own * others > 0, wins / (own * others).clip(min=1), 0.5)
 
 
 def giveaway(names: list[str], ranks: np.ndarray, members: np.ndarray) -> str | None:

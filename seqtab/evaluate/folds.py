@@ -1,8 +1,10 @@
 """Cross-validation of any model on a label, and its ROC AUC or R²."""
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
+from sklearn.model_selection import KFold, StratifiedKFold
 
 from seqtab.data.labels import Label
 from seqtab.evaluate.intervals import Floats, measure
@@ -10,16 +12,18 @@ from seqtab.evaluate.threads import in_threads
 from seqtab.schemas.ads_metrics import LabelResult
 from seqtab.schemas.metrics import Measured
 
-Fit = Callable[[np.ndarray, np.ndarray, bool], Callable[[np.ndarray], Floats]]
+Fit = Callable[[Any, np.ndarray, bool], Callable[[Any], Floats]]
 FEW_LABELS = (50, 200, 1000)
+_FEWEST_SEARCHED = 15  # rows of the rarer class; with fewer, a held-out part says too little
+_PLENTY = 1000  # rows, from which one held-out part is enough
 
 
-def held_out(fit: Fit, x: np.ndarray, label: Label, most: int | None = None) -> Floats:
+def held_out(fit: Fit, x: Any, label: Label, most: int | None = None) -> Floats:
     """[rows, outputs] each fold's predictions by a model of up to `most` rows of the others.
 
-    `x` has a row for every user. The same rows are drawn whatever the model.
+    `x` is dense or sparse, with a row for every user. The same rows are drawn whatever the model.
     """
-    x, predictions = x[label.rows], np.empty(label.targets.shape)
+    predictions = np.empty(label.targets.shape)
 
     def predict(task: tuple[int, int]) -> None:
         fold, output = task
@@ -29,15 +33,24 @@ def held_out(fit: Fit, x: np.ndarray, label: Label, most: int | None = None) -> 
             # The first row that differs comes along, however rare its class is.
             rows = np.union1d(rows[:most], rows[(y[rows] != y[rows[0]]).argmax()])
         own = label.folds == fold
-        predictions[own, output] = fit(x[rows], y[rows], label.numeric)(x[own])
+        predictions[own, output] = fit(x[label.rows[rows]], y[rows], label.numeric)(
+            x[label.rows[own]]
+        )
 
-    in_threads(predict, np.ndindex(label.folds.max() + 1, len(label.outputs)), x.nbytes)
+    in_threads(predict, np.ndindex(label.folds.max() + 1, len(label.outputs)), x.data.nbytes)
     return predictions
 
 
-def cross_validate(
-    fit: Fit, x: np.ndarray, label: Label, few: bool = True
-) -> tuple[LabelResult, Floats]:
+def inner_folds(y: np.ndarray, numeric: bool) -> list[tuple[np.ndarray, np.ndarray]]:
+    """The rows to fit and the rows to judge, for choosing settings. There are none for few rows."""
+    if (len(y) / 2 if numeric else min(y.sum(), len(y) - y.sum())) < _FEWEST_SEARCHED:
+        return []
+    parts, used = (5, 1) if len(y) >= _PLENTY else (3, 3)
+    folds = (KFold if numeric else StratifiedKFold)(parts, shuffle=True, random_state=0)
+    return list(folds.split(y, y))[:used]
+
+
+def cross_validate(fit: Fit, x: Any, label: Label, few: bool = True) -> tuple[LabelResult, Floats]:
     predictions = held_out(fit, x, label)
     counts = [count for count in FEW_LABELS if few and 2 * count <= len(label.rows)]
     figure = _statistic(predictions, label)

@@ -9,12 +9,15 @@ import numpy as np
 
 from seqtab.data.labels import Label
 from seqtab.evaluate import paper
-from seqtab.evaluate.baselines import AGGREGATES
 from seqtab.evaluate.folds import score
 from seqtab.evaluate.geometry import Geometry, geometry
 from seqtab.evaluate.intervals import difference, estimate, ratio
 from seqtab.schemas.ads_metrics import (
+    BASELINES,
+    REGRESSION,
+    TREES,
     AdsMetrics,
+    Baseline,
     BaselineResult,
     BotMetrics,
     BotsResult,
@@ -26,12 +29,11 @@ from seqtab.schemas.ads_metrics import (
     ProbeResult,
 )
 from seqtab.schemas.features import Layout
-from seqtab.schemas.metrics import Measured
+from seqtab.schemas.metrics import Estimate, Measured
 from seqtab.schemas.recipes import Recipe, ViewPlan
 from seqtab.schemas.tables import Profile
 from seqtab.schemas.training import TrainingRecord
 
-TREES = f"trees on {AGGREGATES}"
 _COLLAPSED = 2.0
 _TRUNCATED = 0.5
 
@@ -63,17 +65,18 @@ class ModelRun(NamedTuple):
 
 
 class Rivals(NamedTuple):
-    """What the models' probes are compared with."""
+    """What the models' probes are compared with. Whatever has failed is absent."""
 
     labels: Mapping[str, Label]
-    baselines: Path
-    untrained: Path  # the folder of its probe
+    baselines: Mapping[Baseline, Path]
+    untrained: Path | None  # the folder of its probe
+    leaks: list[str]
 
 
 def compare(
     profile: Profile, layout: Layout, runs: Mapping[str, ModelRun], rivals: Rivals | None
 ) -> AdsMetrics:
-    leaks = BaselineResult.read(rivals.baselines / "baselines.json").warnings if rivals else []
+    leaks = rivals.leaks if rivals else []
     base = runs.get(paper.BASELINE)
     return AdsMetrics(
         data=profile,
@@ -100,26 +103,39 @@ def headline_figures(metrics: AdsMetrics) -> dict[str, float]:
 
 
 def _labels(runs: Mapping[str, ModelRun], rivals: Rivals) -> Iterator[tuple[str, LabelMetrics]]:
-    trees = BaselineResult.read(rivals.baselines / "baselines.json").trees
     first_name, first = next(iter(runs.items()))
-    assert first.predictions
-    everyone = {f"trees on {features}": results for features, results in trees.items()}
-    everyone[f"{first_name}, untrained"] = ProbeResult.read(rivals.untrained / "probe.json").labels
+    untrained = f"{first_name}, untrained"
+    everyone = {
+        BASELINES[name]: BaselineResult.read(folder / "baseline.json").labels
+        for name, folder in rivals.baselines.items()
+    }
+    if rivals.untrained:
+        everyone[untrained] = ProbeResult.read(rivals.untrained / "probe.json").labels
     everyone |= {name: run.probe.labels for name, run in runs.items() if run.probe}
-    for index, (name, label) in enumerate(rivals.labels.items()):
-        base, file = everyone[TREES][name], f"predictions-{index}.npy"
-        figures = {who: (own[name].score, own[name].few_labels) for who, own in everyone.items()}
-        blend = (np.load(first.predictions / file) + np.load(rivals.baselines / file)) / 2
-        figures[f"{first_name} + {AGGREGATES}"] = score(blend, label), {}
-        rows = {
-            who: Contender(
+    for index, (name, label) in enumerate(rivals.labels.items() if everyone else ()):
+        results = {who: own[name] for who, own in everyone.items()}
+        scores = {who: result.score for who, result in results.items()}
+        if first.predictions and TREES in scores:
+            folders = first.predictions, rivals.baselines["trees"]
+            blend = np.mean([np.load(own / f"predictions-{index}.npy") for own in folders], 0)
+            scores[f"{first_name} + aggregates"] = score(blend, label)
+        rows = {}
+        for who, figure in scores.items():
+            few = results[who].few_labels if who in results else {}
+            ablated = scores if who == first_name else {}
+            rows[who] = Contender(
                 score=estimate(figure),
-                minus_trees=difference(figure, base.score),
+                minus_trees=_minus(figure, scores.get(TREES)),
+                minus_regression=_minus(figure, ablated.get(REGRESSION)),
+                minus_untrained=_minus(figure, ablated.get(untrained)),
                 few_labels={count: estimate(each) for count, each in few.items()},
             )
-            for who, (figure, few) in figures.items()
-        }
-        yield name, LabelMetrics(metric=base.metric, users=base.users, rows=rows)
+        any_ = next(iter(results.values()))
+        yield name, LabelMetrics(metric=any_.metric, users=any_.users, rows=rows)
+
+
+def _minus(figure: Measured, base: Measured | None) -> Estimate | None:
+    return difference(figure, base) if base else None
 
 
 def _model(run: ModelRun, base: ModelRun | None, layout: Layout) -> ModelMetrics:
@@ -127,7 +143,7 @@ def _model(run: ModelRun, base: ModelRun | None, layout: Layout) -> ModelMetrics
     probe = {
         label: _comparison(
             result.score,
-            base_labels[label].score if base else None,
+            base_labels[label].score if base_labels else None,
             paper.PAPER_AUC.get(name) if result.metric == "AUC" else None,
         )
         for label, result in (run.probe.labels if run.probe else {}).items()

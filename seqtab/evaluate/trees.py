@@ -1,34 +1,70 @@
-"""Boosted trees: what a data scientist would fit on features made by hand."""
+"""LightGBM, fitted with the care that a data scientist would give it."""
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
-from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
 
+from seqtab.evaluate.folds import inner_folds
 from seqtab.evaluate.intervals import Floats
 
-_STOPS_EARLY = 500  # with fewer rows, a held-out part says too little
+_SETTINGS = {
+    "feature_fraction": 0.3,
+    "bagging_fraction": 0.8,
+    "bagging_freq": 1,
+    "lambda_l2": 5,
+    "max_bin": 63,
+    "num_threads": 1,  # folds run side by side
+    "deterministic": True,
+    "force_col_wise": True,
+    "seed": 0,
+    "verbosity": -1,
+}
+_CANDIDATES: tuple[dict[str, Any], ...] = (
+    {"num_leaves": 15},
+    {"num_leaves": 4},
+    {"num_leaves": 31, "extra_trees": True},
+)
+# The search takes long steps. The chosen model takes shorter ones, and so more of them.
+_SEARCH_RATE, _FINAL_RATE = 0.12, 0.05
+_MOST_ROUNDS, _PATIENCE = 1000, 12
+_UNSEARCHED_ROUNDS = 60
 
 
-def fit_trees(
-    x: np.ndarray, y: np.ndarray, numeric: bool = False
-) -> Callable[[np.ndarray], Floats]:
-    """Returns the function that gives logits, or values if `numeric`."""
-    varies = np.ptp(np.nan_to_num(x, nan=-np.pi), axis=0) > 0
-    if not varies.any():
-        return lambda rows: np.full(len(rows), y.mean() if numeric else 0.0)
-    stops = len(x) >= _STOPS_EARLY and (numeric or min(y.sum(), len(y) - y.sum()) >= 20)
-    model = (HistGradientBoostingRegressor if numeric else HistGradientBoostingClassifier)(
-        learning_rate=0.05,
-        max_iter=600 if stops else 60,
-        max_leaf_nodes=15,
-        min_samples_leaf=min(20, max(1, len(x) // 10)),
-        max_features=0.3,
-        l2_regularization=5,
-        max_bins=63,
-        early_stopping=bool(stops),
-        n_iter_no_change=20,
-        random_state=0,
-    ).fit(x[:, varies], y)
-    predict = model.predict if numeric else model.decision_function
-    return lambda rows: predict(rows[:, varies])
+def fit_trees(x: Any, y: np.ndarray, numeric: bool = False) -> Callable[[Any], Floats]:
+    """Fit boosted trees to a dense or sparse `x`, which may have NaN.
+
+    Their shape and number are chosen within these rows, by early stopping. Returns the function
+    that gives logits, or values if `numeric`.
+    """
+    import lightgbm  # late, so that a library that cannot load costs this comparison alone
+
+    # LightGBM keeps labels in float32, and its regularisation expects them to be of ordinary size.
+    centre, scale = (y.mean(), y.std() or 1) if numeric else (0, 1)
+    settings = _SETTINGS | {
+        "objective": "regression" if numeric else "binary",
+        "min_data_in_leaf": min(20, max(1, len(y) // 10)),
+    }
+    data, folds = (
+        lightgbm.Dataset(x, (y - centre) / scale, params=settings),
+        inner_folds(y, numeric),
+    )
+
+    def searched(shape: dict[str, Any]) -> tuple[float, int, dict[str, Any]]:
+        history = lightgbm.cv(
+            settings | shape | {"learning_rate": _SEARCH_RATE},
+            data,
+            _MOST_ROUNDS,
+            folds=folds,
+            callbacks=[lightgbm.early_stopping(_PATIENCE, verbose=False)],
+        )
+        losses: Any = next(losses for name, losses in history.items() if name.endswith("-mean"))
+        return min(losses), round((np.argmin(losses) + 1) * _SEARCH_RATE / _FINAL_RATE), shape
+
+    rounds, shape = _UNSEARCHED_ROUNDS, _CANDIDATES[0]
+    if folds:
+        _, rounds, shape = min(map(searched, _CANDIDATES), key=lambda found: found[0])
+    model = lightgbm.train(settings | shape | {"learning_rate": _FINAL_RATE}, data, rounds)
+    return lambda rows: (
+        centre + scale * np.asarray(model.predict(rows, raw_score=True, num_threads=1))
+    )

@@ -1,16 +1,17 @@
 """The report stage of the ads flow: `metrics.json` and what the page says."""
 
 from collections.abc import Mapping
+from functools import partial
 from pathlib import Path
 
 from seqtab.evaluate.paper import BASELINE
-from seqtab.evaluate.table import TREES, ModelRun, Rivals, compare
+from seqtab.evaluate.table import ModelRun, Rivals, compare
 from seqtab.report import bots, plots
 from seqtab.report.page import write_report
 from seqtab.report.tables import losses_table, shown
-from seqtab.schemas.ads_metrics import AdsMetrics
+from seqtab.schemas.ads_metrics import TREES, AdsMetrics
 from seqtab.schemas.features import Layout
-from seqtab.schemas.report import Figure, Report, Table
+from seqtab.schemas.report import Report, Table
 from seqtab.schemas.tables import Profile
 
 _INTERVALS = (
@@ -30,7 +31,12 @@ def report(
         summary += " The data is simulated: these figures say nothing about real traffic."
     # A table may be copied out of the page, so each one carries the mark.
     mark = " (simulated data)" if profile.simulated else ""
-    headline = [_probe(metrics, mark), bots.flags_table(metrics, mark), _table_1(metrics, mark)]
+    headline = [
+        _probe(metrics, mark),
+        _gains(metrics, mark),
+        bots.flags_table(metrics, mark),
+        _table_1(metrics, mark),
+    ]
     details = [
         bots.clusters_table(runs),
         _few_labels(metrics),
@@ -39,37 +45,35 @@ def report(
         _views(runs),
         _columns(profile, layout),
     ]
+    gallery = _figures(metrics, runs, out)
     content = Report(
         title=f"seqtab: user embeddings{mark}",
         summary=summary,
         headline=[table for table in headline if table.rows],
         warnings=metrics.warnings,
-        figures=_figures(metrics, runs, out),
+        figures=gallery.figures,
         details=[table for table in details if table.rows],
+        failures=tuple(gallery.failures),
     )
     write_report(content, out)
     return metrics
 
 
 def _verdict(metrics: AdsMetrics) -> str:
-    if not metrics.labels:
-        return ""
+    """How the first model's probe compares with the trees, in a sentence for each outcome."""
     name, groups = next(iter(metrics.models)), dict[str, list[str]]()
     for label, result in metrics.labels.items():
-        gain = result.rows[name].minus_trees
-        outcome = "ahead" if gain.low > 0 else "behind" if gain.high < 0 else "level"
-        groups.setdefault(outcome, []).append(label)
-    findings = "; ".join(f"{outcome} on {', '.join(labels)}" for outcome, labels in groups.items())
-    return f"A linear probe on {name}, beside boosted trees on aggregates: {findings}. "
+        if name in result.rows and (gain := result.rows[name].minus_trees):
+            better = "better than" if gain.low > 0 else "worse than" if gain.high < 0 else None
+            groups.setdefault(better or "as good as", []).append(label)
+    return "".join(
+        f"For {', '.join(labels)}, the embeddings of {name} are {outcome} LightGBM on aggregates. "
+        for outcome, labels in groups.items()
+    )
 
 
-def _figures(metrics: AdsMetrics, runs: Mapping[str, ModelRun], out: Path) -> list[Figure]:
-    figures = []
-
-    def file(title: str, name: str) -> Path:
-        figures.append(Figure(title=title, file=name))
-        return out / name
-
+def _figures(metrics: AdsMetrics, runs: Mapping[str, ModelRun], out: Path) -> plots.Gallery:
+    gallery = plots.Gallery(out)
     curves = {
         f"{result.metric}: {label}": {
             who: [
@@ -80,37 +84,58 @@ def _figures(metrics: AdsMetrics, runs: Mapping[str, ModelRun], out: Path) -> li
             if row.few_labels
         }
         for label, result in metrics.labels.items()
-        if result.rows[TREES].few_labels
+        if any(row.few_labels for row in result.rows.values())
     }
     if curves:
-        plots.plot_curves(curves, "labelled users", file("With few labels", "few-labels.png"))
+        plot = partial(plots.plot_curves, curves, "labelled users")
+        gallery.add("With few labels", "few-labels.png", plot)
     trainings = {name: run.training for name, run in runs.items()}
-    plots.plot_losses(trainings, file("Losses", "losses.png"))
+    gallery.add("Losses", "losses.png", partial(plots.plot_losses, trainings))
     maps = {name: (run.geometry.points, run.geometry.flagged) for name, run in runs.items()}
-    plots.plot_maps(maps, file("A map of users: the first two principal components", "map.png"))
+    title = "A map of users: the first two principal components"
+    gallery.add(title, "map.png", partial(plots.plot_maps, maps))
     recalls = {name: flags.curve for name, flags in bots.methods(metrics).items() if flags.curve}
     if recalls:
-        picture = file("Recall against the false-positive rate", "recall.png")
-        plots.plot_curves({"recall": recalls}, "measured false-positive rate", picture, log=False)
-    return figures
+        across = "measured false-positive rate"
+        plot = partial(plots.plot_curves, {"recall": recalls}, across, log=False)
+        gallery.add("Recall against the false-positive rate", "recall.png", plot)
+    return gallery
 
 
 def _probe(metrics: AdsMetrics, mark: str) -> Table:
     return Table(
         title=f"Are the embeddings better than aggregates?{mark}",
-        note="Mean over held-out folds; embeddings are read by a linear probe. The last row of a "
-        f"label averages the scores of the probe and of the trees. {_INTERVALS}",
+        note="Each score is a mean over held-out folds, and embeddings are read by a linear probe. "
+        "The trees (LightGBM) and the linear regression get the default model's own inputs: "
+        "aggregates, value counts, attributes and the latest events. The untrained row is the "
+        'model before its first step. The row with a "+" averages the predictions of the probe '
+        f"and of the trees. {_INTERVALS}",
         columns=["Label", "Features", "Score", f"Minus {TREES}"],
         rows=[
             [
                 f"{label} ({result.metric})",
                 who,
                 shown(row.score),
-                "" if who == TREES else row.minus_trees.shown("+.4f"),
+                row.minus_trees.shown("+.4f") if row.minus_trees and who != TREES else "",
             ]
             for label, result in metrics.labels.items()
             for who, row in result.rows.items()
         ],
+    )
+
+
+def _gains(metrics: AdsMetrics, mark: str) -> Table:
+    name, rows = next(iter(metrics.models)), []
+    for label, result in metrics.labels.items():
+        if row := result.rows.get(name):
+            gains = (row.minus_regression, row.minus_untrained)
+            rows.append([label, *(gain.shown("+.4f") if gain else "-" for gain in gains)])
+    return Table(
+        title=f"What do the network and its training add?{mark}",
+        note=f"Each figure is the score of {name} minus that of another row above. Where its "
+        "interval includes 0, the two are equally good.",
+        columns=["Label", "Over the regression", "Over the untrained model"],
+        rows=rows,
     )
 
 
@@ -134,7 +159,8 @@ def _table_1(metrics: AdsMetrics, mark: str) -> Table:
 
 
 def _few_labels(metrics: AdsMetrics) -> Table:
-    counts = sorted({n for each in metrics.labels.values() for n in each.rows[TREES].few_labels})
+    rows = (row for result in metrics.labels.values() for row in result.rows.values())
+    counts = sorted({count for row in rows for count in row.few_labels})
     return Table(
         title="Scores with few labels",
         note="One draw of labelled users for each fold, the same for every row.",

@@ -1,10 +1,11 @@
 """The report stage of the bertis flow: `metrics.json` and what the page says."""
 
 from collections.abc import Iterator, Mapping
+from functools import partial
 from pathlib import Path
 
 from seqtab.report.page import write_report
-from seqtab.report.plots import plot_estimates, plot_losses
+from seqtab.report.plots import Gallery, plot_estimates, plot_losses
 from seqtab.report.tables import losses_table, shown
 from seqtab.schemas.bertis_metrics import (
     Answers,
@@ -15,9 +16,10 @@ from seqtab.schemas.bertis_metrics import (
     SequenceModelMetrics,
     SequenceProfile,
     SequenceViews,
+    Test,
 )
 from seqtab.schemas.bertis_recipes import read_recipe
-from seqtab.schemas.report import Figure, Report, Table
+from seqtab.schemas.report import Report, Table
 from seqtab.schemas.training import TrainingRecord
 
 _TESTS = {
@@ -32,17 +34,22 @@ _WHO = {
     "network": "network alone",
     "both": "network and rules",
 }
+_UNMEASURED = Evaluation(tests={}, next_part={}, categories={}, similarity={})
+_NO_BASELINES = Baselines(tests={}, trees=None)
 
 
 def report(
-    valid: Path, baselines: Path, models: Mapping[str, tuple[Path, Path, Path]], out: Path
+    valid: Path,
+    baselines: Path | None,
+    models: Mapping[str, tuple[Path, Path, Path | None]],
+    out: Path,
 ) -> BertisMetrics:
-    """`models` has each one's folders of views, training and evaluation."""
+    """`models` has each one's folders of views, training and evaluation. What failed has none."""
     data = SequenceProfile.read(valid / "profile.json")
     trainings = {name: TrainingRecord.read(f[1] / "training.json") for name, f in models.items()}
     results = {
         name: SequenceModelMetrics(
-            **dict(Evaluation.read(evaluated / "evaluation.json")),
+            **dict(Evaluation.read(evaluated / "evaluation.json") if evaluated else _UNMEASURED),
             recipe=read_recipe(views / "recipe.json"),
             views=SequenceViews.read(views / "views.json"),
             parameters=trainings[name].parameters,
@@ -53,18 +60,17 @@ def report(
     }
     metrics = BertisMetrics(
         data=data,
-        baselines=Baselines.read(baselines / "baselines.json"),
+        baselines=Baselines.read(baselines / "baselines.json") if baselines else _NO_BASELINES,
         models=results,
         warnings=[*data.warnings, *_warnings(results)],
     )
     metrics.write(out / "metrics.json")
 
-    plot_losses(trainings, out / "losses.png")
-    figures = [Figure(title="Losses", file="losses.png")]
-    if tests := metrics.baselines.tests:
+    gallery = Gallery(out)
+    if tests := _tests(metrics):
         panels = {_TESTS[t]: {who: a.exact for who, a in _answers(metrics, t)} for t in tests}
-        plot_estimates(panels, out / "metrics.png")
-        figures.insert(0, Figure(title="Exact answers", file="metrics.png"))
+        gallery.add("Exact answers", "metrics.png", partial(plot_estimates, panels))
+    gallery.add("Losses", "losses.png", partial(plot_losses, trainings))
     mark = " (synthetic data)" if data.simulated else ""
     headline = [*(_test(metrics, name, mark) for name in tests), _other_tasks(metrics, mark)]
     details = [_sources(metrics), _categories(metrics), losses_table(trainings), _training(metrics)]
@@ -75,8 +81,9 @@ def report(
         f"up to {data.most_digits:,} digits; {data.beyond_2_53:.1%} of the terms exceed 2^53.",
         headline=[table for table in headline if table.rows],
         warnings=metrics.warnings,
-        figures=figures,
+        figures=gallery.figures,
         details=[table for table in details if table.rows],
+        failures=tuple(gallery.failures),
     )
     write_report(content, out)
     return metrics
@@ -103,13 +110,21 @@ def _warnings(models: Mapping[str, SequenceModelMetrics]) -> Iterator[str]:
 
 
 def _answers(metrics: BertisMetrics, test: str) -> Iterator[tuple[str, Answers]]:
-    yield from ((_WHO[who], a) for who, a in metrics.baselines.tests[test].answers.items())
-    for name, model in metrics.models.items():
-        yield from ((f"{name}, {_WHO[who]}", a) for who, a in model.tests[test].answers.items())
+    results = {"": metrics.baselines.tests}
+    results |= {f"{name}, ": model.tests for name, model in metrics.models.items()}
+    for prefix, tests in results.items():
+        if test in tests:
+            yield from ((prefix + _WHO[who], a) for who, a in tests[test].answers.items())
+
+
+def _tests(metrics: BertisMetrics) -> dict[str, Test]:
+    """Each test that anyone has taken. All who took it had the same cases."""
+    everyone = (metrics.baselines.tests, *(model.tests for model in metrics.models.values()))
+    return {name: test for tests in everyone for name, test in tests.items()}
 
 
 def _test(metrics: BertisMetrics, name: str, mark: str) -> Table:
-    test = metrics.baselines.tests[name]
+    test = _tests(metrics)[name]
     return Table(
         title=f"{_TESTS[name]}{mark}",
         note=f"{test.cases:,} cases, of which {test.near_duplicates:,} share 12 surrounding terms "
@@ -166,13 +181,13 @@ def _classifiers(metrics: BertisMetrics) -> dict[str, Categories]:
 
 
 def _categories(metrics: BertisMetrics) -> Table:
-    classifiers, trees = _classifiers(metrics), metrics.baselines.trees
+    classifiers = _classifiers(metrics)
+    labels = dict.fromkeys(label for each in classifiers.values() for label in each.each)
     return Table(
         title="AUC of each category",
         columns=["Category", *classifiers],
         rows=[
-            [label, *(shown(each.each[label]) for each in classifiers.values())]
-            for label in (trees.each if trees else ())
+            [label, *(shown(each.each[label]) for each in classifiers.values())] for label in labels
         ],
     )
 

@@ -1,16 +1,34 @@
 """The report's plots."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
-from matplotlib.axes import Axes
-from matplotlib.figure import Figure
 
 from seqtab.schemas.metrics import Estimate
+from seqtab.schemas.report import Failure, Figure
 from seqtab.schemas.training import TrainingRecord
 
+if TYPE_CHECKING:
+    import matplotlib.figure
+    from matplotlib.axes import Axes
+
 _ACROSS = 3
+
+
+class Gallery:
+    """The figures of one report. A plot that fails is noted, and the report goes without it."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder, self.figures, self.failures = folder, list[Figure](), list[Failure]()
+
+    def add(self, title: str, file: str, plot: Callable[[Path], None]) -> None:
+        try:
+            plot(self.folder / file)
+            self.figures.append(Figure(title=title, file=file))
+        except Exception as error:
+            self.failures.append(Failure.of(f"The plot {title!r}", error))
 
 
 def plot_losses(trainings: Mapping[str, TrainingRecord], file: Path) -> None:
@@ -68,9 +86,11 @@ def plot_maps(maps: Mapping[str, tuple[np.ndarray, np.ndarray]], file: Path) -> 
     figure.savefig(file, dpi=110)
 
 
-def _panels(titles: list[str], height: float) -> tuple[Figure, list[Axes]]:
+def _panels(titles: list[str], height: float) -> tuple["matplotlib.figure.Figure", list["Axes"]]:
+    import matplotlib.figure  # late, so that a library that cannot load costs the plots alone
+
     columns, rows = min(_ACROSS, len(titles)), -(-len(titles) // _ACROSS)
-    figure = Figure(figsize=(3.9 * columns, height * rows), layout="constrained")
+    figure = matplotlib.figure.Figure(figsize=(3.9 * columns, height * rows), layout="constrained")
     panels = [figure.add_subplot(rows, columns, index + 1) for index in range(len(titles))]
     for axes, title in zip(panels, titles, strict=True):
         axes.set_title(title[:40], fontsize=10, parse_math=False)  # a user's $ is not TeX

@@ -1,11 +1,12 @@
 """The report of a sweep: a row and a point for each trial."""
 
+from functools import partial
 from pathlib import Path
 
 from seqtab.report.page import write_report
-from seqtab.report.plots import plot_estimates
+from seqtab.report.plots import Gallery, plot_estimates
 from seqtab.schemas.metrics import Estimate
-from seqtab.schemas.report import Figure, Report, Table
+from seqtab.schemas.report import Report, Table
 from seqtab.schemas.sweep import Scores, SweepMetrics
 
 
@@ -33,16 +34,18 @@ def report(metrics: SweepMetrics, out: Path) -> None:
             panels.setdefault("validation loss", {})[name] = Estimate(
                 value=loss, low=loss, high=loss
             )
+    gallery = Gallery(out)
     if panels:
-        plot_estimates(panels, out / "trials.png")
+        gallery.add("Trials side by side", "trials.png", partial(plot_estimates, panels))
     failed = [name for name, trial in trials.items() if not trial.scores]
     content = Report(
         title="seqtab: a sweep" + (" (simulated data)" if metrics.simulated else ""),
         summary=f"{len(trials)} trials.",
         headline=[table],
         warnings=[f"The loss of {name} was not finite." for name in failed],
-        figures=[Figure(title="Trials side by side", file="trials.png")] if panels else [],
+        figures=gallery.figures,
         details=[],
+        failures=tuple(gallery.failures),
     )
     write_report(content, out)
 

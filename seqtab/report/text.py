@@ -31,6 +31,8 @@ def print_report(report: Report) -> None:
 
 def markdown(report: Report) -> str:
     lines = [f"# {_plain(report.title)}", "", _plain(report.summary)]
+    for failure in report.failures:
+        lines += ["", f"**This run is incomplete.** {_plain(str(failure))}"]
     for table in report.headline:
         header, *rows = (f"| {' | '.join(map(_plain, r))} |" for r in (table.columns, *table.rows))
         rule = "|---" * len(table.columns) + "|"

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from seqtab.data.capacity import Capacity
-from seqtab.data.files import find_files
+from seqtab.data.files import file_warnings, find_files
 from seqtab.data.tables import info_of
 from seqtab.schemas.project import AdsProject, Project
 from seqtab.schemas.sequence_project import BertisProject
@@ -91,7 +91,10 @@ def _check_sequences(project: BertisProject, folder: Path) -> Iterator[str]:
             ingest(sources[name], find_files(sources[name].path), table)
         elif project.synthetic:
             corpus_of(project.synthetic).save(table)
-    validate(tables, {name: str(source.path) for name, source in sources.items()}, folder)
+    paths = {name: source.path for name, source in sources.items()}
+    validate(
+        tables, {name: str(path) for name, path in paths.items()}, folder, file_warnings(paths)
+    )
     profile = SequenceProfile.read(folder / "profile.json")
     counts = ", ".join(f"{count:,} {split}" for split, count in profile.sequences.items())
     yield f"Sequences: {counts}, of {profile.shortest:,} to {profile.longest:,} terms."

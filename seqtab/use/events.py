@@ -12,17 +12,18 @@ from typing import Any
 import numpy as np
 import polars as pl
 import pyarrow as pa
-from safetensors.torch import load
 
-from seqtab.ads.work import embedder_for, trained_model
+from seqtab.ads.work import embedder_for, saved_network
 from seqtab.data import sql
 from seqtab.data.arrays import Arrays
 from seqtab.data.encode import encode
+from seqtab.data.files import file_warnings
 from seqtab.data.ids import original_ids
 from seqtab.data.prepare import ingested
-from seqtab.data.saved import CLUSTERS, PROBES, WEIGHTS, SavedModel, blaming_damage
+from seqtab.data.saved import CLUSTERS, PROBES, SavedModel
 from seqtab.data.settings_text import apply_override
-from seqtab.data.sources import sources_of
+from seqtab.data.sources import locations_of, sources_of
+from seqtab.data.suspicions import suspicions
 from seqtab.data.tables import Tables, info_of
 from seqtab.data.validate import mismatch
 from seqtab.errors import InputWarning, bad_input
@@ -42,11 +43,8 @@ class EventModel:
     """A table is a path, a Polars, pandas or Arrow frame, or a section of a project file."""
 
     def __init__(self, saved: SavedModel) -> None:
-        self._saved, described = saved, saved.description
+        self._saved, self._network = saved, saved_network(saved)
         self._last: tuple[object, dict[str, Source]] = None, {}  # a service asks alike each time
-        with blaming_damage(WEIGHTS):
-            weights = load(saved.files[WEIGHTS])
-            self._network = trained_model(described.layout, described.recipe, weights)
 
     def embed(self, events: object, users: object = None, as_of: Moment = None) -> pl.DataFrame:
         """The id column and `embedding`, for everyone with an event or a row of attributes."""
@@ -104,7 +102,7 @@ class EventModel:
                 "events": info_of(tables.events).absent,
                 "users": info_of(tables.users).absent if tables.users else list(every),
             }
-            ids, notes = original_ids(folder), _notes(tables, folder)
+            ids, notes = original_ids(folder), _notes(sources, tables, folder)
             yield Applied(self, Arrays.open(folder), user, ids, absent, notes, folder)
 
     def _quickly(self, frames: dict[str, Any], as_of: Moment) -> "Applied | None":
@@ -113,11 +111,11 @@ class EventModel:
             sources = self._sources({name: {"path": name} for name in frames}, as_of, ())
             self._last = asked, sources
         try:
-            arrays, ids = self._quick.arrays(frames, sources)
+            arrays, ids, notes = self._quick.arrays(frames, sources)
         except NotPlainError:
             return None
         user = sources["events"].columns[0].name
-        return Applied(self, arrays, user, ids, {"events": [], "users": []}, [], None)
+        return Applied(self, arrays, user, ids, {"events": [], "users": []}, notes, None)
 
     @cached_property
     def _quick(self) -> Quick:
@@ -164,12 +162,12 @@ class EventModel:
         }
 
 
-def _notes(tables: Tables, folder: Path) -> list[str]:
-    notes = [note for table in tables if table for note in info_of(table).notes]
-    if tables.users:
-        with sql.database(folder) as db:
-            if problem := mismatch(db, sql.table(tables.events), tables.users):
-                notes.append(f"`users`: {problem}.")
+def _notes(sources: dict[str, Source], tables: Tables, folder: Path) -> list[str]:
+    as_of = window.end if (window := sources["events"].window) else None
+    with sql.database(folder) as db:
+        notes = file_warnings(locations_of(sources)) + suspicions(db, tables, as_of)
+        if tables.users and (problem := mismatch(db, sql.table(tables.events), tables.users)):
+            notes.append(f"`users`: {problem}.")
     return notes
 
 

@@ -1,11 +1,12 @@
 """A few rows that need no parsing, straight to arrays.
 
 Through files and DuckDB, one user would cost a hundred times the model. Whatever that way would
-tidy, refuse or remark on is left to it.
+tidy or refuse is left to it.
 """
 
 import math
 import unicodedata
+from collections import Counter
 from collections.abc import Iterator
 from itertools import groupby
 from typing import Any
@@ -16,17 +17,21 @@ import pyarrow as pa
 
 from seqtab.data.arrays import Arrays, Bags, Table
 from seqtab.data.coding import coded, reserved_bags
+from seqtab.data.duplicates import duplicates_warning
 from seqtab.data.factoring import factored
 from seqtab.data.fitting import Fitted, restore
 from seqtab.data.formats.raw import SPACES
+from seqtab.data.period import DAY, Calendar
 from seqtab.data.pieces import ages, with_gaps
 from seqtab.data.saved import SavedModel
-from seqtab.data.values import LONGEST_VECTOR, RESPELLED
+from seqtab.data.suspicions import PLACEHOLDER_IDS, SUMS, future_dates_warning, strays_warning
+from seqtab.data.values import LONGEST_VECTOR, NO_USER, RESPELLED
 from seqtab.nn.ragged import offsets_of
-from seqtab.schemas.features import GAP, Clock, Features
+from seqtab.schemas.features import GAP, Features
 from seqtab.schemas.tables import Column, Source
 
 MOST_ROWS = 5000
+_DOUBTFUL_IDS = {*NO_USER, *PLACEHOLDER_IDS, *SUMS}
 _PER_UNIT = {"s": 10**6, "ms": 1000, "us": 1, "ns": 1}
 _TYPES: dict[str, Any] = {
     "id": pl.String,
@@ -50,8 +55,8 @@ class Quick:
 
     def arrays(
         self, frames: dict[str, pa.Table], sources: dict[str, Source]
-    ) -> tuple[Arrays, pa.Array]:
-        """And the ids."""
+    ) -> tuple[Arrays, pa.Array, list[str]]:
+        """The frames as a model's arrays, with the users' ids and the warnings about them."""
         log, window, static = (
             sources["events"],
             sources["events"].window,
@@ -76,6 +81,7 @@ class Quick:
         _require(bool(histories) and len(attributes) == len(rows.get("users", ())))
         _require(not attributes or not attributes.keys().isdisjoint(histories))
         ids = sorted(histories.keys() | attributes.keys())
+        _require(_DOUBTFUL_IDS.isdisjoint(row[0].lower() for own in rows.values() for row in own))
 
         kept = [row for own in histories.values() for row in own]
         of_events = with_gaps(_frame(kept, log.columns), log.features, clock)
@@ -84,21 +90,33 @@ class Quick:
         if "datetime" in static.values():
             of_users = of_users.with_columns(ages(static, clock))
         times = np.array([row[1] for row in kept], np.int64)
-        end = int(times.max()) + 1 if clock is None else clock
+        period = Calendar.of(times).period()
         arrays = Arrays(
             self.described.layout,
-            Clock(as_of=clock, start=int(times.min()), end=end),
+            period.clock(clock),
             offsets_of(np.array([len(histories.get(id_, ())) for id_ in ids])),
             times,
             _table(of_events, self.features, self.events),
             _table(of_users, static, self.static),
         )
-        return arrays, pa.array(ids).cast(id_types.pop())
+        occurrences = Counter((row[1] // DAY, len(list(equal))) for row, equal in groupby(kept))
+        notes = [duplicates_warning(occurrences), strays_warning(period, len(kept))]
+        for name, source in sources.items():
+            notes += _future_dates(kept if name == "events" else rows[name], source, as_of)
+        return arrays, pa.array(ids).cast(id_types.pop()), list(dict.fromkeys(filter(None, notes)))
 
 
 def _require(condition: bool) -> None:
     if not condition:
         raise NotPlainError
+
+
+def _future_dates(rows: list[Row], source: Source, as_of: int | None) -> Iterator[str]:
+    for i, column in enumerate(source.columns):
+        if column.form != "datetime" or as_of is None:
+            continue
+        if count := sum(row[i] is not None and row[i] >= as_of for row in rows):
+            yield future_dates_warning(column.name, count)
 
 
 def _within(
@@ -146,9 +164,7 @@ def _cells(column: pa.ChunkedArray, form: str, zone: str) -> list[Any]:
     if kinds.is_integer(type_) or (kinds.is_boolean(type_) and form == "text"):
         return [None if cell is None else str(cell).lower() for cell in cells]
     _require(type_ in (pa.string(), pa.large_string(), pa.string_view()))
-    _require(
-        all(_is_tidy(cell) for cell in set(cells) - {None}) and (form != "id" or "" not in cells)
-    )
+    _require(all(_is_tidy(cell) for cell in set(cells) - {None}))
     return cells
 
 

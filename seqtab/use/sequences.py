@@ -15,6 +15,7 @@ from seqtab.bertis.rules.lookup import Lookup
 from seqtab.bertis.rules.propose import propose
 from seqtab.bertis.solver import RANKING, load_network, network_alone
 from seqtab.data.corpus import Corpus, load_array
+from seqtab.data.integrity import blaming_damage, check_hash, check_shapes, hash_file
 from seqtab.data.saved import read_description
 from seqtab.data.sequence_text import MAX_DIGITS, Place, parse_terms
 from seqtab.data.sequences import parse_question, read_questions
@@ -38,11 +39,18 @@ class SequenceModel:
 
     def __init__(self, folder: Path) -> None:
         description = read_description(folder, SequenceModelFolder)
-        self._known = folder / "known"
+        for name in description.files:
+            with blaming_damage(folder / name):
+                check_hash(description, folder, name, hash_file(folder / name))
         self._network = load_network(description.recipe, folder / "weights.safetensors")
+        # Mapped now, so that a later run into the same folder cannot swap them.
+        self._corpus = Corpus.load(folder / "known/corpus")
+        self._vectors = load_array(file := folder / "known/embeddings.npy")
+        shape = len(self._corpus), self._network.model.embedding_width
+        check_shapes(file, {"embeddings": self._vectors}, {"embeddings": shape})
         self._rules = None
         if description.ranked:
-            self._rules = Lookup.load(self._known), Ranking.load(folder / RANKING)
+            self._rules = Lookup.load(folder / "known"), Ranking.load(folder / RANKING)
 
     def predict(self, question: Question) -> int:
         """The best integer for the gap."""
@@ -72,15 +80,14 @@ class SequenceModel:
 
     def nearest(self, terms: Terms, k: int = 5) -> list[Neighbour]:
         """The `k` training sequences whose embeddings are nearest."""
-        corpus, search = self._search
-        (rows,), (cosines,) = search.find(self.embed([terms]), _at_least_one(k))
+        corpus = self._corpus
+        (rows,), (cosines,) = self._search.find(self.embed([terms]), _at_least_one(k))
         found = zip(rows.tolist(), cosines.tolist(), strict=True)
         return [Neighbour(corpus.ids[row], corpus[row], cosine) for row, cosine in found]
 
     @cached_property
-    def _search(self) -> tuple[Corpus, Nearest]:
-        vectors = load_array(self._known / "embeddings.npy")
-        return Corpus.load(self._known / "corpus"), Nearest(vectors)
+    def _search(self) -> Nearest:
+        return Nearest(self._vectors)
 
     def _candidates(self, questions: Sequence[list[int | None]], k: int) -> list[list[Candidate]]:
         if self._rules is None:

@@ -54,7 +54,12 @@ class Batcher:
         self.events = events.Batcher(
             arrays, recipe.model_copy(update={"static": False}), ranks, LEADING
         )
-        self.mixes = Mixes(arrays.layout.events, self.forecast.mix_values, patterns=True)
+        self.mixes = Mixes(
+            arrays.layout.events,
+            self.forecast.mix_values,
+            patterns=True,
+            skips_missing=self.forecast.skips_missing,
+        )
 
     def cut(self, users: Ints, step: int) -> Stretch:
         return cut(self.arrays.forgetful(step), self.recipe, users, step)
@@ -73,16 +78,13 @@ class Batcher:
 
     def inputs(self, past: Stretch, view: View, attributes_shown: np.ndarray) -> Inputs:
         latest, horizons = past.latest(self.recipe.max_events), self.forecast.horizons
-        # A basket counts once for each value in it.
-        back = self.arrays.events.back[past.rows]
-        fresh = (back == 0) | (self.arrays.times[past.rows[:, None] - back] < past.times[:, None])
         parts: tuple[np.ndarray, ...] = (
-            context(latest, view.event_masked),
+            context(latest, view.event_masked, self.forecast.skips_missing),
             latest.from_end,
             np.arange(len(latest.rows)) + (latest.owners + 1) * LEADING,
             offsets_of(latest.lengths)[:-1],
-            aggregate(past, horizons).values,
-            self.mixes.count(past, [fresh * (1 + past.freshness(horizons[-1:]))])[0],
+            aggregate(past, horizons, self.forecast.skips_missing).values,
+            self.mixes.visits(past, horizons[-1]),
             attributes(past.arrays, past.users).values,
             attributes_shown,
         )

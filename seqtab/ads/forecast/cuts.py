@@ -18,7 +18,8 @@ def horizons_of(arrays: Arrays) -> tuple[float, ...]:
     rows = np.arange(1, len(arrays.times), max(1, len(arrays.times) // _SAMPLED_GAPS))
     rows = rows[arrays.offsets[np.searchsorted(arrays.offsets, rows)] != rows]
     gaps = (arrays.times[rows] - arrays.times[rows - 1]) / SECOND
-    start = np.quantile(arrays.times[rows], 0.01) if len(rows) else arrays.clock.start  # no strays
+    # A log that starts with a trickle is measured from where it gets going.
+    start = max(arrays.clock.start, np.quantile(arrays.times[rows], 0.01) if len(rows) else -np.inf)
     longest = max((arrays.clock.end - start) / SECOND / 3, 1e-3)
     short = float(np.quantile(gaps[gaps > 0], 0.25)) if (gaps > 0).any() else longest
     steps = np.geomspace(min(short, longest / 8), longest, HORIZONS)

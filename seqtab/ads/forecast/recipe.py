@@ -9,7 +9,7 @@ from seqtab.ads.aggregates import aggregate, attributes
 from seqtab.ads.forecast.context import context
 from seqtab.ads.forecast.cuts import horizons_of
 from seqtab.ads.histories import Stretch
-from seqtab.ads.mixes import Mixes
+from seqtab.ads.mixes import Mixes, counted_values
 from seqtab.ads.recipes import validation_count
 from seqtab.data.arrays import Arrays
 from seqtab.schemas.recipes import Forecast, Part, Recipe
@@ -35,7 +35,6 @@ SIZES = {
 _EPOCHS, _MOST_EPOCHS = 4, 20
 _FEWEST_STEPS, _MOST_STEPS, _MOST_STEPS_ON_A_GPU = 300, 3000, 30_000
 _LARGE_DATA = 1_000_000  # users from which a GPU trains the size "paper"
-_MIX_VALUES, _ALL_MIX_VALUES = 400, 4000
 
 
 def resolve_forecast(
@@ -61,12 +60,12 @@ def resolve_forecast(
     # A probe on few users cannot use many dimensions.
     output = embedding or min(preset.embedding, max(64, users // 256 * 32))
     horizons, nobody = horizons_of(arrays), Stretch.whole(arrays, np.zeros(0, np.int64))
-    values = min(_MIX_VALUES, _ALL_MIX_VALUES // max(1, len(arrays.layout.events.symbolic)))
+    values = counted_values(arrays.layout.events)
     columns = {
         "aggregates": len(aggregate(nobody, horizons).names),
         "mixes": Mixes(arrays.layout.events, values, patterns=True).width,
         "attributes": len(attributes(arrays, nobody.users).names),
-        "context": context(nobody, np.zeros(0, bool)).shape[1],
+        "context": context(nobody, np.zeros(0, bool), skips_missing=True).shape[1],
     }
     return Recipe(
         name="seqtab",
@@ -96,6 +95,7 @@ def resolve_forecast(
             columns=columns,
             shortcuts=_shortcuts(columns, output, without),
             without=tuple(sorted(set(without))),
+            skips_missing=True,
         ),
     )
 

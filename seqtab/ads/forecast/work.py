@@ -52,10 +52,9 @@ class Forecasting:
         futures = [batcher.future(batcher.cut(some, 0)) for some in in_chunks(arrays, users)]
         future = Future(*map(torch.cat, zip(*futures, strict=True)))
         # What the embedding holds is what k-means clusters by, and the hour of day splits bots up.
-        names = aggregate(Stretch.whole(arrays, users[:0]), plan.horizons).names
+        names = aggregate(Stretch.whole(arrays, users[:0]), plan.horizons, plan.skips_missing).names
         kept = torch.tensor([not name.startswith(CLOCK) for name in names])
-        trains = self.optimisation.steps > 0 and "start" not in plan.without
-        self.model.fit(sample, future, kept, start=trains)
+        self.model.fit(sample, future, kept, start="start" not in plan.without)
 
 
 class ForecastEmbedder:

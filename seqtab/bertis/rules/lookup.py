@@ -44,7 +44,8 @@ class Lookup:
     @classmethod
     def load(cls, folder: Path) -> Self:
         corpus = Corpus.load(folder / "corpus")
-        values, shapes = Suffixes.load(folder / "values"), Suffixes.load(folder / "shapes")
+        symbols = len(corpus.codes) + len(corpus) + 2 * PADDING
+        values, shapes = (Suffixes.load(folder / name, symbols) for name in ("values", "shapes"))
         return cls(corpus, values, shapes, _starts(corpus))
 
     def save(self, folder: Path) -> None:

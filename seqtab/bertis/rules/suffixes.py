@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from seqtab.data.corpus import load_array
+from seqtab.data.integrity import check_shapes
 
 DEPTH = 32  # symbols of context by which places are sorted
 BOUNDARY = 0xFFFF  # between sequences; sorts after every hash
@@ -48,8 +49,13 @@ class Suffixes:
         return cls(text.astype(">u2").view(np.uint8), order.astype(np.int32))
 
     @classmethod
-    def load(cls, folder: Path) -> Self:
-        return cls(load_array(folder / "text.npy"), load_array(folder / "order.npy"))
+    def load(cls, folder: Path, symbols: int) -> Self:
+        """`symbols` is how many the text must have, with its boundaries."""
+        text, order = load_array(folder / "text.npy"), load_array(folder / "order.npy")
+        check_shapes(folder / "text.npy", {"text": text}, {"text": (2 * symbols,)})
+        places = int((text.view(">u2") != BOUNDARY).sum())
+        check_shapes(folder / "order.npy", {"order": order}, {"order": (places,)})
+        return cls(text, order)
 
     def save(self, folder: Path) -> None:
         folder.mkdir(parents=True, exist_ok=True)

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 import numpy as np
+from scipy.stats import rankdata
 
 from seqtab.ads.aggregates import CLOCK, Aggregates
 from seqtab.evaluate.bots.heuristics import Mask
@@ -19,12 +20,14 @@ class Describer:
         # Rounded, or the noise of float32 would order users whose values are equal.
         self.names, self.values = table.names, table.values.astype(np.float64).round(5) + 0.0
         self.ranks = ranks_of(self.values)
+        # A trait compares values, so users who have none must not count as the lowest.
+        self.known_ranks = rankdata(self.values, axis=0, nan_policy="omit")
         self.clarity = np.array([0.8 if name.startswith(_OBSCURE) else 1 for name in self.names])
 
     def traits(self, members: Mask) -> str:
         """The aggregates in which `members` differ most from everyone."""
-        strength = np.abs(separations(self.ranks, members) - 0.5)
-        # A missing value only says that a history is short, which the count of events says better.
+        strength = np.abs(separations(self.known_ranks, members) - 0.5)
+        # The count of events, or a column's missing share, says better why many have no value.
         strength *= np.isnan(self.values[members]).mean(0) < 0.2
         strength *= self.clarity
         chosen: list[int] = []
@@ -47,7 +50,7 @@ class Describer:
                 "Leave out the feature or the events that record a purchase."
             )
         elif min(humans.sum(), (~humans).sum()) >= 20:
-            strength = np.abs(separations(self.ranks, humans) - 0.5) + 0.5
+            strength = np.abs(separations(self.known_ranks, humans) - 0.5) + 0.5
             # Activity first: it is the usual bias of purchasers, and the easiest to picture.
             index = 0 if strength[0] >= _DIFFERS else int((strength * self.clarity).argmax())
             if strength[index] >= _DIFFERS:

@@ -42,8 +42,9 @@ def _behaviour(past: Stretch) -> Floats:
     gaps = np.log1p(np.diff(past.times)[follows] / 1e6)
     pace = mean(gaps)
     spread = np.where(steps > 1, np.sqrt(mean((gaps - pace[user]) ** 2)), np.nan)
-    codes = past.arrays.events.codes[past.rows]
-    repeats = (codes[1:] == codes[:-1]).sum(1)[follows] / max(1, codes.shape[1])
+    # Not by their codes: two rare values share one, and so do two empty cells.
+    again = (past.arrays.events.back[past.rows] == 1) & past.filled(skips_missing=True)
+    repeats = again[1:].sum(1)[follows] / max(1, again.shape[1])
     return np.stack([np.log1p(lengths), -pace, -spread, mean(repeats)], 1)
 
 

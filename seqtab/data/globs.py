@@ -1,0 +1,56 @@
+"""Which files a folder or a glob stands for. The rules are the same on a disk and on S3."""
+
+import glob
+from collections.abc import Iterable, Iterator, Sequence
+from fnmatch import fnmatchcase
+from pathlib import Path
+from typing import NamedTuple, Protocol
+
+# Spark and Hive leave _SUCCESS, _temporary/ and .crc files beside the data. Excel leaves ~$ files.
+_HIDING = (".", "_", "~")
+_NEVER_DATA = (".", "~$")
+
+
+class Tree(Protocol):
+    """Folders and files, wherever they are kept."""
+
+    def names_in(self, folder: Path) -> Iterable[str]: ...
+
+    def is_folder(self, path: Path) -> bool: ...
+
+
+class Matches(NamedTuple):
+    files: list[Path]
+    passed_over: list[Path]  # hidden files and folders that may hold data all the same
+
+
+def match(tree: Tree, root: Path, pattern: Sequence[str]) -> Matches:
+    """The files that the parts of a glob match below `root`. Without any parts, all of them."""
+    found = sorted(set(_walk(tree, root, pattern or ["**"], whole_folder=not pattern)))
+    return Matches(
+        files=[path for path, read in found if read],
+        passed_over=[path for path, read in found if not read],
+    )
+
+
+def _walk(
+    tree: Tree, folder: Path, pattern: Sequence[str], whole_folder: bool
+) -> Iterator[tuple[Path, bool]]:
+    """Each match, and whether it is read."""
+    part, *rest = pattern
+    if part == "**":
+        yield from _walk(tree, folder, rest or ["*"], whole_folder)
+    # What the pattern spells out is wanted, whatever it starts with.
+    wild = glob.has_magic(part) and not part.startswith(_HIDING)
+    for name in tree.names_in(folder):
+        if not (name == part or fnmatchcase(name, part)) or (wild and name.startswith(_NEVER_DATA)):
+            continue
+        path, hidden = folder / name, wild and name.startswith(_HIDING)
+        if tree.is_folder(path):
+            below = pattern if part == "**" else rest
+            if below and hidden and "=" not in name:  # a partition such as _day=5 is data
+                yield path, False
+            elif below:
+                yield from _walk(tree, path, below, whole_folder)
+        elif part != "**" and not rest and (path.suffix or not hidden):
+            yield path, not (hidden and whole_folder)
