@@ -1,4 +1,7 @@
-"""The default recipe against boosted trees, the untrained encoder and CoLES, on real event logs."""
+"""The default model against LightGBM, logistic regression and itself untrained, on real logs.
+
+With `--coles-minutes 30`, pytorch-lifestream's CoLES joins them.
+"""
 
 import os
 import subprocess
@@ -18,10 +21,11 @@ from seqtab.data.ids import id_batches, original_ids
 from seqtab.data.outputs import write_embeddings
 from seqtab.evaluate.bots.stage import find_bots
 from seqtab.evaluate.probe import probe
-from seqtab.schemas.ads_metrics import BotsResult, ProbeResult
+from seqtab.schemas.ads_metrics import REGRESSION, TREES, BotsResult, ProbeResult
 from seqtab.schemas.bots import BotRule
+from seqtab.schemas.metrics import Estimate
 
-TREES, UNTRAINED, OURS = "trees on aggregates", "seqtab, untrained", "seqtab"
+UNTRAINED, OURS = "seqtab, untrained", "seqtab"
 
 
 def train_coles(folder: Path, work: Path, minutes: float) -> Path:
@@ -57,25 +61,42 @@ def score_others(embeddings: Path, project: Path, bots: bool) -> dict[str, float
     return figures
 
 
+def averaged(estimates: list[dict[str, float]]) -> Estimate:
+    """Over the seeds: the mean of the figures, and of each end of their intervals."""
+    return Estimate(**{key: mean(each[key] for each in estimates) for key in estimates[0]})
+
+
 def print_tables(results: dict[str, list[Any]], coles: dict[str, dict[str, float]]) -> None:
-    few = "200 labels: seqtab", "200 labels: trees"
-    row("Set, label", OURS, "Range of seeds", TREES, UNTRAINED, "CoLES", *few)
+    rivals = {"LightGBM": TREES, "Regression": REGRESSION, "Untrained": UNTRAINED}
+    minus = ("minus_trees", "minus_regression", "minus_untrained")
+    few = "200 labels: probe", "200 labels: LightGBM"
+    differences = (f"Probe minus {rival}" for rival in rivals)
+    row("Set, label", "Probe", *rivals, *differences, *few, *(["CoLES"] if coles else []))
     gains = []
     for name, runs in results.items():
         for label in runs[0]["labels"]:
-            rows = {
-                who: [run["labels"][label]["rows"][who] for run in runs]
-                for who in (OURS, TREES, UNTRAINED)
-            }
-            ours, trees, untrained = ([r["score"]["value"] for r in own] for own in rows.values())
-            gains.append(mean(ours) - mean(trees))
+            seeds = [run["labels"][label]["rows"] for run in runs]
+            paired = [averaged([rows[OURS][key] for rows in seeds]) for key in minus]
+            gains.append([each.value for each in paired])
             row(
                 f"{name}, {label}",
-                *(mean(ours), max(ours) - min(ours), mean(trees), mean(untrained)),
-                coles.get(name, {}).get(label, "-"),
-                *(mean(r["few_labels"]["200"]["value"] for r in rows[w]) for w in (OURS, TREES)),
+                *(
+                    mean(rows[who]["score"]["value"] for rows in seeds)
+                    for who in (OURS, *rivals.values())
+                ),
+                *(each.shown("+.4f") for each in paired),
+                *(
+                    mean(rows[who]["few_labels"]["200"]["value"] for rows in seeds)
+                    for who in (OURS, TREES)
+                ),
+                *([coles[name][label]] if coles else []),
             )
-    print(f"\nMean of seqtab minus the trees: {mean(gains):+.4f}\n")
+    means = zip(rivals, np.mean(gains, 0), strict=True)
+    print(
+        "\nThe probe's mean lead:",
+        ", ".join(f"{gain:+.4f} over {who}" for who, gain in means),
+        "\n",
+    )
     row("Set", "Method", "Recall", "Measured FPR")
     for name, runs in results.items():
         bots = [run["models"][OURS]["bots"] for run in runs]
@@ -89,8 +110,8 @@ def print_tables(results: dict[str, list[Any]], coles: dict[str, dict[str, float
 
 def main() -> None:
     parser = sets.parser_for(__doc__)
-    parser.add_argument("--seeds", type=int, default=3)
-    parser.add_argument("--coles-minutes", type=float, default=30, help="0 leaves it out")
+    parser.add_argument("--seeds", type=int, default=1)
+    parser.add_argument("--coles-minutes", type=float, default=0, help="for each set")
     options = parser.parse_args()
     results, coles, work = {}, {}, options.work
     for folder in sets.chosen_sets(options):

@@ -19,8 +19,8 @@ from seqtab.data.prepare import ingested
 from seqtab.data.samples import sample_of
 from seqtab.data.saved import SavedModel
 from seqtab.data.sources import sources_of
-from seqtab.evaluate.features import feature_table
 from seqtab.evaluate.folds import auc_of
+from seqtab.evaluate.inputs import model_inputs
 from seqtab.evaluate.intervals import difference
 from seqtab.evaluate.trees import fit_trees
 from seqtab.project import load_project
@@ -60,7 +60,7 @@ def compare(folder: Path, work: Path) -> None:
         encode(new.events, new.users, now, saved=SavedModel.open(model))
         horizons = horizons_of(Arrays.open(arrays))
         before, after = (
-            feature_table(each, sample_of(each).rows, horizons).values for each in (arrays, now)
+            model_inputs(each, sample_of(each).rows, horizons).joined() for each in (arrays, now)
         )
         tests = read_labels(sample_of(now).ids, new.labels, None)
         for label, own in read_labels(sample_of(arrays).ids, None, old.outcomes).items():
@@ -73,7 +73,7 @@ def compare(folder: Path, work: Path) -> None:
 
 def main() -> None:
     options = sets.parser_for(__doc__).parse_args()
-    sets.row("Set, label", "seqtab", "Trees on aggregates", "Difference")
+    sets.row("Set, label", "seqtab", "LightGBM", "Difference")
     for folder in sets.chosen_sets(options, "purchase"):
         compare(folder, options.work)
 

@@ -14,10 +14,15 @@ from seqtab.schemas.features import RESERVED, Clock, Layout, Numeric, Symbolic, 
 
 
 class Padded(nn.Module):
-    """`nn.TransformerEncoder` with an `Encoder`'s weights, padded to the longest history."""
+    """`nn.TransformerEncoder` with an `Encoder`'s weights, on padded batches.
 
-    def __init__(self, ours: Encoder, nested: bool) -> None:
+    With several `buckets`, a batch is sorted by length and split, and each part is padded only to
+    its own longest history.
+    """
+
+    def __init__(self, ours: Encoder, nested: bool, buckets: int) -> None:
         super().__init__()
+        self.buckets = buckets
         first = ours.blocks[0]
         shape = (first.up.in_features, first.heads, first.up.out_features, 0.0, "gelu")
         # Torch's nested tensors refuse pre-norm blocks. Post-norm ones take the same arithmetic.
@@ -34,17 +39,24 @@ class Padded(nn.Module):
 
     def forward(self, tokens: Tensor, lengths: Tensor, causal: bool, read: Ints) -> Tensor:
         assert not causal
-        real = torch.arange(int(lengths.max())) < lengths[:, None]
-        slots = real.flatten().nonzero()[:, 0].to(tokens.device)
-        padded = tokens.new_zeros(real.numel(), tokens.shape[1]).index_copy(0, slots, tokens)
-        outputs = self.stack(padded.unflatten(0, real.shape), None, ~real.to(tokens.device))
-        return outputs.flatten(0, 1).index_select(0, slots[torch.from_numpy(read)])
+        starts, outputs, places = lengths.cumsum(0) - lengths, [], []
+        for bucket in lengths.argsort(stable=True).chunk(self.buckets):
+            steps = torch.arange(int(lengths[bucket].max()))
+            real = steps < lengths[bucket, None]  # [sequences, longest]
+            places.append((starts[bucket, None] + steps)[real])
+            slots = real.flatten().nonzero()[:, 0].to(tokens.device)
+            own = tokens.index_select(0, places[-1].to(tokens.device))
+            padded = tokens.new_zeros(real.numel(), tokens.shape[1]).index_copy(0, slots, own)
+            found = self.stack(padded.unflatten(0, real.shape), None, ~real.to(tokens.device))
+            outputs.append(found.flatten(0, 1).index_select(0, slots))
+        wanted = torch.cat(places).argsort()[torch.from_numpy(read)]
+        return torch.cat(outputs).index_select(0, wanted.to(tokens.device))
 
 
-def plainly(model: UserModel, nested: bool = False) -> UserModel:
+def plainly(model: UserModel, nested: bool = False, buckets: int = 1) -> UserModel:
     """The embeddings, the heads and the loss are the same, and never see padding either."""
     plain = copy.deepcopy(model, {id(model.encoder.compiled): None})
-    plain.encoder = Padded(plain.encoder, nested)
+    plain.encoder = Padded(plain.encoder, nested, buckets)
     return plain
 
 

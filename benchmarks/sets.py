@@ -15,6 +15,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+import pyarrow as pa
 import pyarrow.parquet as pq
 import yaml
 
@@ -57,8 +58,12 @@ def project_for(folder: Path) -> dict[str, Any]:
         "labels": {"path": str(folder / "labels.parquet"), "columns": labels, "fold": "fold"},
     }
     if (users := folder / "users.parquet").exists():
-        names = [name for name in pq.read_schema(users).names if name != "user_id"]
-        project["users"] = {"path": str(users), "features": dict.fromkeys(names, "categorical")}
+        kinds = {
+            field.name: "numeric" if pa.types.is_floating(field.type) else "categorical"
+            for field in pq.read_schema(users)
+            if field.name != "user_id"
+        }
+        project["users"] = {"path": str(users), "features": kinds}
     if meta["task"] == "bot":
         project["bots"] = {
             "humans": {"label": "label", "value": 0},

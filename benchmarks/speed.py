@@ -1,5 +1,8 @@
 """The real trainer and export against the paper's model written plainly, taking turns.
 
+The plain model pads each batch to its longest history. The sorted one is what a careful engineer
+would write with the same parts: it sorts a batch by length, and pads it a bucket at a time.
+
 It needs only torch, NumPy, safetensors and pydantic. On a GPU, run it with and without --full.
 """
 
@@ -28,6 +31,7 @@ from seqtab.train.steps import backward, steps_from
 
 RANKS = Ranks.alone()
 GPU = RANKS.device.type == "cuda"
+BUCKETS = (8, 16)  # of a batch that is sorted by length; the faster one is the rival
 Timing = tuple[float, float]  # seconds a call, and peak GB
 
 
@@ -87,6 +91,19 @@ def check_agreement(work: Pretraining, plain: torch.nn.Module) -> None:
             sys.exit(f"The two models disagree, by {error:.2g}.")
 
 
+def stepper(work: Pretraining, model: torch.nn.Module) -> Callable[[], None]:
+    """A function that takes the next training step of a rival."""
+    adam = torch.optim.Adam(model.parameters(), work.optimisation.learning_rate)
+    numbers = iter(range(1, work.optimisation.steps))
+
+    def step() -> None:
+        backward(model, work.training_batch(next(numbers)), RANKS)
+        adam.step()
+        adam.zero_grad()
+
+    return step
+
+
 def report(title: str, timings: dict[str, Timing], users: int, flops: float) -> dict[str, float]:
     """`flops` is a user's share of the ceiling's second."""
     print(f"\n| {title} | Users a second | Useful FLOP/s of the ceiling | Peak GB |")
@@ -107,16 +124,11 @@ def main() -> None:
     work = Pretraining(arrays, recipe, RANKS)
     optimiser = optimiser_for(work.model.to(RANKS.device), recipe.optimisation)
     next(steps := steps_from(0, work, optimiser, RANKS))  # which compiles, on a GPU
-    plain, nested = plainly(work.model), plainly(work.model, nested=True)
-    check_agreement(work, plain)
-
-    adam = torch.optim.Adam(plain.parameters(), recipe.optimisation.learning_rate)
-    numbers = iter(range(1, recipe.optimisation.steps))
-
-    def plain_step() -> None:
-        backward(plain, work.training_batch(next(numbers)), RANKS)
-        adam.step()
-        adam.zero_grad()
+    nested = plainly(work.model, nested=True)
+    rivals = {"plain": plainly(work.model)}
+    rivals |= {f"sorted, {count} buckets": plainly(work.model, buckets=count) for count in BUCKETS}
+    for rival in rivals.values():
+        check_agreement(work, rival)
 
     ceilings = [
         matmul_ceiling(torch.bfloat16 if RANKS.bf16 else torch.float32),
@@ -127,13 +139,14 @@ def main() -> None:
         f"{where}: {ceilings[0] / 1e9:,.0f} GFLOP/s. "
         f"Batch {batch}, {arrays.lengths.mean():.1f} events a user."
     )
-    timings = in_turns({"seqtab": lambda: next(steps), "plain": plain_step}, options.rounds, calls)
+    steppers = {name: stepper(work, rival) for name, rival in rivals.items()}
+    timings = in_turns({"seqtab": lambda: next(steps), **steppers}, options.rounds, calls)
     # The backward pass is twice the forward one, and a user has two views.
     train = report(
         "Training", timings, batch, 3 * 2 * useful_flops(work, recipe.mask_rate) / ceilings[0]
     )
 
-    users, models = np.arange(512), {"seqtab": work.model, "plain": plain, "plain, nested": nested}
+    users, models = np.arange(512), {"seqtab": work.model, **rivals, "plain, nested": nested}
     embedders = {
         n: UserEmbedder(model.eval(), arrays, recipe, RANKS) for n, model in models.items()
     }
@@ -142,9 +155,12 @@ def main() -> None:
             {n: lambda e=e: e(users).cpu() for n, e in embedders.items()}, options.rounds, calls
         )
     embed = report("Embedding", timings, len(users), useful_flops(work, 0) / ceilings[1])
+    sorted_ = rivals.keys() - {"plain"}
     result = {
         "train_users_per_second": train["seqtab"],
         "train_vs_plain": train["seqtab"] / train["plain"],
+        "train_vs_sorted": train["seqtab"] / max(train[name] for name in sorted_),
+        "embed_vs_sorted": embed["seqtab"] / max(embed[name] for name in sorted_),
         "embed_vs_plain": embed["seqtab"] / embed["plain"],
         "embed_vs_nested": embed["seqtab"] / embed["plain, nested"],
     }
