@@ -88,6 +88,14 @@ def test_users_without_a_value_make_no_trait_of_those_who_have_an_ordinary_one()
     assert "price" not in Describer(Aggregates(["price"], values)).traits(np.arange(100) < 30)
 
 
+def test_a_few_values_of_a_sparse_column_do_not_make_the_known_humans_look_biased():
+    users = np.arange(100.0)
+    table = Aggregates(
+        ["events", "discount"], np.stack([users % 2, np.where(users % 10, np.nan, users)], 1)
+    )
+    assert not list(Describer(table).doubts(users < 50))
+
+
 def test_neither_rare_values_nor_empty_cells_count_as_repetition(tmp_path):
     pages = {0: "xyz", 1: ["", "", ""], 2: "rrr"}
     rows = "".join(

@@ -108,11 +108,17 @@ def test_the_equal_items_of_baskets_are_no_duplicates(tmp_path, items):
     assert "duplicates" not in warned(project_for(tmp_path, events))
 
 
-def test_a_hidden_folder_that_may_hold_data_is_named(tmp_path):
+def test_a_folder_that_is_passed_over_is_named_and_empty_parts_are_no_duplicates(tmp_path):
     (tmp_path / "days/_old").mkdir(parents=True)
     (tmp_path / "days/_SUCCESS").touch()
     EVENTS.write_csv(tmp_path / "days/a.csv")
-    assert "leaves out '_old', since" in warned(project_for(tmp_path, section={"path": "days"}))
+    (tmp_path / "days/march").mkdir()
+    EVENTS[:9].write_csv(tmp_path / "days/march/b.csv")
+    for name in ("part-1.csv", "part-2.csv"):
+        EVENTS[:0].write_csv(tmp_path / "days" / name)
+    said = warned(project := project_for(tmp_path, section={"path": "days"}))
+    assert "leaves out '_old'. " in said and "duplicate" not in said
+    assert "leaves out 'march'. " in warned(project, "events.path=days/*")
 
 
 @pytest.mark.parametrize("word", ["NULL", "\\N", "nan", "NA", "None", "undefined", "-999"])
@@ -216,6 +222,21 @@ def test_a_guessed_order_of_dates_is_stated(tmp_path):
 
     assert "'01.03.2024' is read as 2024-03-01" in said("01.03.2024", "02.03.2024")
     assert not said("01.03.2024", "13.03.2024")
+
+
+@pytest.mark.parametrize(("spelling", "doubted"), [("{}/02/2024", True), ("02/{}/2024", False)])
+def test_a_file_whose_dates_the_others_order_would_scatter_is_doubted(tmp_path, spelling, doubted):
+    (tmp_path / "days").mkdir()
+    for name, days in (("a", ["01/31/2024"]), ("b", map(spelling.format, range(1, 12)))):
+        lines = "".join(f"{user},{day}\n" for day in days for user in range(4))
+        (tmp_path / f"days/{name}.csv").write_text(f"user_id,time\n{lines}")
+    said = warned(project_for(tmp_path, None, {"path": "days", "features": {}}))
+    assert ("is read as 2024-01-02. That order comes from other" in said) == bool(said) == doubted
+
+
+def test_ids_that_are_split_by_a_decimal_point_are_warned_of(tmp_path):
+    events = pl.concat([EVENTS[3:], EVENTS[:3].with_columns(pl.col("user_id") + ".0")])
+    assert "both as a whole number and with .0" in warned(project_for(tmp_path, events))
 
 
 @pytest.mark.parametrize("as_files", [False, True])

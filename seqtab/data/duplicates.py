@@ -16,7 +16,7 @@ from seqtab.data.tables import info_of
 Occurrences = Mapping[tuple[int, int], int]
 _SAMPLED_ROWS = 2_000_000
 _FEWEST_IN_ALL, _FEWEST_IN_A_DAY = 3, 20  # distinct rows; among fewer, any pattern may be chance
-_LEAST_SHARE = 0.2
+_LEAST_SHARE = 0.1
 
 
 def occurrences_in(db: sql.Database, events: Path) -> Occurrences:

@@ -7,10 +7,13 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from seqtab.data.formats.opening import open_table
+from seqtab.data.formats.raw import Wanted
 from seqtab.data.globs import Matches, match
 from seqtab.data.integrity import hash_file
 from seqtab.data.s3 import Remote, find_objects, list_objects, temporary_copy
 from seqtab.errors import InputError, bad_input
+from seqtab.schemas.reading import Reading
 from seqtab.schemas.sources import url_of
 
 _JOURNALS = ("-wal", ".wal")  # where SQLite and DuckDB keep their latest changes
@@ -87,6 +90,13 @@ def _on_disk(location: Path) -> Matches:
     return Matches(sorted(file for file in once.values() if file.is_file()), passed_over)
 
 
+def _has_rows(file: Path) -> bool:
+    """Spark writes an empty part for each empty partition, and those are all alike."""
+    with suppress(InputError):  # not a table, or not on this disk
+        return next(open_table(file, Wanted("", [], Reading())).rows([0]), None) is not None
+    return True
+
+
 def _warnings_of(section: str, location: Path) -> Iterator[str]:
     if url := url_of(location):
         (files, passed_over), versions = list_objects(url)
@@ -106,7 +116,7 @@ def _warnings_of(section: str, location: Path) -> Iterator[str]:
     alike = defaultdict(list)
     for file, version in versions.items():
         alike[version].append(file)
-    copies = [group for group in alike.values() if len(group) > 1]
+    copies = [group for group in alike.values() if len(group) > 1 and _has_rows(group[0])]
     for group in copies[:_MOST_NAMED]:
         yield (
             f"`{section}` has duplicate files: {listed(group)} are identical, so their rows "
@@ -116,6 +126,7 @@ def _warnings_of(section: str, location: Path) -> Iterator[str]:
         yield f"`{section}` has {more:,} more sets of duplicate files."
     if passed_over:
         yield (
-            f"`{section}` leaves out {listed(passed_over)}, since a name that starts with _ or ~ "
-            "usually marks temporary files. Rename whatever holds data."
+            f"`{section}` leaves out {listed(passed_over)}. Names that start with _ or ~ count as "
+            "temporary, and a glob reads files, not whole folders. If data is missing, rename it "
+            "or widen the glob."
         )

@@ -21,16 +21,15 @@ class Tree(Protocol):
 
 class Matches(NamedTuple):
     files: list[Path]
-    passed_over: list[Path]  # hidden files and folders that may hold data all the same
+    passed_over: list[Path]  # files and folders that may hold data all the same
 
 
 def match(tree: Tree, root: Path, pattern: Sequence[str]) -> Matches:
     """The files that the parts of a glob match below `root`. Without any parts, all of them."""
     found = sorted(set(_walk(tree, root, pattern or ["**"], whole_folder=not pattern)))
-    return Matches(
-        files=[path for path, read in found if read],
-        passed_over=[path for path, read in found if not read],
-    )
+    files = [path for path, read in found if read]
+    entered = {folder for file in files for folder in file.parents}
+    return Matches(files, [path for path, read in found if not read and path not in entered])
 
 
 def _walk(
@@ -48,9 +47,9 @@ def _walk(
         path, hidden = folder / name, wild and name.startswith(_HIDING)
         if tree.is_folder(path):
             below = pattern if part == "**" else rest
-            if below and hidden and "=" not in name:  # a partition such as _day=5 is data
-                yield path, False
-            elif below:
+            if below and (not hidden or "=" in name):  # a partition such as _day=5 is data
                 yield from _walk(tree, path, below, whole_folder)
+            elif below or any(tree.names_in(path)):
+                yield path, False
         elif part != "**" and not rest and (path.suffix or not hidden):
             yield path, not (hidden and whole_folder)

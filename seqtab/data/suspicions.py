@@ -42,15 +42,17 @@ def strays_warning(period: Period, events: int) -> str | None:
     count = "One event is" if period.strays == 1 else f"{period.strays:,} events are"
     return (
         f"{count} dated far from all others, as far as {shown_time(period.farthest)}. The log is "
-        f"taken to run from {shown_time(period.first)} to {shown_time(period.last)} UTC, but such "
-        "events stay in their users' histories. If they are typos or placeholders, correct them."
+        f"taken to run from {shown_time(period.first)} to {shown_time(period.last)} UTC. Such "
+        "events still distort their users' embeddings and scores, and without `as_of`, `lookback` "
+        "counts back from them. If they are typos or placeholders, correct them."
     )
 
 
 def future_dates_warning(name: str, count: int) -> str:
+    values = f"One value of {name!r} lies" if count == 1 else f"{count:,} values of {name!r} lie"
     return (
-        f"{count:,} values of {name!r} lie at or after `as_of`. If they were not known "
-        "by then, they give the future away: leave the feature out."
+        f"{values} at or after `as_of`. Dates that were not known by then give the future away: "
+        "if these are such dates, leave the feature out."
     )
 
 
@@ -69,6 +71,12 @@ def _false_users(db: sql.Database, tables: Tables) -> Iterator[str]:
         yield (
             f"{id_!r} is read as one user, with {count:,} events. If it stands for no user, list "
             "it in `events.nulls`, and set `events.anonymous` to skip."
+        )
+    floats = f"(SELECT DISTINCT id[:-3] AS id FROM {events} WHERE suffix(id, '.0'))"
+    if count := sql.count(db, f"{floats} SEMI JOIN {events} USING (id)"):
+        yield (
+            f"{count:,} ids of `events` come both as a whole number and with .0 after it, as "
+            "pandas writes them beside a missing id. Each counts as two users: write it in one way."
         )
     if tables.users:
         sums = f"(FROM {sql.table(tables.users)} WHERE lower(id) IN {SUMS})"

@@ -91,7 +91,7 @@ def rewrite_times(
     unclear = [needing_order(each.days) for each in spelled]
     pooled = orders_of([day for days in unclear for day in days]) if any(unclear) else []
     agreed = source.reading.dates or (pooled[0] if len(pooled) == 1 else None)
-    taken: dict[tuple[int, Order], list[str]] = {}  # the days of each column, by their order
+    taken: dict[tuple[int, Order, bool], list[str]] = {}
     for each, days in zip(spelled, unclear, strict=True):
         own = orders_of(days) if days and not source.reading.dates else []
         order = own[0] if len(own) == 1 else agreed or source.usual.dates
@@ -107,28 +107,38 @@ def rewrite_times(
             )
         _rewrite_days(db, each, order)
         if days and order:
-            taken.setdefault((each.column, order), []).extend(days)
-    notes = (
-        _order_taken(source, *column_and_order, days) for column_and_order, days in taken.items()
-    )
+            # A file from another country fits the others' order, but is scattered by it.
+            apart = len(own) > 1 and _span(days, order) > 5 * _span(days, _other(order))
+            taken.setdefault((each.column, order, apart), []).extend(days)
+    notes = (_order_taken(source, *reading, days) for reading, days in taken.items())
     return agreed, list(filter(None, notes))
 
 
-def _order_taken(source: Source, column: int, order: Order, days: list[str]) -> str | None:
-    """What to tell the user, if the column's own dates would fit another order too."""
-    other: Order = "mdy" if order == "dmy" else "dmy"
-    if (
-        source.reading.dates
-        or order == source.usual.dates
-        or not all(day_of(d, other) for d in days)
-    ):
-        return None
+def _order_taken(
+    source: Source, column: int, order: Order, scattered: bool, days: list[str]
+) -> str | None:
+    """What to tell the user, if these dates would fit the other order too."""
+    other, stated = _other(order), source.reading.dates or order == source.usual.dates
     example = next((day for day in days if day_of(day, order) != day_of(day, other)), None)
-    return example and (
+    if not example or (stated and not scattered) or not all(day_of(day, other) for day in days):
+        return None
+    why, cure = "No date of that column proves it", f"set `{source.section}.dates` to {other}"
+    if scattered:
+        why = "That order comes from other files, and scatters the dates of this one over the year"
+        cure = "write that file's dates as 2024-03-01"
+    return (
         f"In {source.columns[column].name!r} of `{source.section}`, {excerpt(example)} is read as "
-        f"{day_of(example, order)}. No date of that column proves it. If it means "
-        f"{day_of(example, other)}, set `{source.section}.dates` to {other}."
+        f"{day_of(example, order)}. {why}. If it means {day_of(example, other)}, {cure}."
     )
+
+
+def _other(order: Order) -> Order:
+    return "mdy" if order == "dmy" else "dmy"
+
+
+def _span(days: list[str], order: Order) -> int:
+    found = [day.toordinal() for text in days if (day := day_of(text, order))]
+    return max(found, default=0) - min(found, default=0)
 
 
 def _survey(db: sql.Database, staged: Staged, i: int, source: Source) -> _Spelled | None:

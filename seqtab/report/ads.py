@@ -65,7 +65,7 @@ def _verdict(metrics: AdsMetrics) -> str:
     for label, result in metrics.labels.items():
         if name in result.rows and (gain := result.rows[name].minus_trees):
             better = "better than" if gain.low > 0 else "worse than" if gain.high < 0 else None
-            groups.setdefault(better or "as good as", []).append(label)
+            groups.setdefault(better or "not clearly better or worse than", []).append(label)
     return "".join(
         f"For {', '.join(labels)}, the embeddings of {name} are {outcome} LightGBM on aggregates. "
         for outcome, labels in groups.items()
@@ -116,7 +116,7 @@ def _probe(metrics: AdsMetrics, mark: str) -> Table:
                 f"{label} ({result.metric})",
                 who,
                 shown(row.score),
-                row.minus_trees.shown("+.4f") if row.minus_trees and who != TREES else "",
+                row.minus_trees.shown("+.4f") if row.minus_trees and who != TREES else "-",
             ]
             for label, result in metrics.labels.items()
             for who, row in result.rows.items()
@@ -133,7 +133,7 @@ def _gains(metrics: AdsMetrics, mark: str) -> Table:
     return Table(
         title=f"What do the network and its training add?{mark}",
         note=f"Each figure is the score of {name} minus that of another row above. Where its "
-        "interval includes 0, the two are equally good.",
+        "interval includes 0, the data shows no difference.",
         columns=["Label", "Over the regression", "Over the untrained model"],
         rows=rows,
     )

@@ -12,6 +12,7 @@ from seqtab.evaluate.features import giveaway, ranks_of, separations
 _TRAITS = 3
 _ALIKE = 0.8  # the correlation above which a second trait says nothing new
 _DIFFERS = 0.72
+_FEWEST_OTHERS = 10  # users with a value, to compare a cluster with
 _OBSCURE = (CLOCK, "users sharing", "entropy", "spread of")  # said only if nothing plainer does
 
 
@@ -29,6 +30,9 @@ class Describer:
         strength = np.abs(separations(self.known_ranks, members) - 0.5)
         # The count of events, or a column's missing share, says better why many have no value.
         strength *= np.isnan(self.values[members]).mean(0) < 0.2
+        strength *= np.isfinite(self.values[~members]).sum(0) >= min(
+            _FEWEST_OTHERS, (~members).sum()
+        )
         strength *= self.clarity
         chosen: list[int] = []
         for column in np.argsort(-strength.round(2), kind="stable")[:40].tolist():
@@ -51,6 +55,9 @@ class Describer:
             )
         elif min(humans.sum(), (~humans).sum()) >= 20:
             strength = np.abs(separations(self.known_ranks, humans) - 0.5) + 0.5
+            # The few who have a value in a sparse column may differ by chance.
+            for group in (humans, ~humans):
+                strength *= np.isnan(self.values[group]).mean(0) < 0.5
             # Activity first: it is the usual bias of purchasers, and the easiest to picture.
             index = 0 if strength[0] >= _DIFFERS else int((strength * self.clarity).argmax())
             if strength[index] >= _DIFFERS:
