@@ -31,7 +31,7 @@ from seqtab.train.steps import backward, steps_from
 
 RANKS = Ranks.alone()
 GPU = RANKS.device.type == "cuda"
-BUCKETS = (8, 16)  # of a batch that is sorted by length; the faster one is the rival
+BUCKETS = (8, 16, 32)  # of a batch that is sorted by length; the fastest is the rival
 Timing = tuple[float, float]  # seconds a call, and peak GB
 
 
