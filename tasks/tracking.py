@@ -108,6 +108,9 @@ class Tracker:
         import wandb
 
         self.folder.mkdir(parents=True, exist_ok=True)
+        # By default these lie in the home folder, which a container may not be able to write to.
+        for variable in ("WANDB_DATA_DIR", "WANDB_CACHE_DIR"):
+            os.environ.setdefault(variable, str(self.folder.parent.absolute()))
         try:
             return wandb.init(
                 mode=self.mode,

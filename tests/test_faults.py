@@ -204,3 +204,19 @@ print(tracker.mode, *(failure.what for failure in tracker.failures), sep="; ")
     assert done.returncode == 0, done.stderr
     assert re.search(r"cannot go online.*\noffline\nW&B failed.*\ndisabled", done.stdout, re.DOTALL)
     assert "; The upload to W&B; Logging to W&B" in done.stdout
+
+
+def test_wandb_needs_no_home_folder(tmp_path):
+    program = f"""
+import pathlib
+from seqtab.report.page import write_failures_alone
+from seqtab.tasks.tracking import Tracker, Tracking
+folder = pathlib.Path({str(tmp_path)!r})
+write_failures_alone([], folder)
+(folder / "metrics.json").write_text("{{}}")
+(tracker := Tracker(Tracking(), folder, {{}})).report(folder, {{}}, {{}})
+print(tracker.failures, bool(tracker.sync_command()))
+"""
+    usual = {name: x for name, x in os.environ.items() if not name.startswith(("WANDB_", "XDG_"))}
+    command, environment = [sys.executable, "-c", program], usual | {"HOME": os.devnull}
+    assert subprocess.check_output(command, env=environment, text=True) == "[] True\n"

@@ -127,8 +127,8 @@ def _training_seconds(pretraining: Any, arrays: object, recipe: Any) -> float:
 
 
 def _evaluation_seconds(users: int, labels: int, bots: bool) -> float:
-    """Probes, trees and bot rules, as they took on the benchmark's sets with two cores."""
-    return labels * (8 + users / 800) + bots * (3 + users / 1000)
+    """Probes, baselines and bot rules, as they took on the benchmark's sets with two cores."""
+    return labels * (15 + users / 450) + bots * (3 + users / 1000)
 
 
 def _recipe_lines(recipe: Any, seconds: float) -> Iterator[str]:
