@@ -9,7 +9,6 @@ from seqtab.evaluate.folds import inner_folds
 from seqtab.evaluate.intervals import Floats
 
 _SETTINGS = {
-    "feature_fraction": 0.3,
     "bagging_fraction": 0.8,
     "bagging_freq": 1,
     "lambda_l2": 5,
@@ -27,7 +26,8 @@ _CANDIDATES: tuple[dict[str, Any], ...] = (
 )
 # The search takes long steps. The chosen model takes shorter ones, and so more of them.
 _SEARCH_RATE, _FINAL_RATE = 0.12, 0.05
-_MOST_ROUNDS, _PATIENCE = 1000, 12
+# A tree sees only some of the columns, so the one that matters may stay away for many rounds.
+_MOST_ROUNDS, _PATIENCE = 1000, 25
 _UNSEARCHED_ROUNDS = 60
 
 
@@ -43,6 +43,7 @@ def fit_trees(x: Any, y: np.ndarray, numeric: bool = False) -> Callable[[Any], F
     centre, scale = (y.mean(), y.std() or 1) if numeric else (0, 1)
     settings = _SETTINGS | {
         "objective": "regression" if numeric else "binary",
+        "feature_fraction": float(np.clip(30 / x.shape[1], 0.3, 0.8)),
         "min_data_in_leaf": min(20, max(1, len(y) // 10)),
     }
     data, folds = (
