@@ -9,19 +9,21 @@ import polars as pl
 import sets
 from sets import FPR, row
 
-from seqtab.data.arrays import Arrays
+from seqtab.bots.detector import BotDetector, Method, Scorer
+from seqtab.bots.stage import judge_of
+from seqtab.data.encode.arrays import Arrays
 from seqtab.data.outputs import read_embeddings
-from seqtab.data.samples import sample_of
-from seqtab.evaluate.bots.judge import Judge, Method, Scorer
-from seqtab.evaluate.bots.stage import judge_of
+from seqtab.data.prepare.samples import sample_of
 from seqtab.evaluate.intervals import weighted_mean
 from seqtab.evaluate.threads import in_threads
-from seqtab.schemas.bots import BotRule
+from seqtab.schemas.project.bots import BotRule
 
 RARE, KNOWN, SAMPLES = 0.02, 0.05, 20
 
 
-def judged(settings: dict[str, Any], labels: pl.DataFrame, stem: Path) -> tuple[Judge, np.ndarray]:
+def judged(
+    settings: dict[str, Any], labels: pl.DataFrame, stem: Path
+) -> tuple[BotDetector, np.ndarray]:
     """A judge of the project's embeddings, and which users are bots."""
     project = sets.saved(settings | {"labels": None, "bots": None}, Path(f"{stem}.yaml"))
     file = sets.seqtab("run", project, stem, "--stage=export") / "seqtab/embeddings.parquet"
@@ -34,12 +36,12 @@ def judged(settings: dict[str, Any], labels: pl.DataFrame, stem: Path) -> tuple[
         ), bots.to_numpy()
 
 
-def flags_of(judge: Judge, known: np.ndarray, method: Method = "combined") -> np.ndarray:
+def flags_of(judge: BotDetector, known: np.ndarray, method: Method = "combined") -> np.ndarray:
     rule = judge.fit(known, method)
     return rule.scores > judge.cuts(rule, [FPR])
 
 
-def print_few_humans(title: str, judge: Judge, bots: np.ndarray) -> None:
+def print_few_humans(title: str, judge: BotDetector, bots: np.ndarray) -> None:
     """A human is known with a chance in proportion to the square root of its events."""
     humans, figures = np.flatnonzero(~bots), []
     chances = np.sqrt(judge.events[humans])
@@ -53,7 +55,7 @@ def print_few_humans(title: str, judge: Judge, bots: np.ndarray) -> None:
     row(title, count, *np.mean(figures, 0).tolist(), f"{below} of {SAMPLES}")
 
 
-def print_promise(title: str, judge: Judge, bots: np.ndarray, splits: int) -> None:
+def print_promise(title: str, judge: BotDetector, bots: np.ndarray, splits: int) -> None:
     """Half of the humans are known, and the rate is measured on the others."""
     units = {"users": judge.sizes, "events": judge.events}
 
@@ -61,7 +63,9 @@ def print_promise(title: str, judge: Judge, bots: np.ndarray, splits: int) -> No
         known = ~bots & (np.random.default_rng(seed).random(len(bots)) < 0.5)
         others, figures, fitted = ~bots & ~known, [], {}
 
-        class Remembering(Judge):  # the evidence is most of the work, and the same for both units
+        class Remembering(
+            BotDetector
+        ):  # the score is slow to fit, and the same for both units
             def _evidence(self, humans: np.ndarray) -> Scorer:
                 if (key := humans.tobytes()) not in fitted:
                     fitted[key] = super()._evidence(humans)

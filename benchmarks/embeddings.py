@@ -17,13 +17,13 @@ import polars as pl
 import sets
 from sets import row
 
+from seqtab.bots.stage import find_bots
 from seqtab.data.ids import id_batches, original_ids
 from seqtab.data.outputs import write_embeddings
-from seqtab.evaluate.bots.stage import find_bots
 from seqtab.evaluate.probe import probe
-from seqtab.schemas.ads_metrics import REGRESSION, TREES, BotsResult, ProbeResult
-from seqtab.schemas.bots import BotRule
-from seqtab.schemas.metrics import Estimate
+from seqtab.schemas.project.bots import BotRule
+from seqtab.schemas.results.ads import REGRESSION, TREES, BotsResult, ProbeResult
+from seqtab.schemas.results.estimates import Estimate
 
 UNTRAINED, OURS = "seqtab, untrained", "seqtab"
 

@@ -25,7 +25,7 @@ from sets import row
 
 from seqtab.demo import write_ads_project
 from seqtab.schemas.stages import stages_of
-from seqtab.tasks.server import local_server
+from seqtab.tasks.launch.server import local_server
 
 SETTINGS = ["models=[seqtab]", "labels.columns=[purchased]", "scale.memory=3MB", "bots.fpr=0.2"]
 SETTINGS += ["train={size: tiny, steps: 120, batch: 16, processes: 2}"]

@@ -9,12 +9,12 @@ from pathlib import Path
 import polars as pl
 import sets
 
-from seqtab.data.labels import read_labels
-from seqtab.data.samples import sample_of
+from seqtab.data.prepare.labels import read_labels
+from seqtab.data.prepare.samples import sample_of
+from seqtab.evaluate.baselines.inputs import model_inputs
+from seqtab.evaluate.baselines.trees import fit_trees
 from seqtab.evaluate.folds import auc_of
-from seqtab.evaluate.inputs import model_inputs
 from seqtab.evaluate.intervals import estimate
-from seqtab.evaluate.trees import fit_trees
 
 MOST_USERS, TEST_FOLDS = 60_000, 2
 

@@ -18,15 +18,15 @@ import sets
 import torch
 
 import seqtab
-from seqtab.ads.batches import Batcher
+from seqtab.ads.batches import TokenBatcher
 from seqtab.ads.views import whole_view
 from seqtab.data import sql
-from seqtab.data.encode import encode
-from seqtab.data.prepare import valid_tables
-from seqtab.data.sources import sources_of
+from seqtab.data.encode.stage import encode
+from seqtab.data.prepare.sources import sources_of
+from seqtab.data.prepare.uncached import valid_tables
 from seqtab.demo import write_ads_project
-from seqtab.project import load_project
-from seqtab.tasks.server import local_server
+from seqtab.project.loading import load_project
+from seqtab.tasks.launch.server import local_server
 from seqtab.train.ranks import Ranks
 
 
@@ -68,7 +68,7 @@ def one_user(project: Path) -> float:
     ):
         recipe = applied.saved.description.recipe
         view = whole_view(applied.arrays, recipe, applied.arrays.typical_users)
-        inputs = Batcher(applied.arrays, recipe, Ranks()).inputs(view)
+        inputs = TokenBatcher(applied.arrays, recipe, Ranks()).inputs(view)
         return ratio(
             "One user", lambda: model.embed(*frames), lambda: model._network.embed(inputs), 300
         )

@@ -10,20 +10,20 @@ import polars as pl
 import sets
 
 import seqtab
-from seqtab.ads.forecast.cuts import horizons_of
+from seqtab.ads.features.horizons import horizons_of
 from seqtab.data import sql
-from seqtab.data.arrays import Arrays
-from seqtab.data.encode import encode
-from seqtab.data.labels import read_labels
-from seqtab.data.prepare import ingested
-from seqtab.data.samples import sample_of
-from seqtab.data.saved import SavedModel
-from seqtab.data.sources import sources_of
+from seqtab.data.encode.arrays import Arrays
+from seqtab.data.encode.stage import encode
+from seqtab.data.model_folder import SavedModel
+from seqtab.data.prepare.labels import read_labels
+from seqtab.data.prepare.samples import sample_of
+from seqtab.data.prepare.sources import sources_of
+from seqtab.data.prepare.uncached import ingested
+from seqtab.evaluate.baselines.inputs import model_inputs
+from seqtab.evaluate.baselines.trees import fit_trees
 from seqtab.evaluate.folds import auc_of
-from seqtab.evaluate.inputs import model_inputs
 from seqtab.evaluate.intervals import difference
-from seqtab.evaluate.trees import fit_trees
-from seqtab.project import load_project
+from seqtab.project.loading import load_project
 
 EARLIER = 28  # days
 

@@ -6,10 +6,10 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from seqtab.ads.model import UserModel
-from seqtab.data.arrays import Arrays, Bags, Table
+from seqtab.ads.paper.model import PaperNetwork
+from seqtab.data.encode.arrays import Arrays, Bags, EncodedTable
+from seqtab.data.ragged import Ints, offsets_of
 from seqtab.nn.encoder import Encoder
-from seqtab.nn.ragged import Ints, offsets_of
 from seqtab.schemas.features import RESERVED, Clock, Layout, Numeric, Symbolic, TableLayout
 
 
@@ -53,7 +53,7 @@ class Padded(nn.Module):
         return torch.cat(outputs).index_select(0, wanted.to(tokens.device))
 
 
-def plainly(model: UserModel, nested: bool = False, buckets: int = 1) -> UserModel:
+def plainly(model: PaperNetwork, nested: bool = False, buckets: int = 1) -> PaperNetwork:
     """The embeddings, the heads and the loss are the same, and never see padding either."""
     plain = copy.deepcopy(model, {id(model.encoder.compiled): None})
     plain.encoder = Padded(plain.encoder, nested, buckets)
@@ -66,7 +66,9 @@ def generated(users: int, full: bool) -> Arrays:
     lengths = rng.lognormal(2.95, 1.0, users).round().clip(1, 100).astype(np.int64)
     offsets = offsets_of(np.full(users, 100) if full else lengths)
 
-    def table(rows: int, sizes: list[int], text: bool, numerics: int) -> tuple[TableLayout, Table]:
+    def table(
+        rows: int, sizes: list[int], text: bool, numerics: int
+    ) -> tuple[TableLayout, EncodedTable]:
         kinds = ["text" if text and not i else "categorical" for i in range(len(sizes))]
         layout = TableLayout(
             symbolic=[
@@ -79,7 +81,9 @@ def generated(users: int, full: bool) -> Arrays:
         bag_offsets = 3 * np.arange(RESERVED + sizes[0] + 1)
         bags = Bags(rng.integers(sizes[0], size=bag_offsets[-1], dtype=np.int32), bag_offsets)
         numbers, unread = rng.standard_normal((rows, numerics), np.float32), codes[:0]
-        return layout, Table(codes, numbers, {0: bags} if text else {}, {}, unread, unread, unread)
+        return layout, EncodedTable(
+            codes, numbers, {0: bags} if text else {}, {}, unread, unread, unread
+        )
 
     of_events, events = table(offsets[-1], [50_000, 50_000, 50_000, 50], True, 2)
     of_users, static = table(users, [5000, 200, 30, 8, 4], False, 2)

@@ -19,11 +19,11 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import yaml
 
-from seqtab.data.encode import encode
-from seqtab.data.prepare import valid_tables
-from seqtab.data.sources import sources_of
+from seqtab.data.encode.stage import encode
+from seqtab.data.prepare.sources import sources_of
+from seqtab.data.prepare.uncached import valid_tables
 from seqtab.data.tables import Tables
-from seqtab.project import load_project
+from seqtab.project.loading import load_project
 
 FPR = 0.05
 

@@ -23,8 +23,8 @@ sys.path.append(str(Path(__file__).parents[1]))  # for a machine where seqtab is
 
 from plain import generated, plainly
 
-from seqtab.ads.recipes import resolve
-from seqtab.ads.work import Pretraining, UserEmbedder
+from seqtab.ads.paper.recipe import resolve
+from seqtab.ads.work import PaperEmbedder, PaperPretraining
 from seqtab.train.optimisers import optimiser_for
 from seqtab.train.ranks import Ranks
 from seqtab.train.steps import backward, steps_from
@@ -70,7 +70,7 @@ def matmul_ceiling(dtype: torch.dtype) -> float:
     return 2 * size**3 / min(timed(lambda: x @ x, 2)[0] for _ in range(4))
 
 
-def useful_flops(work: Pretraining, mask_rate: float) -> float:
+def useful_flops(work: PaperPretraining, mask_rate: float) -> float:
     """Of the encoder's forward pass on a user: no padding, and no row that nothing reads."""
     tokens, shape = work.batcher.arrays.lengths + work.batcher.leading, work.recipe.encoder
     queries = (shape.blocks - 1) * tokens + 1 + mask_rate * (tokens - 1)
@@ -78,7 +78,7 @@ def useful_flops(work: Pretraining, mask_rate: float) -> float:
     return np.mean(keys_and_values + queries * shape.width * (20 * shape.width + 4 * tokens))
 
 
-def check_agreement(work: Pretraining, plain: torch.nn.Module) -> None:
+def check_agreement(work: PaperPretraining, plain: torch.nn.Module) -> None:
     """Before anything is timed: the same loss, and the same gradient of the first block."""
     batch, found = work.training_batch(0), []
     first = work.model.encoder.blocks[0].up, plain.encoder.stack.layers[0].linear1
@@ -91,7 +91,7 @@ def check_agreement(work: Pretraining, plain: torch.nn.Module) -> None:
             sys.exit(f"The two models disagree, by {error:.2g}.")
 
 
-def stepper(work: Pretraining, model: torch.nn.Module) -> Callable[[], None]:
+def stepper(work: PaperPretraining, model: torch.nn.Module) -> Callable[[], None]:
     """A function that takes the next training step of a rival."""
     adam = torch.optim.Adam(model.parameters(), work.optimisation.learning_rate)
     numbers = iter(range(1, work.optimisation.steps))
@@ -121,7 +121,7 @@ def main() -> None:
     batch, calls = options.batch, 20 if GPU else 1
     arrays = generated(16 * batch, options.full)
     recipe = resolve("sequence-tab-mlm", arrays.users, size="paper", batch=batch, steps=10_000)
-    work = Pretraining(arrays, recipe, RANKS)
+    work = PaperPretraining(arrays, recipe, RANKS)
     optimiser = optimiser_for(work.model.to(RANKS.device), recipe.optimisation)
     next(steps := steps_from(0, work, optimiser, RANKS))  # which compiles, on a GPU
     nested = plainly(work.model, nested=True)
@@ -148,7 +148,7 @@ def main() -> None:
 
     users, models = np.arange(512), {"seqtab": work.model, **rivals, "plain, nested": nested}
     embedders = {
-        n: UserEmbedder(model.eval(), arrays, recipe, RANKS) for n, model in models.items()
+        n: PaperEmbedder(model.eval(), arrays, recipe, RANKS) for n, model in models.items()
     }
     with torch.no_grad():
         timings = in_turns(

@@ -5,18 +5,18 @@ from pathlib import Path
 
 from prefect import flow
 
-from seqtab.data.saved import CLUSTERS, PROBES, PROJECTIONS, WEIGHTS
-from seqtab.data.sources import input_schema, sources_of
-from seqtab.schemas.ads_metrics import BASELINES
-from seqtab.schemas.project import AdsProject
+from seqtab.data.model_folder import CLUSTERS, PROBES, PROJECTIONS, WEIGHTS
+from seqtab.data.prepare.sources import input_schema, sources_of
+from seqtab.schemas.project.ads import AdsProject
+from seqtab.schemas.results.ads import BASELINES
 from seqtab.schemas.stages import Stage, reaches
-from seqtab.tasks import ads as stages
-from seqtab.tasks.inputs import of_one_moment
-from seqtab.tasks.publish import Publication
-from seqtab.tasks.reporting import REPORT_FILES, add_report, finish
-from seqtab.tasks.stage import Built, Run
-from seqtab.tasks.store import Entry
-from seqtab.tasks.training import export, pretrain
+from seqtab.tasks.cache.publish import Publication
+from seqtab.tasks.cache.store import Entry
+from seqtab.tasks.stages import ads as stages
+from seqtab.tasks.stages.inputs import of_one_moment
+from seqtab.tasks.stages.reporting import REPORT_FILES, add_report, finish
+from seqtab.tasks.stages.runner import Built, Run
+from seqtab.tasks.stages.training import export, pretrain
 
 # Files that only some projects produce. One left by an earlier run would mislead.
 _OPTIONAL = ("bots.parquet", *(f"model/{name}" for name in (PROBES, CLUSTERS, PROJECTIONS)))
@@ -48,7 +48,7 @@ def build(run: Run, project: AdsProject, stage: Stage, results: Publication) -> 
     if stage == "encode":
         return built
 
-    models: dict[str, stages.Results] = {}
+    models: dict[str, stages.AdsResults] = {}
     for name in project.models:
         inputs, probe, bots = stages.arrays_read_by(name), None, None
         views = built.add(
@@ -80,7 +80,7 @@ def build(run: Run, project: AdsProject, stage: Stage, results: Publication) -> 
             bundle = stages.bundle(run, name, schema, arrays, trained, probe, bots)
             results.add(built.add("bundle", bundle), "model/*", into=name)
             results.withdraw(*(f"{name}/{file}" for file in _OPTIONAL))
-            models[name] = stages.Results(views, trained, embeddings, probe, bots, bundle)
+            models[name] = stages.AdsResults(views, trained, embeddings, probe, bots, bundle)
     if stage == "report":
         results.commit(outdated=REPORT_FILES)  # now, in case a comparison ends the whole process
         rivals = None

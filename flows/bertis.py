@@ -5,13 +5,13 @@ from pathlib import Path
 
 from prefect import flow
 
-from seqtab.schemas.sequence_project import BertisProject
+from seqtab.schemas.project.bertis import BertisProject
 from seqtab.schemas.stages import Stage, reaches
-from seqtab.tasks import bertis as stages
-from seqtab.tasks.publish import Publication
-from seqtab.tasks.reporting import REPORT_FILES, add_report, finish
-from seqtab.tasks.stage import Built, Run
-from seqtab.tasks.training import export, pretrain
+from seqtab.tasks.cache.publish import Publication
+from seqtab.tasks.stages import bertis as stages
+from seqtab.tasks.stages.reporting import REPORT_FILES, add_report, finish
+from seqtab.tasks.stages.runner import Built, Run
+from seqtab.tasks.stages.training import export, pretrain
 
 # Files that only some projects produce. One left by an earlier run would mislead.
 _OPTIONAL = ("model/probes.safetensors", "model/ranking.safetensors")
@@ -52,7 +52,7 @@ def build(run: Run, project: BertisProject, stage: Stage, results: Publication) 
         index = stages.index(run, corpus)
         cases = stages.propose(run, corpus, tables.get("sample"), index, project.cases)
 
-    models: dict[str, stages.Results] = {}
+    models: dict[str, stages.BertisResults] = {}
     id_column = (project.sequences and project.sequences.id) or "id"
     for name, views in plans.items():
         trained = built.add("pretrain", pretrain(run, name, "bertis", arrays, stages.ARRAYS, views))
@@ -86,7 +86,7 @@ def build(run: Run, project: BertisProject, stage: Stage, results: Publication) 
             bundle = stages.bundle(run, name, arrays, index, trained, ranked, embeddings, evaluated)
             results.add(built.add("bundle", bundle), "model/*", into=name)
             results.withdraw(*(f"{name}/{file}" for file in _OPTIONAL))
-            models[name] = stages.Results(views, trained, evaluated, bundle)
+            models[name] = stages.BertisResults(views, trained, evaluated, bundle)
     if stage == "report":
         results.commit(outdated=REPORT_FILES)  # now, in case a comparison ends the whole process
         compare = partial(stages.baselines, run, corpus, arrays, labels, cases)

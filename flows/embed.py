@@ -6,7 +6,7 @@ from typing import Any
 
 from prefect import flow, get_run_logger, task
 
-from seqtab.tasks.retries import RETRIED
+from seqtab.tasks.stages.retries import RETRIED
 
 
 @flow(name="seqtab")
@@ -28,7 +28,7 @@ def embed(
 
 @task(name="embed", **RETRIED)
 def _embed(**arguments: Any) -> None:
-    from seqtab.use.batch import embed_files
+    from seqtab.inference.files import embed_files
 
     *warnings, done = embed_files(**arguments)
     for warning in warnings:

@@ -7,10 +7,10 @@ from prefect import flow
 from seqtab.errors import IncompleteError
 from seqtab.flows.ads import ads
 from seqtab.flows.bertis import bertis
-from seqtab.project import check_run, load_project
-from seqtab.schemas.project import AdsProject
+from seqtab.project.loading import check_run, load_project
+from seqtab.schemas.project.ads import AdsProject
 from seqtab.schemas.stages import Stage, stages_of
-from seqtab.tasks.locations import DEMO, default_out, store_in
+from seqtab.tasks.cache.locations import DEMO, default_out, store_in
 
 
 @flow(name="seqtab")

@@ -17,9 +17,9 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from seqtab.errors import ServerError
-from seqtab.tasks.console import say
-from seqtab.tasks.resources import blaming_resources
-from seqtab.tasks.server import free_port, local_server
+from seqtab.tasks.cache.resources import blaming_resources
+from seqtab.tasks.launch.server import free_port, local_server
+from seqtab.tasks.tracking.console import say
 
 
 def run_flow(store: Path, sweep: bool = False, **parameters: Any) -> None:

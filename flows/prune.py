@@ -4,10 +4,10 @@ from pathlib import Path
 
 from prefect import flow, get_run_logger
 
-from seqtab.project import validated
-from seqtab.schemas.settings import Pruning
-from seqtab.tasks import upkeep
-from seqtab.tasks.locations import store_in
+from seqtab.project.loading import validated
+from seqtab.schemas.project.settings import Pruning
+from seqtab.tasks.cache import pruning as upkeep
+from seqtab.tasks.cache.locations import store_in
 
 
 @flow(name="seqtab")

@@ -7,7 +7,7 @@ from prefect.types.entrypoint import EntrypointType
 
 from seqtab.flows.embed import embed
 from seqtab.flows.full import full
-from seqtab.tasks.console import say
+from seqtab.tasks.tracking.console import say
 
 DEPLOYMENTS: dict[str, tuple[str, dict[str, Any]]] = {
     "full": ("Run every stage of a project.", {}),

@@ -11,17 +11,17 @@ from prefect.task_runners import ThreadPoolTaskRunner
 
 from seqtab.errors import DivergedError
 from seqtab.flows import ads, bertis
-from seqtab.project import Planned, plan_trials
-from seqtab.schemas.project import AdsProject, Project
+from seqtab.project.loading import Planned, plan_trials
+from seqtab.schemas.project.ads import AdsProject, Project
+from seqtab.schemas.results.sweep import SweepMetrics, Trial
 from seqtab.schemas.stages import Stage
-from seqtab.schemas.sweep import SweepMetrics, Trial
-from seqtab.tasks import scoring
-from seqtab.tasks.console import say
-from seqtab.tasks.locations import default_sweep_out, store_in
-from seqtab.tasks.publish import Publication
-from seqtab.tasks.reporting import REPORT_FILES, announce
-from seqtab.tasks.stage import Built, Run
-from seqtab.tasks.store import Entry
+from seqtab.tasks.cache.locations import default_sweep_out, store_in
+from seqtab.tasks.cache.publish import Publication
+from seqtab.tasks.cache.store import Entry
+from seqtab.tasks.stages import sweep as scoring
+from seqtab.tasks.stages.reporting import REPORT_FILES, announce
+from seqtab.tasks.stages.runner import Built, Run
+from seqtab.tasks.tracking.console import say
 
 
 def run_sweep(jobs: int, **parameters: Any) -> None:

@@ -8,9 +8,9 @@ from pydantic import Field
 from seqtab.schemas.base import Schema
 from seqtab.schemas.bertis_recipes import SequenceRecipe
 from seqtab.schemas.features import Features, Layout
-from seqtab.schemas.reading import Spelling
+from seqtab.schemas.project.reading import Spelling
+from seqtab.schemas.project.sources import LabelKind
 from seqtab.schemas.recipes import Recipe
-from seqtab.schemas.sources import LabelKind
 
 
 class InputSchema(Schema):
@@ -53,7 +53,7 @@ class ModelFolder(Described):
     recipe: Recipe
     inputs: InputSchema
     layout: Layout
-    activity: dict[str, float]  # of the training users: see `seqtab.ads.activity`
+    activity: dict[str, float]  # of the training users: see `seqtab.ads.features.activity`
     probes: list[str]  # the label of each row in probes.safetensors
     probe_kinds: list[LabelKind]  # as `probes`
     bots: SavedBotRule | None

@@ -7,8 +7,8 @@ from pydantic import Field
 
 from seqtab.schemas.base import Schema
 from seqtab.schemas.features import Clock, Features, Kind
-from seqtab.schemas.reading import Reading, Spelling
-from seqtab.schemas.sources import ByLabel, LabelKind, Outcome, Window
+from seqtab.schemas.project.reading import Reading, Spelling
+from seqtab.schemas.project.sources import ByLabel, LabelKind, Outcome, Window
 
 Form = Literal["id", "time", "text", "number", "label", "datetime", "vector"]
 

@@ -5,9 +5,9 @@ import sys
 from collections.abc import Iterator
 from typing import Any
 
-from seqtab.schemas.project import AdsProject
-from seqtab.schemas.reading import Container, Reading
-from seqtab.schemas.sequence_project import BertisProject
+from seqtab.schemas.project.ads import AdsProject
+from seqtab.schemas.project.bertis import BertisProject
+from seqtab.schemas.project.reading import Container, Reading
 
 HEAD = "| Key | Default | Meaning |\n|---|---|---|"
 

@@ -10,12 +10,12 @@ from seqtab.errors import InputError, InputWarning
 
 if TYPE_CHECKING:
     from seqtab.api import load
-    from seqtab.use.estimator import UserEmbedder
-    from seqtab.use.similar import similar
+    from seqtab.inference.estimator import UserEmbedder
+    from seqtab.inference.similar import similar
 
 __all__ = ["InputError", "InputWarning", "UserEmbedder", "load", "similar"]
 # Imported when asked for, so that the command line and training nodes do without them.
-_HOMES = {"load": "api", "UserEmbedder": "use.estimator", "similar": "use.similar"}
+_HOMES = {"load": "api", "UserEmbedder": "inference.estimator", "similar": "inference.similar"}
 
 
 def __getattr__(name: str) -> Any:

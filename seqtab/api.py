@@ -4,20 +4,20 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from seqtab.data.saved import SavedModel, flow_of
+from seqtab.data.model_folder import SavedModel, flow_of
 
 if TYPE_CHECKING:
-    from seqtab.use.events import EventModel
-    from seqtab.use.sequences import SequenceModel
+    from seqtab.inference.events import EventModel
+    from seqtab.inference.sequences import SequenceModel
 
 
 def load(folder: str | PathLike[str]) -> "EventModel | SequenceModel":
     path = Path(folder).expanduser()
     # Late, so that neither flow waits for the other's imports.
     if flow_of(path) == "ads":
-        from seqtab.use.events import EventModel
+        from seqtab.inference.events import EventModel
 
         return EventModel(SavedModel.open(path))
-    from seqtab.use.sequences import SequenceModel
+    from seqtab.inference.sequences import SequenceModel
 
     return SequenceModel(path)

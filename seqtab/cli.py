@@ -15,7 +15,7 @@ from typing import Any, get_args
 
 from seqtab.errors import IncompleteError, InputError, RunError
 from seqtab.schemas.stages import Stage
-from seqtab.tasks.locations import DEMO, default_out, default_sweep_out, store_in
+from seqtab.tasks.cache.locations import DEMO, default_out, default_sweep_out, store_in
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -146,8 +146,8 @@ def _parser() -> argparse.ArgumentParser:
 
 
 def _init(options: argparse.Namespace) -> None:
-    from seqtab.start.check import profile_lines
-    from seqtab.start.init import init
+    from seqtab.project.check import profile_lines
+    from seqtab.project.init import init
 
     given = {name: getattr(options, name) for name in ("events", "users", "labels")}
     tables = {name: path for name, path in given.items() if path}
@@ -156,8 +156,8 @@ def _init(options: argparse.Namespace) -> None:
 
 
 def _check(options: argparse.Namespace) -> None:
-    from seqtab.project import check_run, load_project
-    from seqtab.start.check import check
+    from seqtab.project.check import check
+    from seqtab.project.loading import check_run, load_project
 
     path = options.project.absolute()
     check_run(project := load_project(path, options.set), path, "report", [])
@@ -166,7 +166,7 @@ def _check(options: argparse.Namespace) -> None:
 
 
 def _embed(options: argparse.Namespace) -> None:
-    from seqtab.use.batch import embed_files
+    from seqtab.inference.files import embed_files
 
     names = ("model", "events", "users", "as_of", "out", "scores")
     *warnings, done = embed_files(**{n: getattr(options, n) for n in names}, overrides=options.set)
@@ -174,7 +174,7 @@ def _embed(options: argparse.Namespace) -> None:
 
 
 def _run(options: argparse.Namespace) -> None:
-    from seqtab.project import check_run, load_project
+    from seqtab.project.loading import check_run, load_project
 
     path = options.project.absolute()
     out, store = options.out or default_out(path), store_in(path.parent)
@@ -186,8 +186,8 @@ def _run(options: argparse.Namespace) -> None:
 
 
 def _repeat(options: argparse.Namespace) -> None:
-    from seqtab.schemas.record import RECORD
-    from seqtab.tasks.records import differences, read_record, set_up
+    from seqtab.schemas.results.record import RECORD
+    from seqtab.tasks.tracking.records import differences, read_record, set_up
 
     record = options.record.absolute()
     record = record / RECORD if record.is_dir() else record
@@ -206,9 +206,9 @@ def _repeat(options: argparse.Namespace) -> None:
 
 
 def _cache(options: argparse.Namespace) -> None:
-    from seqtab.project import validated
-    from seqtab.schemas.settings import Pruning
-    from seqtab.tasks.upkeep import listing, prune
+    from seqtab.project.loading import validated
+    from seqtab.schemas.project.settings import Pruning
+    from seqtab.tasks.cache.pruning import listing, prune
 
     store = options.store.absolute() if options.store else store_in(Path())
     rule = validated(Pruning, {n: getattr(options, n) for n in Pruning.model_fields}, "the flags")
@@ -218,7 +218,7 @@ def _cache(options: argparse.Namespace) -> None:
 
 
 def _sweep(options: argparse.Namespace) -> None:
-    from seqtab.project import check_run, plan_trials
+    from seqtab.project.loading import check_run, plan_trials
 
     if options.jobs < 1:
         raise InputError(f"--jobs is {options.jobs}. Give 1 or more.")
@@ -233,7 +233,7 @@ def _sweep(options: argparse.Namespace) -> None:
 
 
 def _predict(options: argparse.Namespace) -> None:
-    from seqtab.use.sequences import predict_file
+    from seqtab.inference.sequences import predict_file
 
     answers = predict_file(options.model, options.file, options.out)
     sources = Counter(answer.source.split()[0] for answer in answers).most_common()

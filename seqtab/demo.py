@@ -5,7 +5,7 @@ from pathlib import Path
 
 import polars as pl
 
-from seqtab.ads import fixture
+from seqtab.ads import simulated as fixture
 from seqtab.data.tables import SIMULATED
 
 _SEQUENCES = """\

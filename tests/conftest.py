@@ -44,4 +44,4 @@ def pytest_runtest_setup(item):
 def pytest_collection_modifyitems(items):
     """The files that run flows take longest, so they start first and the others fill the gaps."""
     slow = {item.path for item in items if "server" in item.fixturenames}
-    items.sort(key=lambda item: (item.path not in slow, item.path.name != "test_pipeline.py"))
+    items.sort(key=lambda item: (item.path not in slow, item.path.name != "test_ads.py"))

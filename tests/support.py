@@ -14,10 +14,10 @@ import httpx
 import yaml
 
 from seqtab.data.tables import Tables
-from seqtab.project import load_project
-from seqtab.start import rehearsal
-from seqtab.tasks.processes import child
-from seqtab.tasks.server import free_port
+from seqtab.project import rehearsal
+from seqtab.project.loading import load_project
+from seqtab.tasks.launch.processes import child
+from seqtab.tasks.launch.server import free_port
 
 ROOT = Path(__file__).parents[1]
 STORED = ROOT / "tests/stored/format-1"

@@ -8,15 +8,15 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from seqtab.ads.views import View, negatives_at, training_view
-from seqtab.data.arrays import Arrays, Table
-from seqtab.nn.ragged import Ints, offsets_of, owners_of, positions_of
+from seqtab.data.encode.arrays import Arrays, EncodedTable
+from seqtab.data.ragged import Ints, offsets_of, owners_of, positions_of
 from seqtab.nn.transfer import to_device
 from seqtab.schemas.features import MASKED
 from seqtab.schemas.recipes import Recipe
 from seqtab.train.ranks import Ranks
 
 
-class Symbols(NamedTuple):
+class SymbolTensors(NamedTuple):
     """One symbolic column of some rows. Text brings the bags of its distinct values."""
 
     codes: Tensor  # [rows]
@@ -25,16 +25,16 @@ class Symbols(NamedTuple):
     bag_offsets: Tensor | None = None
 
 
-class Rows(NamedTuple):
-    symbols: list[Symbols]
+class RowTensors(NamedTuple):
+    symbols: list[SymbolTensors]
     numbers: Tensor  # [rows, numeric columns, 2]: the value, and 0 present, 1 missing, -1 masked
 
 
-class Inputs(NamedTuple):
+class TokenInputs(NamedTuple):
     """A sequence is its static tokens, then [CLS], then its events."""
 
-    events: Rows
-    static: Rows | None
+    events: RowTensors
+    static: RowTensors | None
     positions: Tensor  # [events] 1 for the oldest
     lengths: Tensor  # [sequences] in tokens; it stays on the CPU
     order: Tensor  # [tokens] index into all leading tokens followed by all event tokens
@@ -43,8 +43,8 @@ class Inputs(NamedTuple):
 
 class SymbolTargets(NamedTuple):
     tokens: Tensor  # [targets] the token that predicts each
-    truth: Symbols
-    negatives: Symbols
+    truth: SymbolTensors
+    negatives: SymbolTensors
 
 
 class NumberTargets(NamedTuple):
@@ -59,8 +59,8 @@ class Targets(NamedTuple):
     numbers: list[NumberTargets]
 
 
-class Batch(NamedTuple):
-    inputs: Inputs
+class TokenBatch(NamedTuple):
+    inputs: TokenInputs
     read: Ints  # the tokens whose outputs a loss needs
     events: Targets
     static: Targets | None
@@ -68,7 +68,7 @@ class Batch(NamedTuple):
     ranks: Ranks
 
 
-class Batcher:
+class TokenBatcher:
     def __init__(self, arrays: Arrays, recipe: Recipe, ranks: Ranks, leading: int = 1) -> None:
         """`leading` counts the tokens before the events that are not attributes."""
         self.arrays, self.recipe, self.ranks = arrays, recipe, ranks
@@ -76,7 +76,7 @@ class Batcher:
         self.has_static = recipe.static and static.fields > 0
         self.leading = leading + (len(static.symbolic) + bool(static.numeric)) * self.has_static
 
-    def batch(self, users: Ints, step: int) -> Batch:
+    def batch(self, users: Ints, step: int) -> TokenBatch:
         """This rank's share of `users`, with its targets."""
         view = training_view(self.arrays, self.recipe, users[self.ranks.share(len(users))], step)
         inputs, (starts, event_tokens), static = self.inputs(view), self._tokens(view), None
@@ -93,7 +93,7 @@ class Batcher:
             static = self._targets(
                 self.arrays.static, asked, negatives_at(step, self.arrays, self.recipe)[1]
             )
-        return Batch(
+        return TokenBatch(
             inputs,
             np.flatnonzero(read),
             self.event_targets(view, step),
@@ -112,7 +112,7 @@ class Batcher:
         asked = [(rows, tokens)] * self.arrays.layout.events.fields
         return self._targets(self.arrays.events, asked, wrong)
 
-    def inputs(self, view: View, events: Table | None = None) -> Inputs:
+    def inputs(self, view: View, events: EncodedTable | None = None) -> TokenInputs:
         starts, event_tokens = self._tokens(view)
         leading_tokens = (starts[:, None] + np.arange(self.leading)).ravel()
         order = np.empty(len(leading_tokens) + len(event_tokens), np.int64)
@@ -122,7 +122,7 @@ class Batcher:
             readout = readout + view.lengths
         if self.has_static:
             static = self._rows(self.arrays.static, view.users, view.static_masked)
-        return Inputs(
+        return TokenInputs(
             self._rows(events or self.arrays.events, view.events, view.event_masked[:, None]),
             static,
             self.tensor(positions_of(view.lengths) + 1),
@@ -136,26 +136,26 @@ class Batcher:
         events = np.arange(len(view.events)) + (owners_of(view.lengths) + 1) * self.leading
         return offsets_of(view.lengths + self.leading)[:-1], events
 
-    def _rows(self, table: Table, rows: Ints, masked: NDArray[np.bool_]) -> Rows:
+    def _rows(self, table: EncodedTable, rows: Ints, masked: NDArray[np.bool_]) -> RowTensors:
         symbolic = table.codes.shape[1]
         masked = np.broadcast_to(masked, (len(rows), symbolic + table.numbers.shape[1]))
         codes = np.where(masked[:, :symbolic], MASKED, table.read(rows))
         values = table.numbers[rows]
         state = np.where(masked[:, symbolic:], np.float32(-1), np.isnan(values))
-        return Rows(
+        return RowTensors(
             [self._symbols(table, column, codes[:, column]) for column in range(symbolic)],
             self.tensor(np.stack([np.where(state == 0, values, 0), state], -1)),
         )
 
-    def _symbols(self, table: Table, column: int, codes: np.ndarray) -> Symbols:
+    def _symbols(self, table: EncodedTable, column: int, codes: np.ndarray) -> SymbolTensors:
         codes = codes.astype(np.int64)
         if column not in table.bags:
-            return Symbols(self.tensor(codes))
+            return SymbolTensors(self.tensor(codes))
         distinct, bag_of = np.unique(codes, return_inverse=True)
         words, offsets = table.bags[column].take(distinct)
-        return Symbols(*map(self.tensor, (codes, bag_of, words.astype(np.int64), offsets)))
+        return SymbolTensors(*map(self.tensor, (codes, bag_of, words.astype(np.int64), offsets)))
 
-    def _targets(self, table: Table, asked: list[tuple[Ints, Ints]], wrong: Ints) -> Targets:
+    def _targets(self, table: EncodedTable, asked: list[tuple[Ints, Ints]], wrong: Ints) -> Targets:
         """`asked` has, for each field, the rows to predict and the tokens that predict them."""
         symbolic = table.codes.shape[1]
         symbols = [

@@ -3,10 +3,10 @@
 import shutil
 from pathlib import Path
 
-from seqtab.ads.activity import activity_of
-from seqtab.data.arrays import Arrays, layout_of
+from seqtab.ads.features.activity import activity_of
+from seqtab.data.encode.arrays import Arrays, layout_of
 from seqtab.data.integrity import hashes_in
-from seqtab.data.saved import (
+from seqtab.data.model_folder import (
     CLUSTERS,
     DESCRIPTION,
     POPULARITY,
@@ -15,9 +15,9 @@ from seqtab.data.saved import (
     VOCABULARIES,
     WEIGHTS,
 )
-from seqtab.schemas.ads_metrics import BotsResult, ProbeResult
 from seqtab.schemas.model_folder import InputSchema, ModelFolder, SavedBotRule
 from seqtab.schemas.recipes import Recipe
+from seqtab.schemas.results.ads import BotsResult, ProbeResult
 
 
 def bundle(

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from seqtab.ads.batches import Rows, Symbols
+from seqtab.ads.batches import RowTensors, SymbolTensors
 from seqtab.schemas.features import TableLayout
 
 _PROJECTED_FIELD = 16
@@ -17,7 +17,7 @@ class SymbolEmbedder(nn.Module):
         super().__init__()
         self.table = nn.Parameter(torch.randn(size, width) * (0.1 if size > 512 else 0.5))
 
-    def forward(self, symbols: Symbols) -> Tensor:
+    def forward(self, symbols: SymbolTensors) -> Tensor:
         if symbols.words is None or symbols.bag_of is None:
             return F.embedding(symbols.codes, self.table)
         bags = F.embedding_bag(
@@ -44,7 +44,7 @@ class EventEmbedder(nn.Module):
         joined = sum(widths) + 2 * len(layout.numeric)
         self.fit_width = nn.Identity() if fitting else nn.Linear(joined, width)
 
-    def forward(self, rows: Rows) -> Tensor:
+    def forward(self, rows: RowTensors) -> Tensor:
         fields = [embed(column) for embed, column in zip(self.symbols, rows.symbols, strict=True)]
         return self.fit_width(torch.cat([*fields, rows.numbers.flatten(1)], 1))  # [events, width]
 
@@ -62,7 +62,7 @@ class StaticEmbedder(nn.Module):
                 nn.Linear(2 * len(layout.numeric), width), nn.ReLU(), nn.Linear(width, width)
             )
 
-    def forward(self, rows: Rows) -> Tensor:
+    def forward(self, rows: RowTensors) -> Tensor:
         tokens = [embed(column) for embed, column in zip(self.symbols, rows.symbols, strict=True)]
         if self.numbers is not None:
             tokens.append(self.numbers(rows.numbers.flatten(1)).float())

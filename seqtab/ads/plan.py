@@ -8,12 +8,12 @@ from numpy.typing import NDArray
 
 from seqtab.ads.forecast.cuts import cut, latest_view
 from seqtab.ads.forecast.recipe import resolve_forecast
-from seqtab.ads.recipes import resolve
+from seqtab.ads.paper.recipe import resolve
 from seqtab.ads.views import View, split_users, training_view, users_at
-from seqtab.data.arrays import Arrays
-from seqtab.nn.ragged import Ints
+from seqtab.data.encode.arrays import Arrays
+from seqtab.data.ragged import Ints
 from seqtab.schemas.recipes import Recipe, ViewPlan
-from seqtab.train.chance import steps_per_epoch
+from seqtab.train.rng import steps_per_epoch
 
 
 def recipe_for(arrays: Arrays, name: str, **settings: Any) -> Recipe:

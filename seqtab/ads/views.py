@@ -6,11 +6,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from seqtab.ads.recipes import validation_count
-from seqtab.data.arrays import Arrays
-from seqtab.nn.ragged import Ints, positions_of, spans
+from seqtab.data.encode.arrays import Arrays
+from seqtab.data.ragged import Ints, positions_of, spans
 from seqtab.schemas.recipes import Recipe
-from seqtab.train.chance import BLOCK, batch_at, uniform
+from seqtab.train.rng import BLOCK, batch_at, uniform
 
 VALIDATION_STEP = -1  # every validation draws the same masks and negatives
 
@@ -38,6 +37,11 @@ class Others:
 
     def __getitem__(self, places: Ints) -> Ints:
         return places + np.searchsorted(self.before, places, side="right")
+
+
+def validation_count(users: int) -> int:
+    """Hold out 5% of the users, and at least the two that a contrastive loss needs."""
+    return min(max(2, users // 20), 1024, users // 2)
 
 
 def split_users(users: int, seed: int) -> tuple[Others, Ints]:

@@ -8,10 +8,10 @@ from typing import Self, get_args
 import numpy as np
 from numpy.typing import NDArray
 
+from seqtab.bertis.corpus import Corpus, load_array
+from seqtab.bertis.splits import Split, splits_of
 from seqtab.bertis.terms import Terms, describe
-from seqtab.data.corpus import Corpus, load_array
-from seqtab.data.splits import Split, splits_of
-from seqtab.nn.ragged import Ints
+from seqtab.data.ragged import Ints
 
 _SPLITS = get_args(Split)
 

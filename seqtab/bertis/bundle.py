@@ -6,9 +6,9 @@ from pathlib import Path
 import numpy as np
 
 from seqtab.data.integrity import hashes_in
-from seqtab.schemas.bertis_metrics import Evaluation
 from seqtab.schemas.bertis_recipes import read_recipe
 from seqtab.schemas.model_folder import SequenceModelFolder
+from seqtab.schemas.results.bertis import Evaluation
 
 
 def bundle(

@@ -5,7 +5,7 @@ from pathlib import Path
 import torch
 from safetensors.torch import load_file
 
-from seqtab.bertis.model import Bertis
+from seqtab.bertis.network.model import Bertis
 from seqtab.bertis.thesis.model import ThesisBertis
 from seqtab.data.integrity import blaming_damage
 from seqtab.schemas.bertis_recipes import BertisRecipe, SequenceRecipe

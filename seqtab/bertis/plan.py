@@ -5,11 +5,11 @@ from pathlib import Path
 import numpy as np
 
 from seqtab.bertis.arrays import SequenceArrays
+from seqtab.bertis.network.views import Viewer
 from seqtab.bertis.thesis.views import preprocess
-from seqtab.bertis.views import Viewer
-from seqtab.schemas.bertis_metrics import SequenceViews
 from seqtab.schemas.bertis_recipes import BertisRecipe, SequenceRecipe
-from seqtab.train.chance import steps_per_epoch
+from seqtab.schemas.results.bertis import SequenceViews
+from seqtab.train.rng import steps_per_epoch
 
 _SHOWN = 4
 

@@ -5,12 +5,12 @@ from typing import Any, NamedTuple
 
 from seqtab.errors import InputError
 from seqtab.schemas.bertis_recipes import BertisRecipe, SequenceRecipe, ThesisRecipe, ThesisSettings
-from seqtab.schemas.settings import Train
+from seqtab.schemas.project.settings import Train
 from seqtab.schemas.training import EncoderShape, Optimisation, Optimiser
-from seqtab.train.chance import steps_per_epoch
+from seqtab.train.rng import steps_per_epoch
 
 
-class Size(NamedTuple):
+class SequenceSize(NamedTuple):
     width: int
     blocks: int
     heads: int
@@ -22,16 +22,16 @@ class Size(NamedTuple):
 # "paper" is the thesis's example, and for `bertis` the size of the other paper's encoder.
 SIZES = {
     "bertis": {
-        "tiny": Size(48, 2, 2, 32, 8e-3, 1000),
-        "small": Size(96, 3, 3, 32, 4e-3, 5600),
-        "paper": Size(256, 4, 8, 256, 2e-3, 10_000),
-        "large": Size(512, 8, 8, 512, 1e-3, 10_000),
+        "tiny": SequenceSize(48, 2, 2, 32, 8e-3, 1000),
+        "small": SequenceSize(96, 3, 3, 32, 4e-3, 5600),
+        "paper": SequenceSize(256, 4, 8, 256, 2e-3, 10_000),
+        "large": SequenceSize(512, 8, 8, 512, 1e-3, 10_000),
     },
     "bertis-thesis": {
-        "tiny": Size(16, 1, 2, 16, 3e-3, 1000),
-        "small": Size(32, 3, 2, 16, 3e-3, 12_000),
-        "paper": Size(32, 3, 2, 16, 3e-3, 12_000),
-        "large": Size(128, 6, 8, 16, 1e-3, 12_000),
+        "tiny": SequenceSize(16, 1, 2, 16, 3e-3, 1000),
+        "small": SequenceSize(32, 3, 2, 16, 3e-3, 12_000),
+        "paper": SequenceSize(32, 3, 2, 16, 3e-3, 12_000),
+        "large": SequenceSize(128, 6, 8, 16, 1e-3, 12_000),
     },
 }
 MODELS = tuple(SIZES)

@@ -2,8 +2,8 @@
 
 from random import Random
 
-from seqtab.data.corpus import Corpus
-from seqtab.schemas.synthetic import Synthetic
+from seqtab.bertis.corpus import Corpus
+from seqtab.schemas.project.synthetic import Synthetic
 
 
 def corpus_of(settings: Synthetic) -> Corpus:

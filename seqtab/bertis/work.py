@@ -7,23 +7,23 @@ from torch import Tensor
 
 from seqtab.bertis.arrays import SequenceArrays
 from seqtab.bertis.loading import load_model
-from seqtab.bertis.model import Bertis
+from seqtab.bertis.network.model import Bertis
+from seqtab.bertis.network.views import VALIDATION_STEP, ClozeBatch, Viewer
 from seqtab.bertis.thesis.model import ThesisBertis
 from seqtab.bertis.thesis.views import ThesisBatch, preprocess
-from seqtab.bertis.views import VALIDATION_STEP, Batch, Viewer
+from seqtab.data.ragged import Ints
 from seqtab.errors import InputError
-from seqtab.nn.ragged import Ints
 from seqtab.schemas.bertis_recipes import BertisRecipe, SequenceRecipe, ThesisRecipe, read_recipe
 from seqtab.schemas.training import Job
-from seqtab.train.chance import batch_at, steps_per_epoch
 from seqtab.train.ranks import Ranks
+from seqtab.train.rng import batch_at, steps_per_epoch
 
 _VALIDATION_EXAMPLES = 512
 _VALIDATION_BATCH = 128
 _LARGEST_IN_FLOAT32 = 1000
 
 
-class Pretraining:
+class BertisPretraining:
     def __init__(self, arrays: SequenceArrays, recipe: BertisRecipe, ranks: Ranks) -> None:
         self.optimisation, self.ranks = recipe.optimisation, ranks
         self.model = load_model(recipe, None)
@@ -35,12 +35,12 @@ class Pretraining:
         self.training = Viewer(arrays, self.rows, recipe)
         self.validation = Viewer(arrays, self.held_out, recipe)
 
-    def training_batch(self, step: int) -> Batch:
+    def training_batch(self, step: int) -> ClozeBatch:
         plan = self.optimisation
         rows = self.rows[batch_at(step, len(self.rows), plan.batch, plan.seed)]
         return self.training.batch(rows[self.ranks.share(len(rows))], step)
 
-    def validation_batches(self) -> Iterator[Batch]:
+    def validation_batches(self) -> Iterator[ClozeBatch]:
         for rows in _validation_shares(self.held_out, self.ranks):
             yield self.validation.batch(rows, VALIDATION_STEP)
 
@@ -82,13 +82,13 @@ class SequenceEmbedder:
 
 def pretraining(
     arrays: SequenceArrays, recipe: SequenceRecipe, ranks: Ranks
-) -> Pretraining | ThesisPretraining:
+) -> BertisPretraining | ThesisPretraining:
     if isinstance(recipe, BertisRecipe):
-        return Pretraining(arrays, recipe, ranks)
+        return BertisPretraining(arrays, recipe, ranks)
     return ThesisPretraining(arrays, recipe, ranks)
 
 
-def objective(job: Job, ranks: Ranks) -> Pretraining | ThesisPretraining:
+def objective(job: Job, ranks: Ranks) -> BertisPretraining | ThesisPretraining:
     return pretraining(SequenceArrays.open(job.arrays), read_recipe(job.recipe), ranks)
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from seqtab.schemas.features import Features
-from seqtab.schemas.settings import Scale
+from seqtab.schemas.project.settings import Scale
 
 # Calls a function on each item, maybe on another machine, and returns the results in order.
 Each = Callable[[Callable[[Any], Any], Sequence[Any]], list[Any]]

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
-from seqtab.nn.ragged import Ints, offsets_of
+from seqtab.data.ragged import Ints, offsets_of
 
 _METADATA = {"seqtab.format_version": "1"}
 Columns = Mapping[str, pa.Array | np.ndarray]

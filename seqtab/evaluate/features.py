@@ -5,12 +5,12 @@ from pathlib import Path
 import numpy as np
 from scipy.stats import rankdata
 
-from seqtab.ads.aggregates import Aggregates, aggregate, attributes, value_names
-from seqtab.ads.forecast.cuts import horizons_of
-from seqtab.ads.histories import Stretch, in_chunks
-from seqtab.ads.mixes import Mixes
-from seqtab.data.arrays import Arrays
-from seqtab.nn.ragged import Ints
+from seqtab.ads.features.aggregates import Aggregates, aggregate, attributes, value_names
+from seqtab.ads.features.histories import HistoryWindow, in_chunks
+from seqtab.ads.features.horizons import horizons_of
+from seqtab.ads.features.value_counts import ValueCounts
+from seqtab.data.encode.arrays import Arrays
+from seqtab.data.ragged import Ints
 from seqtab.schemas.features import Vocabularies
 
 _COMMONEST = 30
@@ -19,7 +19,7 @@ GIVES_AWAY = 0.97  # the AUC of one column alone
 
 def feature_table(folder: Path, rows: Ints) -> Aggregates:
     arrays, words = Arrays.open(folder), Vocabularies.read(folder / "vocabularies.json")
-    horizons, mixes = horizons_of(arrays), Mixes(arrays.layout.events, _COMMONEST)
+    horizons, mixes = horizons_of(arrays), ValueCounts(arrays.layout.events, _COMMONEST)
     shares = [
         f"share of {column.name} {'with' if column.kind == 'text' else '='} {value}"
         for column, size, values in zip(
@@ -29,7 +29,7 @@ def feature_table(folder: Path, rows: Ints) -> Aggregates:
     ]
     parts = []
     for users in in_chunks(arrays, rows):
-        past = Stretch.whole(arrays, users)
+        past = HistoryWindow.whole(arrays, users)
         history, static = aggregate(past, horizons), attributes(arrays, users, words.static)
         (counts,) = mixes.count(past, [np.ones((len(past.rows), 1))])
         parts.append(

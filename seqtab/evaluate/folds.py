@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 from sklearn.model_selection import KFold, StratifiedKFold
 
-from seqtab.data.labels import Label
+from seqtab.data.prepare.labels import Label
 from seqtab.evaluate.intervals import Floats, measure
 from seqtab.evaluate.threads import in_threads
-from seqtab.schemas.ads_metrics import LabelResult
-from seqtab.schemas.metrics import Measured
+from seqtab.schemas.results.ads import LabelResult
+from seqtab.schemas.results.estimates import Measured
 
 Fit = Callable[[Any, np.ndarray, bool], Callable[[Any], Floats]]
 FEW_LABELS = (50, 200, 1000)

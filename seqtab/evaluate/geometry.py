@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from seqtab.data.outputs import count_rows, read_embeddings, read_rows
-from seqtab.evaluate.bots.clusters import standardising
+from seqtab.evaluate.linear import standardising
 
 _POINTS = 6000
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from seqtab.schemas.metrics import Estimate, Measured
+from seqtab.schemas.results.estimates import Estimate, Measured
 
 Floats = NDArray[np.float64]
 _DRAWS = 500

@@ -24,6 +24,12 @@ class Linear(NamedTuple):
     bias: float
 
 
+def standardising(vectors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the mean and the standard deviation of each column."""
+    scaler = StandardScaler().fit(vectors)
+    return scaler.mean_.astype(np.float32), scaler.scale_.astype(np.float32)
+
+
 def fit_linear(x: np.ndarray, y: np.ndarray, numeric: bool = False) -> Linear:
     """L2 regression, logistic unless `numeric`. Its strength is chosen within these rows."""
     x = x.astype(np.float64)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from seqtab.ads.recipes import EPOCHS, MAX_EVENTS, SIZES
+from seqtab.ads.paper.recipe import EPOCHS, MAX_EVENTS, SIZES
 from seqtab.schemas.features import Layout
 from seqtab.schemas.recipes import Recipe, ViewPlan
 from seqtab.schemas.training import TrainingRecord

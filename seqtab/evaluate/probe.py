@@ -5,14 +5,14 @@ from pathlib import Path
 import numpy as np
 from scipy.special import logit
 
-from seqtab.data.labels import Label, read_labels
 from seqtab.data.outputs import read_embeddings
-from seqtab.data.samples import sample_of, true_shares
+from seqtab.data.prepare.labels import Label, read_labels
+from seqtab.data.prepare.samples import sample_of, true_shares
 from seqtab.data.tables import Tables
 from seqtab.evaluate.folds import cross_validate
 from seqtab.evaluate.linear import Linear, fit_linear, linear_predictor, save_probes
 from seqtab.evaluate.threads import in_threads
-from seqtab.schemas.ads_metrics import ProbeResult
+from seqtab.schemas.results.ads import ProbeResult
 
 
 def probe(

@@ -3,9 +3,9 @@
 from pathlib import Path
 
 from seqtab.evaluate.intervals import estimate
-from seqtab.schemas.ads_metrics import BotsResult, ProbeResult
-from seqtab.schemas.metrics import Estimate
-from seqtab.schemas.sweep import Scores
+from seqtab.schemas.results.ads import BotsResult, ProbeResult
+from seqtab.schemas.results.estimates import Estimate
+from seqtab.schemas.results.sweep import Scores
 from seqtab.schemas.training import TrainingRecord
 
 

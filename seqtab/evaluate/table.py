@@ -7,12 +7,14 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from seqtab.data.labels import Label
+from seqtab.data.prepare.labels import Label
 from seqtab.evaluate import paper
 from seqtab.evaluate.folds import score
 from seqtab.evaluate.geometry import Geometry, geometry
 from seqtab.evaluate.intervals import difference, estimate, ratio
-from seqtab.schemas.ads_metrics import (
+from seqtab.schemas.features import Layout
+from seqtab.schemas.recipes import Recipe, ViewPlan
+from seqtab.schemas.results.ads import (
     BASELINES,
     REGRESSION,
     TREES,
@@ -28,9 +30,7 @@ from seqtab.schemas.ads_metrics import (
     ModelMetrics,
     ProbeResult,
 )
-from seqtab.schemas.features import Layout
-from seqtab.schemas.metrics import Estimate, Measured
-from seqtab.schemas.recipes import Recipe, ViewPlan
+from seqtab.schemas.results.estimates import Estimate, Measured
 from seqtab.schemas.tables import Profile
 from seqtab.schemas.training import TrainingRecord
 

@@ -14,7 +14,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from seqtab.nn.ragged import Ints, offsets_of, spans
+from seqtab.data.ragged import Ints, offsets_of, spans
 from seqtab.nn.tiles import pack
 from seqtab.nn.transfer import to_device
 
@@ -22,14 +22,16 @@ LONGEST_TILE = 256
 _LEAST_TILE, _ALIGNMENT = 64, 16
 
 
-class Layout(NamedTuple):
+class AttentionLayout(NamedTuple):
     gather: Tensor  # [slots] the token in each
     slots: Ints  # [tokens] the slot of each
     attend: Callable[[Tensor], Tensor]  # [slots, 3, heads, head width] -> [slots, width]
     mask: Tensor | None = None  # of tiles: [tiles, 1, tile, tile]
 
 
-def layout_for(lengths: Ints, causal: bool, device: torch.device, head_width: int) -> Layout:
+def layout_for(
+    lengths: Ints, causal: bool, device: torch.device, head_width: int
+) -> AttentionLayout:
     if device.type == "cpu" or not len(lengths):
         return in_runs(lengths, causal, device)
     if lengths.max() <= LONGEST_TILE:
@@ -38,7 +40,7 @@ def layout_for(lengths: Ints, causal: bool, device: torch.device, head_width: in
     return (end_to_end if half else in_runs)(lengths, causal, device)
 
 
-def in_runs(lengths: Ints, causal: bool, device: torch.device) -> Layout:
+def in_runs(lengths: Ints, causal: bool, device: torch.device) -> AttentionLayout:
     """Sorted by length, so that there is neither padding nor a mask."""
     order = np.argsort(lengths, kind="stable")
     gather = spans(offsets_of(lengths)[order], lengths[order])
@@ -52,10 +54,10 @@ def in_runs(lengths: Ints, causal: bool, device: torch.device) -> Layout:
         runs = zip(qkv.split((sizes * counts).tolist()), sizes.tolist(), strict=True)
         return torch.cat([_within(run, size, None, causal) for run, size in runs])
 
-    return Layout(to_device(gather, device), slots, attend)
+    return AttentionLayout(to_device(gather, device), slots, attend)
 
 
-def in_tiles(lengths: Ints, causal: bool, device: torch.device) -> Layout:
+def in_tiles(lengths: Ints, causal: bool, device: torch.device) -> AttentionLayout:
     """Several sequences to a tile, kept apart by a mask. Kernels spend as much on a short one."""
     size = max(_LEAST_TILE, -(-int(lengths.max()) // _ALIGNMENT) * _ALIGNMENT)
     starts, tiles = pack(lengths, size)
@@ -65,14 +67,14 @@ def in_tiles(lengths: Ints, causal: bool, device: torch.device) -> Layout:
     owner = to_device(owners, device).view(tiles, 1, size)  # empty slots attend to each other
     mask = owner[..., None] == owner[..., None, :]
     mask = mask.tril() if causal else mask
-    return Layout(to_device(gather, device), slots, partial(attend_in_tiles, mask), mask)
+    return AttentionLayout(to_device(gather, device), slots, partial(attend_in_tiles, mask), mask)
 
 
 def attend_in_tiles(mask: Tensor, qkv: Tensor) -> Tensor:
     return _within(qkv, mask.shape[-1], mask, False)
 
 
-def end_to_end(lengths: Ints, causal: bool, device: torch.device) -> Layout:
+def end_to_end(lengths: Ints, causal: bool, device: torch.device) -> AttentionLayout:
     from torch.nn.attention.varlen import varlen_attn
 
     offsets, longest = to_device(offsets_of(lengths).astype(np.int32), device), int(lengths.max())
@@ -86,7 +88,7 @@ def end_to_end(lengths: Ints, causal: bool, device: torch.device) -> Layout:
         assert isinstance(mixed, Tensor)
         return mixed.flatten(1)
 
-    return Layout(to_device(slots := np.arange(lengths.sum()), device), slots, attend)
+    return AttentionLayout(to_device(slots := np.arange(lengths.sum()), device), slots, attend)
 
 
 def _within(qkv: Tensor, size: int, mask: Tensor | None, causal: bool) -> Tensor:

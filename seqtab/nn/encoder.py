@@ -9,9 +9,9 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 from torch.utils.checkpoint import checkpoint
 
+from seqtab.data.ragged import Ints, offsets_of
 from seqtab.nn.attention import attend_in_tiles, layout_for
 from seqtab.nn.compiled import Compiled
-from seqtab.nn.ragged import Ints, offsets_of
 from seqtab.nn.transfer import to_device
 from seqtab.schemas.training import EncoderShape
 

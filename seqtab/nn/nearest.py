@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from seqtab.nn.ragged import Ints
+from seqtab.data.ragged import Ints
 
 _AT_ONCE = 256
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from seqtab.nn.ragged import Ints, offsets_of
+from seqtab.data.ragged import Ints, offsets_of
 
 
 def pack(lengths: Ints, size: int) -> tuple[Ints, int]:

@@ -9,9 +9,9 @@ from seqtab.evaluate.table import ModelRun, Rivals, compare
 from seqtab.report import bots, plots
 from seqtab.report.page import write_report
 from seqtab.report.tables import losses_table, shown
-from seqtab.schemas.ads_metrics import TREES, AdsMetrics
 from seqtab.schemas.features import Layout
-from seqtab.schemas.report import Report, Table
+from seqtab.schemas.results.ads import TREES, AdsMetrics
+from seqtab.schemas.results.report import Report, ReportTable
 from seqtab.schemas.tables import Profile
 
 _INTERVALS = (
@@ -102,8 +102,8 @@ def _figures(metrics: AdsMetrics, runs: Mapping[str, ModelRun], out: Path) -> pl
     return gallery
 
 
-def _probe(metrics: AdsMetrics, mark: str) -> Table:
-    return Table(
+def _probe(metrics: AdsMetrics, mark: str) -> ReportTable:
+    return ReportTable(
         title=f"Are the embeddings better than aggregates?{mark}",
         note="Each score is a mean over held-out folds, and embeddings are read by a linear probe. "
         "The trees (LightGBM) and the linear regression get the default model's own inputs: "
@@ -124,13 +124,13 @@ def _probe(metrics: AdsMetrics, mark: str) -> Table:
     )
 
 
-def _gains(metrics: AdsMetrics, mark: str) -> Table:
+def _gains(metrics: AdsMetrics, mark: str) -> ReportTable:
     name, rows = next(iter(metrics.models)), []
     for label, result in metrics.labels.items():
         if row := result.rows.get(name):
             gains = (row.minus_regression, row.minus_untrained)
             rows.append([label, *(gain.shown("+.4f") if gain else "-" for gain in gains)])
-    return Table(
+    return ReportTable(
         title=f"What do the network and its training add?{mark}",
         note=f"Each figure is the score of {name} minus that of another row above. Where its "
         "interval includes 0, the data shows no difference.",
@@ -139,7 +139,7 @@ def _gains(metrics: AdsMetrics, mark: str) -> Table:
     )
 
 
-def _table_1(metrics: AdsMetrics, mark: str) -> Table:
+def _table_1(metrics: AdsMetrics, mark: str) -> ReportTable:
     rows = []
     for name, model in metrics.models.items() if BASELINE in metrics.models else ():
         figures = {
@@ -150,7 +150,7 @@ def _table_1(metrics: AdsMetrics, mark: str) -> Table:
         for title, figure in figures.items():
             papers = f"{figure.paper_relative:.2f}" if figure.paper_relative else "-"
             rows.append([title, name, shown(figure.absolute), shown(figure.relative), papers])
-    return Table(
+    return ReportTable(
         title=f"The paper's Table 1{mark}",
         note=_INTERVALS,
         columns=["Figure", "Model", "Absolute", f"Relative to {BASELINE}", "Paper"],
@@ -158,10 +158,10 @@ def _table_1(metrics: AdsMetrics, mark: str) -> Table:
     )
 
 
-def _few_labels(metrics: AdsMetrics) -> Table:
+def _few_labels(metrics: AdsMetrics) -> ReportTable:
     rows = (row for result in metrics.labels.values() for row in result.rows.values())
     counts = sorted({count for row in rows for count in row.few_labels})
-    return Table(
+    return ReportTable(
         title="Scores with few labels",
         note="One draw of labelled users for each fold, the same for every row.",
         columns=["Label", "Features", *(f"{count:,} labels" for count in counts)],
@@ -174,8 +174,8 @@ def _few_labels(metrics: AdsMetrics) -> Table:
     )
 
 
-def _paper(metrics: AdsMetrics) -> Table:
-    return Table(
+def _paper(metrics: AdsMetrics) -> ReportTable:
+    return ReportTable(
         title="How this run differs from the paper's setting",
         note="The paper's ratios come from a month of an advertising service's private traffic.",
         columns=["Model", "Differences"],
@@ -187,7 +187,7 @@ def _paper(metrics: AdsMetrics) -> Table:
     )
 
 
-def _views(runs: Mapping[str, ModelRun]) -> Table:
+def _views(runs: Mapping[str, ModelRun]) -> ReportTable:
     def row(run: ModelRun) -> list[str]:
         views = run.views
         counts = (run.training.parameters, run.recipe.optimisation.steps)
@@ -199,7 +199,7 @@ def _views(runs: Mapping[str, ModelRun]) -> Table:
         )
         return [run.recipe.name, *(f"{n:,}" for n in counts), *(f"{s:.1%}" for s in shares)]
 
-    return Table(
+    return ReportTable(
         title="What the models saw",
         columns=[
             "Model",
@@ -214,13 +214,13 @@ def _views(runs: Mapping[str, ModelRun]) -> Table:
     )
 
 
-def _columns(profile: Profile, layout: Layout) -> Table:
+def _columns(profile: Profile, layout: Layout) -> ReportTable:
     unknown = {
         (table, column.name): f"{column.unknown_share:.1%}"
         for table, part in (("events", layout.events), ("users", layout.static))
         for column in part.symbolic
     }
-    return Table(
+    return ReportTable(
         title="Columns",
         note="Values that too few users have share one unknown entry. For text, words are counted.",
         columns=["Table", "Column", "Kind", "Missing", "Distinct", "Range", "Unknown"],

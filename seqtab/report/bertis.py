@@ -7,19 +7,19 @@ from pathlib import Path
 from seqtab.report.page import write_report
 from seqtab.report.plots import Gallery, plot_estimates, plot_losses
 from seqtab.report.tables import losses_table, shown
-from seqtab.schemas.bertis_metrics import (
+from seqtab.schemas.bertis_recipes import read_recipe
+from seqtab.schemas.results.bertis import (
     Answers,
     Baselines,
     BertisMetrics,
-    Categories,
+    CategoryScores,
     Evaluation,
     SequenceModelMetrics,
     SequenceProfile,
     SequenceViews,
     Test,
 )
-from seqtab.schemas.bertis_recipes import read_recipe
-from seqtab.schemas.report import Report, Table
+from seqtab.schemas.results.report import Report, ReportTable
 from seqtab.schemas.training import TrainingRecord
 
 _TESTS = {
@@ -123,9 +123,9 @@ def _tests(metrics: BertisMetrics) -> dict[str, Test]:
     return {name: test for tests in everyone for name, test in tests.items()}
 
 
-def _test(metrics: BertisMetrics, name: str, mark: str) -> Table:
+def _test(metrics: BertisMetrics, name: str, mark: str) -> ReportTable:
     test = _tests(metrics)[name]
-    return Table(
+    return ReportTable(
         title=f"{_TESTS[name]}{mark}",
         note=f"{test.cases:,} cases, of which {test.near_duplicates:,} share 12 surrounding terms "
         "with a training sequence. Brackets are 95% intervals over cases.",
@@ -147,7 +147,7 @@ def _test(metrics: BertisMetrics, name: str, mark: str) -> Table:
     )
 
 
-def _other_tasks(metrics: BertisMetrics, mark: str) -> Table:
+def _other_tasks(metrics: BertisMetrics, mark: str) -> ReportTable:
     rows = []
     for name, model in metrics.models.items():
         for kind, accuracy in model.next_part.items():
@@ -162,7 +162,7 @@ def _other_tasks(metrics: BertisMetrics, mark: str) -> Table:
     rows += [
         ["Categories: mean AUC", who, shown(c.mean)] for who, c in _classifiers(metrics).items()
     ]
-    return Table(
+    return ReportTable(
         title=f"Other tasks{mark}",
         note="On the test split. Matched negatives have about the same ends, mean and spread.",
         columns=["Task", "Model", "Result"],
@@ -170,7 +170,7 @@ def _other_tasks(metrics: BertisMetrics, mark: str) -> Table:
     )
 
 
-def _classifiers(metrics: BertisMetrics) -> dict[str, Categories]:
+def _classifiers(metrics: BertisMetrics) -> dict[str, CategoryScores]:
     probes = {
         name if state == "trained" else f"{name}, untrained": result
         for name, model in metrics.models.items()
@@ -180,10 +180,10 @@ def _classifiers(metrics: BertisMetrics) -> dict[str, Categories]:
     return probes | ({"boosted trees on statistics": trees} if trees else {})
 
 
-def _categories(metrics: BertisMetrics) -> Table:
+def _categories(metrics: BertisMetrics) -> ReportTable:
     classifiers = _classifiers(metrics)
     labels = dict.fromkeys(label for each in classifiers.values() for label in each.each)
-    return Table(
+    return ReportTable(
         title="AUC of each category",
         columns=["Category", *classifiers],
         rows=[
@@ -192,10 +192,10 @@ def _categories(metrics: BertisMetrics) -> Table:
     )
 
 
-def _sources(metrics: BertisMetrics) -> Table:
+def _sources(metrics: BertisMetrics) -> ReportTable:
     tests = metrics.models["bertis"].tests if "bertis" in metrics.models else {}
     sources = dict.fromkeys(source for test in tests.values() for source in test.sources)
-    return Table(
+    return ReportTable(
         title="Where the right answers came from",
         note="Network and rules: the source that made the best case for each right answer.",
         columns=["Source", *(_TESTS[name] for name in tests)],
@@ -203,14 +203,14 @@ def _sources(metrics: BertisMetrics) -> Table:
     )
 
 
-def _training(metrics: BertisMetrics) -> Table:
+def _training(metrics: BertisMetrics) -> ReportTable:
     def row(model: SequenceModelMetrics) -> list[str]:
         shape, plan = model.recipe.encoder, model.recipe.optimisation
         counts = (shape.width, shape.blocks, model.parameters, plan.steps, plan.batch)
         optimiser = f"{plan.optimiser} at {plan.learning_rate:g}"
         return [*(f"{count:,}" for count in counts), f"{model.views.epochs:.3g}", optimiser]
 
-    return Table(
+    return ReportTable(
         title="Training",
         columns=["Model", "Width", "Blocks", "Parameters", "Steps", "Batch", "Epochs", "Optimiser"],
         rows=[[name, *row(model)] for name, model in metrics.models.items()],

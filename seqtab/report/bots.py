@@ -4,8 +4,8 @@ from collections.abc import Mapping
 
 from seqtab.evaluate.table import ModelRun
 from seqtab.report.tables import shown
-from seqtab.schemas.ads_metrics import AdsMetrics, MethodMetrics
-from seqtab.schemas.report import Table
+from seqtab.schemas.results.ads import AdsMetrics, MethodMetrics
+from seqtab.schemas.results.report import ReportTable
 
 _METHODS = {"combined": "clusters and each user's evidence", "clusters": "whole clusters"}
 _MOST_CLUSTERS = 30
@@ -20,7 +20,7 @@ def methods(metrics: AdsMetrics) -> dict[str, MethodMetrics]:
     return rows
 
 
-def flags_table(metrics: AdsMetrics, mark: str) -> Table:
+def flags_table(metrics: AdsMetrics, mark: str) -> ReportTable:
     rate, rows = "", []
     for name, flags in methods(metrics).items():
         how, count = "the number of events", flags.flagged_users
@@ -36,7 +36,7 @@ def flags_table(metrics: AdsMetrics, mark: str) -> Table:
                 f"{count:,} ({count / metrics.data.users:.1%})",
             ]
         )
-    return Table(
+    return ReportTable(
         title=f"Bots{rate}{mark}",
         note="Recall and the false-positive rate are measured on users who neither made the scores "
         "nor set the cut. The cut keeps the rate with 90% confidence, for people like the known "
@@ -46,10 +46,10 @@ def flags_table(metrics: AdsMetrics, mark: str) -> Table:
     )
 
 
-def clusters_table(runs: Mapping[str, ModelRun]) -> Table:
+def clusters_table(runs: Mapping[str, ModelRun]) -> ReportTable:
     found = {name: run.bots.flagged_clusters for name, run in runs.items() if run.bots}
     more = sum(max(0, len(clusters) - _MOST_CLUSTERS) for clusters in found.values())
-    return Table(
+    return ReportTable(
         title="Flagged clusters",
         note="Clusters in which at least half of the users are flagged, worst first."
         + (f" metrics.json has {more:,} more." if more else ""),

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from jinja2 import Environment, StrictUndefined
 
-from seqtab.schemas.report import Failure, Report
+from seqtab.schemas.results.report import Failure, Report
 
 CONTENT = "report.json"
 

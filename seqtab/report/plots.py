@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from seqtab.schemas.metrics import Estimate
-from seqtab.schemas.report import Failure, Figure
+from seqtab.schemas.results.estimates import Estimate
+from seqtab.schemas.results.report import Failure, Figure
 from seqtab.schemas.training import TrainingRecord
 
 if TYPE_CHECKING:

@@ -5,9 +5,9 @@ from pathlib import Path
 
 from seqtab.report.page import write_report
 from seqtab.report.plots import Gallery, plot_estimates
-from seqtab.schemas.metrics import Estimate
-from seqtab.schemas.report import Report, Table
-from seqtab.schemas.sweep import Scores, SweepMetrics
+from seqtab.schemas.results.estimates import Estimate
+from seqtab.schemas.results.report import Report, ReportTable
+from seqtab.schemas.results.sweep import Scores, SweepMetrics
 
 
 def report(metrics: SweepMetrics, out: Path) -> None:
@@ -21,7 +21,7 @@ def report(metrics: SweepMetrics, out: Path) -> None:
         [name, " ".join([trial.model, *trial.settings]), *_cells(trial.scores, list(panels))]
         for name, trial in trials.items()
     ]
-    table = Table(
+    table = ReportTable(
         title="Trials",
         note="Brackets are 95% intervals over cases; the seed is not varied. Losses compare only "
         "between trials with the same targets.",

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator, Mapping
 
-from seqtab.schemas.metrics import Estimate
-from seqtab.schemas.report import Table
+from seqtab.schemas.results.estimates import Estimate
+from seqtab.schemas.results.report import ReportTable
 from seqtab.schemas.training import TrainingRecord
 
 
@@ -11,7 +11,7 @@ def shown(estimate: Estimate | None) -> str:
     return estimate.shown() if estimate else "-"
 
 
-def losses_table(trainings: Mapping[str, TrainingRecord]) -> Table:
+def losses_table(trainings: Mapping[str, TrainingRecord]) -> ReportTable:
     curves = [training.validations for training in trainings.values()]
     heads = dict.fromkeys(head for curve in curves for head in curve[-1])
 
@@ -19,7 +19,7 @@ def losses_table(trainings: Mapping[str, TrainingRecord]) -> Table:
         for first, *_, last in curves:
             yield f"{first[head]:.4g} → {last[head]:.4g}" if head in last else "-"
 
-    return Table(
+    return ReportTable(
         title="Validation loss, before and after training",
         note="On data held out from training. Models with other heads cannot be compared by it.",
         columns=["Head", *trainings],

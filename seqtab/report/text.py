@@ -7,7 +7,7 @@ from rich.console import Console
 from rich.table import Table as RichTable
 from rich.text import Text
 
-from seqtab.schemas.report import Report
+from seqtab.schemas.results.report import Report
 
 _WIDTH_OF_A_PIPE = 160
 

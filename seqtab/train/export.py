@@ -6,8 +6,8 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from seqtab.nn.npy import save_array
-from seqtab.nn.ragged import Ints
+from seqtab.data.npy import save_array
+from seqtab.data.ragged import Ints
 from seqtab.train.objective import Embedder
 from seqtab.train.ranks import Ranks
 

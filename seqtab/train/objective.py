@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, Protocol
 
 from torch import Tensor, nn
 
-from seqtab.nn.ragged import Ints
+from seqtab.data.ragged import Ints
 from seqtab.schemas.training import Optimisation
 
 

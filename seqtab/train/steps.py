@@ -12,10 +12,10 @@ from torch.nn.parallel import DistributedDataParallel
 
 from seqtab.nn.compiled import Compiled
 from seqtab.nn.encoder import Encoder
-from seqtab.train.chance import uniform
 from seqtab.train.objective import Objective, Term
 from seqtab.train.optimisers import learning_rate_at
 from seqtab.train.ranks import Ranks
+from seqtab.train.rng import uniform
 
 _WORTH_COMPILING = 1000  # steps; compiling takes up to a minute
 _MOST_AHEAD = 6

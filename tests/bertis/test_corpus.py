@@ -2,7 +2,7 @@ from pathlib import Path
 
 import pytest
 
-from seqtab.data.corpus import BIG, Corpus
+from seqtab.bertis.corpus import BIG, Corpus
 from seqtab.errors import InputError
 
 IDS = ["A000045", "größe", "", "edges"]

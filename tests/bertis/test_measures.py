@@ -5,9 +5,9 @@ from random import Random
 import numpy as np
 import pytest
 
-from seqtab.bertis.evidence import gather
-from seqtab.bertis.questions import masked_terms
-from seqtab.bertis.ranking import Ranking, fit_ranking
+from seqtab.bertis.answering.evidence import gather
+from seqtab.bertis.answering.questions import masked_terms
+from seqtab.bertis.answering.ranking import Ranking, fit_ranking
 from seqtab.bertis.rules.proposal import Proposal, Support
 from seqtab.evaluate.sequences.categories import Labelled
 from seqtab.evaluate.sequences.parts import next_part

@@ -8,11 +8,11 @@ import torch
 from safetensors.torch import save_file
 
 from seqtab.bertis import work
+from seqtab.bertis.answering.predictor import Network
+from seqtab.bertis.answering.solver import load_network
 from seqtab.bertis.arrays import SequenceArrays, encode
-from seqtab.bertis.network import Network
+from seqtab.bertis.corpus import Corpus
 from seqtab.bertis.recipes import MODELS, resolve
-from seqtab.bertis.solver import load_network
-from seqtab.data.corpus import Corpus
 from seqtab.errors import InputError
 from seqtab.schemas.bertis_recipes import read_recipe
 from seqtab.schemas.training import Job

@@ -1,6 +1,6 @@
 from collections import Counter
 
-from seqtab.data.splits import split_of
+from seqtab.bertis.splits import split_of
 
 
 def test_the_last_digit_of_an_a_number_decides() -> None:

@@ -6,7 +6,7 @@ import pytest
 from pydantic import ValidationError
 
 from seqtab.bertis.synthetic import generate
-from seqtab.schemas.synthetic import Synthetic
+from seqtab.schemas.project.synthetic import Synthetic
 
 
 def period(terms: list[int]) -> int | None:

@@ -6,24 +6,24 @@ import numpy as np
 from torch import Tensor
 
 from seqtab.ads import batches as events
-from seqtab.ads.aggregates import aggregate, attributes
+from seqtab.ads.features.aggregates import aggregate, attributes
+from seqtab.ads.features.histories import SECOND, HistoryWindow, first_from
+from seqtab.ads.features.value_counts import ValueCounts
 from seqtab.ads.forecast.context import context
 from seqtab.ads.forecast.cuts import cut, latest_view
-from seqtab.ads.histories import SECOND, Stretch, first_from
-from seqtab.ads.mixes import Mixes
 from seqtab.ads.views import Draw, View
-from seqtab.data.arrays import Arrays
-from seqtab.nn.ragged import Ints, offsets_of
+from seqtab.data.encode.arrays import Arrays
+from seqtab.data.ragged import Ints, offsets_of
 from seqtab.schemas.recipes import Recipe
-from seqtab.train.chance import uniform
 from seqtab.train.ranks import Ranks
+from seqtab.train.rng import uniform
 
 LEADING = 4  # tokens before the events: aggregates, mixes, attributes, [CLS]
 VALUE_HORIZONS = [-3, -1]
 
 
-class Inputs(NamedTuple):
-    tokens: events.Inputs
+class ForecastInputs(NamedTuple):
+    tokens: events.TokenInputs
     context: Tensor  # [events, columns]
     from_end: Tensor  # [events] 0 for the latest
     event_tokens: Tensor  # [events]
@@ -34,49 +34,51 @@ class Inputs(NamedTuple):
     attributes_shown: Tensor  # [users]
 
 
-class Future(NamedTuple):
+class FutureTargets(NamedTuple):
     events: Tensor  # [users, horizons] counts
     visits: Tensor  # [users, horizons]
     observed: Tensor  # [users, horizons] the share of each horizon that lies before `as_of`
     values: Tensor  # [users, VALUE_HORIZONS, values] whether each comes up
 
 
-class Batch(NamedTuple):
-    inputs: Inputs
+class ForecastBatch(NamedTuple):
+    inputs: ForecastInputs
     masked: events.Targets
-    future: Future
+    future: FutureTargets
 
 
-class Batcher:
+class ForecastBatcher:
     def __init__(self, arrays: Arrays, recipe: Recipe, ranks: Ranks) -> None:
         assert recipe.forecast
         self.arrays, self.recipe, self.forecast, self.ranks = arrays, recipe, recipe.forecast, ranks
-        self.events = events.Batcher(
+        self.events = events.TokenBatcher(
             arrays, recipe.model_copy(update={"static": False}), ranks, LEADING
         )
-        self.mixes = Mixes(
+        self.mixes = ValueCounts(
             arrays.layout.events,
             self.forecast.mix_values,
             patterns=True,
             skips_missing=self.forecast.skips_missing,
         )
 
-    def cut(self, users: Ints, step: int) -> Stretch:
+    def cut(self, users: Ints, step: int) -> HistoryWindow:
         return cut(self.arrays.forgetful(step), self.recipe, users, step)
 
-    def batch(self, users: Ints, step: int) -> Batch:
+    def batch(self, users: Ints, step: int) -> ForecastBatch:
         """This rank's share of `users`, with its targets."""
         past = self.cut(users[self.ranks.share(len(users))], step)
         view = latest_view(past, self.recipe, step)
         draws = uniform(self.recipe.optimisation.seed, Draw.STATIC_MASK, step, past.users)
         inputs = self.inputs(past, view, draws >= self.forecast.attribute_dropout)
-        return Batch(inputs, self.events.event_targets(view, step), self.future(past))
+        return ForecastBatch(inputs, self.events.event_targets(view, step), self.future(past))
 
-    def whole(self, users: Ints) -> Inputs:
-        past = Stretch.whole(self.arrays, users)
+    def whole(self, users: Ints) -> ForecastInputs:
+        past = HistoryWindow.whole(self.arrays, users)
         return self.inputs(past, latest_view(past, self.recipe, None), np.ones(len(users), bool))
 
-    def inputs(self, past: Stretch, view: View, attributes_shown: np.ndarray) -> Inputs:
+    def inputs(
+        self, past: HistoryWindow, view: View, attributes_shown: np.ndarray
+    ) -> ForecastInputs:
         latest, horizons = past.latest(self.recipe.max_events), self.forecast.horizons
         parts: tuple[np.ndarray, ...] = (
             context(latest, view.event_masked, self.forecast.skips_missing),
@@ -88,12 +90,14 @@ class Batcher:
             attributes(past.arrays, past.users).values,
             attributes_shown,
         )
-        return Inputs(self.events.inputs(view, past.arrays.events), *map(self.events.tensor, parts))
+        return ForecastInputs(
+            self.events.inputs(view, past.arrays.events), *map(self.events.tensor, parts)
+        )
 
-    def future(self, past: Stretch) -> Future:
+    def future(self, past: HistoryWindow) -> FutureTargets:
         reach = (np.array(self.forecast.horizons) * SECOND).astype(np.int64)
         ends = first_from(self.arrays, past.users, past.now + reach[-1])
-        ahead = Stretch(self.arrays, past.users, past.ends, ends, past.now)
+        ahead = HistoryWindow(self.arrays, past.users, past.ends, ends, past.now)
         within = (ahead.times - past.now[ahead.owners])[:, None] < reach  # [events, horizons]
         counts = self.mixes.count(ahead, [within[:, [horizon]] for horizon in VALUE_HORIZONS])
         parts = (
@@ -102,4 +106,4 @@ class Batcher:
             ((self.arrays.clock.end - past.now)[:, None] / reach).clip(0, 1).astype(np.float32),
             (np.stack(counts, 1) > 0).astype(np.float32),
         )
-        return Future(*map(self.events.tensor, parts))
+        return FutureTargets(*map(self.events.tensor, parts))

@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from seqtab.ads.histories import DAY, Floats, Stretch
+from seqtab.ads.features.histories import DAY, Floats, HistoryWindow
 
 _FREQUENCIES = np.array([0.25, 0.5, 1, 2, 4], np.float32)
 
 
-def context(latest: Stretch, masked: np.ndarray, skips_missing: bool) -> Floats:
+def context(latest: HistoryWindow, masked: np.ndarray, skips_missing: bool) -> Floats:
     """[events, columns]. Of a masked event only the time is told."""
     table, rows, filled = latest.arrays.events, latest.rows, latest.filled(skips_missing)
     age, gap = np.log1p(latest.ages / 60)[:, None], np.log1p(np.nan_to_num(latest.gaps))[:, None]

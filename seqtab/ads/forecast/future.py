@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from seqtab.ads.forecast.batches import VALUE_HORIZONS, Future
+from seqtab.ads.forecast.batches import VALUE_HORIZONS, FutureTargets
 from seqtab.train.objective import Term
 
 _WHETHER, _WHICH = 4.0, 20.0  # weights; those of the amounts are 1
@@ -18,7 +18,7 @@ class FutureHeads(nn.Module):
         self.exposure = nn.Parameter(torch.ones(())) if values else None
 
     @torch.no_grad()
-    def start(self, future: Future, place: slice, recalled: Tensor | None) -> None:
+    def start(self, future: FutureTargets, place: slice, recalled: Tensor | None) -> None:
         """At the base rates, raised for the values that `place` of the embedding recalls."""
         self.activity.weight.mul_(0.1)
         if self.values is not None:
@@ -29,7 +29,7 @@ class FutureHeads(nn.Module):
             if recalled is not None:
                 self.values.weight[:, place] = recalled.repeat(len(VALUE_HORIZONS), 1)
 
-    def forward(self, embedding: Tensor, future: Future) -> list[Term]:
+    def forward(self, embedding: Tensor, future: FutureTargets) -> list[Term]:
         # A horizon that reaches past `as_of` is no target.
         seen, (any_, visits, events) = (
             future.observed == 1,

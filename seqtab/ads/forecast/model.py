@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from seqtab.ads.forecast.batches import Batch, Future, Inputs
+from seqtab.ads.forecast.batches import ForecastBatch, ForecastInputs, FutureTargets
 from seqtab.ads.forecast.future import FutureHeads
 from seqtab.ads.forecast.reader import EventReader
 from seqtab.ads.forecast.summaries import PARTS, Binning, Summary
@@ -19,7 +19,7 @@ _LEAST_SCALE = {"aggregates": 0.2, "mixes": None, "attributes": 0.5}
 _MIX_LENGTH = 6.0
 
 
-class ForecastModel(nn.Module):
+class ForecastNetwork(nn.Module):
     def __init__(self, layout: Layout, recipe: Recipe) -> None:
         super().__init__()
         assert recipe.forecast
@@ -48,7 +48,9 @@ class ForecastModel(nn.Module):
             self.future = FutureHeads(recipe.output, len(plan.horizons), plan.columns["mixes"])
 
     @torch.no_grad()
-    def fit(self, sample: Sequence[Inputs], future: Future, kept: Tensor, start: bool) -> None:
+    def fit(
+        self, sample: Sequence[ForecastInputs], future: FutureTargets, kept: Tensor, start: bool
+    ) -> None:
         """Scales from a sample, and with `start` the weights from which training sets out.
 
         `kept` marks the aggregates that the embedding should hold.
@@ -69,11 +71,11 @@ class ForecastModel(nn.Module):
             place = self.tables["mixes"].place if "mixes" in self.tables else slice(0)
             self.future.start(future, place, recalled.get("mixes"))
 
-    def embed(self, inputs: Inputs) -> Tensor:
+    def embed(self, inputs: ForecastInputs) -> Tensor:
         """[users, output]"""
         return self._encode(inputs, self._scaled(inputs))[0]
 
-    def forward(self, batch: Batch) -> list[Term]:
+    def forward(self, batch: ForecastBatch) -> list[Term]:
         scaled = self._scaled(batch.inputs)
         embedding, outputs = self._encode(batch.inputs, scaled)
         terms: list[Term] = self.future(embedding, batch.future) if self.future else []
@@ -84,7 +86,7 @@ class ForecastModel(nn.Module):
             terms += self.events.masked_loss(outputs, batch.masked)
         return terms
 
-    def _raw(self, inputs: Inputs) -> dict[str, Tensor]:
+    def _raw(self, inputs: ForecastInputs) -> dict[str, Tensor]:
         return {
             "aggregates": self.binning(inputs.aggregates),
             # Of one length for all: what a user does, apart from how much, which aggregates tell.
@@ -92,11 +94,13 @@ class ForecastModel(nn.Module):
             "attributes": inputs.attributes.asinh(),
         }
 
-    def _scaled(self, inputs: Inputs) -> dict[str, Tensor]:
+    def _scaled(self, inputs: ForecastInputs) -> dict[str, Tensor]:
         raw = self._raw(inputs)
         return {name: table(raw[name]) for name, table in self.tables.items()}
 
-    def _encode(self, inputs: Inputs, scaled: dict[str, Tensor]) -> tuple[Tensor, Tensor | None]:
+    def _encode(
+        self, inputs: ForecastInputs, scaled: dict[str, Tensor]
+    ) -> tuple[Tensor, Tensor | None]:
         # In training the network often goes without the attributes, so that it cannot lean on
         # them to know a user by heart. Their shortcut always holds them.
         shown = {"attributes": inputs.attributes_shown[:, None]}

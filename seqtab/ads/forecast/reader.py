@@ -6,8 +6,8 @@ from torch.nn import functional as F
 
 from seqtab.ads.batches import Targets
 from seqtab.ads.embedders import EventEmbedder
-from seqtab.ads.forecast.batches import LEADING, Inputs
-from seqtab.ads.objectives import Heads
+from seqtab.ads.forecast.batches import LEADING, ForecastInputs
+from seqtab.ads.losses import Heads
 from seqtab.nn.encoder import Encoder
 from seqtab.nn.transfer import to_device
 from seqtab.schemas.features import TableLayout
@@ -36,7 +36,7 @@ class EventReader(nn.Module):
         if recipe.mask_rate:
             self.heads = Heads("events", layout, self.fields.symbols, width, recipe.softmax_up_to)
 
-    def forward(self, inputs: Inputs, tabular: Tensor) -> tuple[Tensor, Tensor]:
+    def forward(self, inputs: ForecastInputs, tabular: Tensor) -> tuple[Tensor, Tensor]:
         """From [users, tables, hidden] to [users, hidden], and the output of every token."""
         tokens, spare = inputs.tokens, LEADING - tabular.shape[1]
         leading = F.pad(self.tabular(tabular), (0, 0, 0, spare)) + self.leading

@@ -5,19 +5,19 @@ from typing import NamedTuple
 
 import numpy as np
 
-from seqtab.ads.aggregates import aggregate, attributes
+from seqtab.ads.features.aggregates import aggregate, attributes
+from seqtab.ads.features.histories import HistoryWindow
+from seqtab.ads.features.horizons import horizons_of
+from seqtab.ads.features.value_counts import ValueCounts, counted_values
 from seqtab.ads.forecast.context import context
-from seqtab.ads.forecast.cuts import horizons_of
-from seqtab.ads.histories import Stretch
-from seqtab.ads.mixes import Mixes, counted_values
-from seqtab.ads.recipes import validation_count
-from seqtab.data.arrays import Arrays
+from seqtab.ads.views import validation_count
+from seqtab.data.encode.arrays import Arrays
 from seqtab.schemas.recipes import Forecast, Part, Recipe
 from seqtab.schemas.training import EncoderShape, Optimisation, Optimiser
-from seqtab.train.chance import steps_per_epoch
+from seqtab.train.rng import steps_per_epoch
 
 
-class Size(NamedTuple):
+class ForecastSize(NamedTuple):
     width: int
     blocks: int
     hidden: int
@@ -27,10 +27,10 @@ class Size(NamedTuple):
 
 
 SIZES = {
-    "tiny": Size(32, 1, 128, 128, 32, 128),
-    "small": Size(64, 1, 256, 256, 32, 128),
-    "paper": Size(256, 4, 512, 256, 100, 1024),
-    "large": Size(512, 8, 1024, 256, 100, 1024),
+    "tiny": ForecastSize(32, 1, 128, 128, 32, 128),
+    "small": ForecastSize(64, 1, 256, 256, 32, 128),
+    "paper": ForecastSize(256, 4, 512, 256, 100, 1024),
+    "large": ForecastSize(512, 8, 1024, 256, 100, 1024),
 }
 _EPOCHS, _MOST_EPOCHS = 4, 20
 _FEWEST_STEPS, _MOST_STEPS, _MOST_STEPS_ON_A_GPU = 300, 3000, 30_000
@@ -59,11 +59,11 @@ def resolve_forecast(
         steps = min(max(_EPOCHS * epoch, _FEWEST_STEPS), _MOST_EPOCHS * epoch, most)
     # A probe on few users cannot use many dimensions.
     output = embedding or min(preset.embedding, max(64, users // 256 * 32))
-    horizons, nobody = horizons_of(arrays), Stretch.whole(arrays, np.zeros(0, np.int64))
+    horizons, nobody = horizons_of(arrays), HistoryWindow.whole(arrays, np.zeros(0, np.int64))
     values = counted_values(arrays.layout.events)
     columns = {
         "aggregates": len(aggregate(nobody, horizons).names),
-        "mixes": Mixes(arrays.layout.events, values, patterns=True).width,
+        "mixes": ValueCounts(arrays.layout.events, values, patterns=True).width,
         "attributes": len(attributes(arrays, nobody.users).names),
         "context": context(nobody, np.zeros(0, bool), skips_missing=True).shape[1],
     }

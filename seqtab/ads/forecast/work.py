@@ -6,43 +6,43 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from seqtab.ads.aggregates import CLOCK, aggregate
-from seqtab.ads.forecast.batches import Batch, Batcher, Future
-from seqtab.ads.forecast.model import ForecastModel
-from seqtab.ads.histories import Stretch, in_chunks
+from seqtab.ads.features.aggregates import CLOCK, aggregate
+from seqtab.ads.features.histories import HistoryWindow, in_chunks
+from seqtab.ads.forecast.batches import ForecastBatch, ForecastBatcher, FutureTargets
+from seqtab.ads.forecast.model import ForecastNetwork
 from seqtab.ads.views import VALIDATION_STEP, split_users, users_at
-from seqtab.data.arrays import Arrays
-from seqtab.nn.ragged import Ints
+from seqtab.data.encode.arrays import Arrays
+from seqtab.data.ragged import Ints
 from seqtab.nn.transfer import placed
 from seqtab.schemas.recipes import Recipe
-from seqtab.train.chance import batch_at
 from seqtab.train.ranks import Ranks
+from seqtab.train.rng import batch_at
 
 _SAMPLED_USERS = 6000
 _VALIDATION_VIEWS = 512  # few users are each cut several times
 
 
-class Forecasting:
+class ForecastPretraining:
     def __init__(self, arrays: Arrays, recipe: Recipe, ranks: Ranks) -> None:
         self.recipe, self.optimisation = recipe, recipe.optimisation
-        self.batcher = Batcher(arrays, recipe, ranks)
+        self.batcher = ForecastBatcher(arrays, recipe, ranks)
         self.training_users, self.validation_users = split_users(
             arrays.users, self.optimisation.seed
         )
         torch.manual_seed(self.optimisation.seed)
-        self.model = ForecastModel(arrays.layout, recipe)
-        self._fit(arrays, Batcher(arrays, recipe, Ranks()))
+        self.model = ForecastNetwork(arrays.layout, recipe)
+        self._fit(arrays, ForecastBatcher(arrays, recipe, Ranks()))
 
-    def training_batch(self, step: int) -> Batch:
+    def training_batch(self, step: int) -> ForecastBatch:
         return self.batcher.batch(users_at(step, self.training_users, self.recipe), step)
 
-    def validation_batches(self) -> Iterator[Batch]:
+    def validation_batches(self) -> Iterator[ForecastBatch]:
         users, size = self.validation_users, self.optimisation.batch
         for round_ in range(min(8, -(-_VALIDATION_VIEWS // len(users)))):
             for start in range(0, len(users), size):
                 yield self.batcher.batch(users[start : start + size], VALIDATION_STEP - round_)
 
-    def _fit(self, arrays: Arrays, batcher: Batcher) -> None:
+    def _fit(self, arrays: Arrays, batcher: ForecastBatcher) -> None:
         """Every rank fits the same sample of the training users, on the CPU."""
         plan, training = batcher.forecast, self.training_users
         users = np.sort(
@@ -50,17 +50,21 @@ class Forecasting:
         )
         sample = [batcher.whole(some) for some in in_chunks(arrays, users)]
         futures = [batcher.future(batcher.cut(some, 0)) for some in in_chunks(arrays, users)]
-        future = Future(*map(torch.cat, zip(*futures, strict=True)))
+        future = FutureTargets(*map(torch.cat, zip(*futures, strict=True)))
         # What the embedding holds is what k-means clusters by, and the hour of day splits bots up.
-        names = aggregate(Stretch.whole(arrays, users[:0]), plan.horizons, plan.skips_missing).names
+        names = aggregate(
+            HistoryWindow.whole(arrays, users[:0]), plan.horizons, plan.skips_missing
+        ).names
         kept = torch.tensor([not name.startswith(CLOCK) for name in names])
         self.model.fit(sample, future, kept, start="start" not in plan.without)
 
 
 class ForecastEmbedder:
-    def __init__(self, model: ForecastModel, arrays: Arrays, recipe: Recipe, ranks: Ranks) -> None:
+    def __init__(
+        self, model: ForecastNetwork, arrays: Arrays, recipe: Recipe, ranks: Ranks
+    ) -> None:
         self.model, self.arrays, self.width = placed(model, ranks.device), arrays, recipe.output
-        self.batcher = Batcher(arrays, recipe, ranks)
+        self.batcher = ForecastBatcher(arrays, recipe, ranks)
 
     def __len__(self) -> int:
         return self.arrays.users

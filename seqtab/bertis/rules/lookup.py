@@ -13,9 +13,9 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
+from seqtab.bertis.corpus import Corpus
 from seqtab.bertis.rules.proposal import Proposal, Stream, Support, divide, information, sides
 from seqtab.bertis.rules.suffixes import BOUNDARY, DEPTH, PADDING, Suffixes
-from seqtab.data.corpus import Corpus
 
 NEAR_DUPLICATE_TERMS = 12
 _PRIME = 65521

@@ -2,21 +2,21 @@
 
 from collections.abc import Iterator, Sequence
 
-from seqtab.bertis.rules import guesses
 from seqtab.bertis.rules.backtest import Terms
-from seqtab.bertis.rules.differences import polynomial, quasi_polynomial
-from seqtab.bertis.rules.lookup import Lookup
-from seqtab.bertis.rules.multiplicative import multiplicative_rules
-from seqtab.bertis.rules.proposal import Proposal, Stream, sides
-from seqtab.bertis.rules.recurrences import (
+from seqtab.bertis.rules.families import guesses
+from seqtab.bertis.rules.families.differences import polynomial, quasi_polynomial
+from seqtab.bertis.rules.families.multiplicative import multiplicative_rules
+from seqtab.bertis.rules.families.recurrences import (
     algebraic_recurrences,
     linear_recurrences,
     other_recurrences,
     stream_recurrences,
 )
-from seqtab.bertis.rules.repetition import repetitions
+from seqtab.bertis.rules.families.repetition import repetitions
+from seqtab.bertis.rules.families.triangles import find_triangle, triangle_rules, triangle_streams
+from seqtab.bertis.rules.lookup import Lookup
+from seqtab.bertis.rules.proposal import Proposal, Stream, sides
 from seqtab.bertis.rules.transforms import plain, transforms
-from seqtab.bertis.rules.triangles import find_triangle, triangle_rules, triangle_streams
 
 # The terms read on each side of the gap, which bounds the time for a question.
 MAX_LEFT, MAX_RIGHT = 255, 64

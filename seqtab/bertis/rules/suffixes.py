@@ -8,7 +8,7 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from seqtab.data.corpus import load_array
+from seqtab.bertis.corpus import load_array
 from seqtab.data.integrity import check_shapes
 
 DEPTH = 32  # symbols of context by which places are sorted

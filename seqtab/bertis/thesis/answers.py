@@ -9,7 +9,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from seqtab.bertis.network import Network, Parts
+from seqtab.bertis.answering.predictor import Network, Parts
 from seqtab.bertis.terms import describe
 from seqtab.bertis.thesis.model import ThesisBertis
 from seqtab.bertis.thesis.views import Floats, features, scaled

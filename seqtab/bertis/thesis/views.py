@@ -7,10 +7,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from seqtab.bertis.arrays import SequenceArrays
+from seqtab.data.ragged import Ints, offsets_of, owners_of, positions_of
 from seqtab.errors import InputError
-from seqtab.nn.ragged import Ints, offsets_of, owners_of, positions_of
 from seqtab.schemas.bertis_recipes import ThesisRecipe, WindowCounts
-from seqtab.train.chance import uniform
+from seqtab.train.rng import uniform
 
 Floats = NDArray[np.float64]
 Flags = NDArray[np.bool_]
@@ -21,7 +21,7 @@ DIGITS = 18
 SATURATION = 1e50
 
 
-class _Draw(IntEnum):
+class _ThesisDraw(IntEnum):
     SPLIT = 0
     TRUE = 1
     SECOND = 2
@@ -58,21 +58,21 @@ class Windows:
         """The pairs that begin with these windows, which must be among `continued`."""
         recipe, places = self.recipe, np.arange(2 * self.recipe.window)
 
-        def draw(what: _Draw, place: Ints | int = 0) -> Floats:
+        def draw(what: _ThesisDraw, place: Ints | int = 0) -> Floats:
             return uniform(recipe.optimisation.seed, what, epoch, firsts[:, None], place)
 
-        anywhere = (draw(_Draw.SECOND)[:, 0] * len(self.owners)).astype(np.int64)
-        seconds = np.where(draw(_Draw.TRUE)[:, 0] < 0.5, firsts + 1, anywhere)
+        anywhere = (draw(_ThesisDraw.SECOND)[:, 0] * len(self.owners)).astype(np.int64)
+        seconds = np.where(draw(_ThesisDraw.TRUE)[:, 0] < 0.5, firsts + 1, anywhere)
         windows = np.stack([firsts, seconds], 1).repeat(recipe.window, 1)  # [pairs, 2 * window]
         terms = self.starts[windows] + places % recipe.window
         real = terms < self.stops[windows]
         values = self._values(terms * real) * real
 
-        chosen = (draw(_Draw.CHOSEN, places) < recipe.mask_rate) & real & train_masked
-        fate = draw(_Draw.FATE, places)
-        shift = 1 + (draw(_Draw.DONOR, places) * (len(self.rows) - 1)).astype(np.int64)
+        chosen = (draw(_ThesisDraw.CHOSEN, places) < recipe.mask_rate) & real & train_masked
+        fate = draw(_ThesisDraw.FATE, places)
+        shift = 1 + (draw(_ThesisDraw.DONOR, places) * (len(self.rows) - 1)).astype(np.int64)
         donors = self.rows[(self.owners[windows] + shift) % len(self.rows)]
-        within = (draw(_Draw.TERM, places) * self.arrays.lengths[donors]).astype(np.int64)
+        within = (draw(_ThesisDraw.TERM, places) * self.arrays.lengths[donors]).astype(np.int64)
         foreign = self._values(self.arrays.offsets[donors] + within)
         shown = np.where(chosen & (fate >= 0.9), foreign, values)
         inputs = features(shown, chosen & (fate < 0.8), recipe)
@@ -92,7 +92,7 @@ def preprocess(
     rows = arrays.rows("train")
     largest = np.maximum.reduceat(np.abs(arrays.table["value"])[arrays.codes], arrays.offsets[:-1])
     kept = rows[np.isfinite(largest[rows])]
-    shuffled = kept[uniform(recipe.optimisation.seed, _Draw.SPLIT, kept).argsort()]
+    shuffled = kept[uniform(recipe.optimisation.seed, _ThesisDraw.SPLIT, kept).argsort()]
     held_out = int(recipe.validation_fraction * len(kept))
     validation, training = (Windows(arrays, r, recipe) for r in np.split(shuffled, [held_out]))
     if len(training.continued) == 0:

@@ -6,16 +6,16 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from seqtab.bertis.read import categories as tables
 from seqtab.bertis.rules.primes import looks_prime
 from seqtab.bertis.terms import describe, signed_log10
-from seqtab.data import categories as tables
+from seqtab.data.ragged import Ints
+from seqtab.evaluate.baselines.trees import fit_trees
 from seqtab.evaluate.folds import auc_of
 from seqtab.evaluate.intervals import Floats, average, estimate
 from seqtab.evaluate.linear import Linear, fit_linear
 from seqtab.evaluate.threads import in_threads
-from seqtab.evaluate.trees import fit_trees
-from seqtab.nn.ragged import Ints
-from seqtab.schemas.bertis_metrics import Categories
+from seqtab.schemas.results.bertis import CategoryScores
 
 _MOST_ROWS = 15_000  # of each split
 _TERMS = 80
@@ -46,7 +46,7 @@ class Labelled(NamedTuple):
         return cls(np.concatenate(parts), np.repeat([True, False], list(map(len, parts))), labels)
 
 
-def probe(vectors: np.ndarray, labelled: Labelled) -> tuple[Categories, list[Linear]]:
+def probe(vectors: np.ndarray, labelled: Labelled) -> tuple[CategoryScores, list[Linear]]:
     def fit(y: np.ndarray) -> Linear:
         rows = labelled.fitted_on & (y != tables.UNKNOWN)
         return fit_linear(vectors[rows], y[rows].astype(np.int64))
@@ -55,7 +55,7 @@ def probe(vectors: np.ndarray, labelled: Labelled) -> tuple[Categories, list[Lin
     return _measured([vectors @ each.weights for each in probes], labelled), probes
 
 
-def trees(sequences: Sequence[list[int]], labelled: Labelled) -> Categories:
+def trees(sequences: Sequence[list[int]], labelled: Labelled) -> CategoryScores:
     x = np.array(list(map(statistics, sequences)))
 
     def scores(y: np.ndarray) -> Floats:
@@ -89,12 +89,12 @@ def statistics(terms: list[int]) -> list[float]:
     return row + [sum(map(test, terms)) / len(terms) for test in tests]
 
 
-def _measured(scores: Sequence[Floats], labelled: Labelled) -> Categories:
+def _measured(scores: Sequence[Floats], labelled: Labelled) -> CategoryScores:
     aucs = {}
     for (name, y), own in zip(labelled.labels.items(), scores, strict=True):
         rows = ~labelled.fitted_on & (y != tables.UNKNOWN)
         aucs[name] = auc_of(own[rows], y[rows])
-    return Categories(
+    return CategoryScores(
         mean=estimate(average(list(aucs.values()))),
         each={name: estimate(auc) for name, auc in aucs.items()},
     )

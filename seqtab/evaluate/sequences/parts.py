@@ -5,11 +5,11 @@ from random import Random
 
 import numpy as np
 
-from seqtab.bertis.negatives import matched_negatives
-from seqtab.bertis.network import Network
-from seqtab.bertis.questions import OPENING, some
+from seqtab.bertis.answering.predictor import Network
+from seqtab.bertis.answering.questions import OPENING, some
+from seqtab.bertis.network.negatives import matched_negatives
 from seqtab.evaluate.intervals import mean_of
-from seqtab.schemas.metrics import Estimate
+from seqtab.schemas.results.estimates import Estimate
 
 
 def next_part(network: Network, sequences: Sequence[list[int]], count: int) -> dict[str, Estimate]:

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from seqtab.bertis.network import Network
+from seqtab.bertis.answering.predictor import Network
 from seqtab.evaluate.intervals import estimate, mean_of, measure
 from seqtab.evaluate.sequences.categories import Labelled
 from seqtab.nn.nearest import Nearest
-from seqtab.schemas.metrics import Estimate
+from seqtab.schemas.results.estimates import Estimate
 
 SHIFT, NEIGHBOURS = 3, 10
 

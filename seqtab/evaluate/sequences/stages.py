@@ -5,10 +5,9 @@ from pathlib import Path
 
 import numpy as np
 
-from seqtab.bertis.arrays import SequenceArrays
-from seqtab.bertis.questions import Case, last_terms, masked_terms, read_cases, some
-from seqtab.bertis.ranking import Ranking
-from seqtab.bertis.solver import (
+from seqtab.bertis.answering.questions import Case, last_terms, masked_terms, read_cases, some
+from seqtab.bertis.answering.ranking import Ranking
+from seqtab.bertis.answering.solver import (
     RANKING,
     best_for,
     fit_on,
@@ -16,16 +15,17 @@ from seqtab.bertis.solver import (
     network_alone,
     trained_network,
 )
-from seqtab.data.corpus import Corpus
+from seqtab.bertis.arrays import SequenceArrays
+from seqtab.bertis.corpus import Corpus
+from seqtab.bertis.splits import Split
 from seqtab.data.outputs import read_embeddings
-from seqtab.data.splits import Split
 from seqtab.evaluate.linear import save_probes
 from seqtab.evaluate.sequences import categories, similarity
 from seqtab.evaluate.sequences.parts import next_part
 from seqtab.evaluate.sequences.terms import score_answers, score_test, simple_answers
-from seqtab.schemas.bertis_metrics import Baselines, Evaluation, Similarity
 from seqtab.schemas.bertis_recipes import read_recipe
-from seqtab.schemas.metrics import Estimate
+from seqtab.schemas.results.bertis import Baselines, Evaluation, Similarity
+from seqtab.schemas.results.estimates import Estimate
 
 TESTS = ("masked", "last", "sample")
 

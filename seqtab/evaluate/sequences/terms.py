@@ -6,12 +6,12 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from seqtab.bertis.evidence import signed_log
-from seqtab.bertis.questions import Case
-from seqtab.bertis.ranking import Candidate
+from seqtab.bertis.answering.evidence import signed_log
+from seqtab.bertis.answering.questions import Case
+from seqtab.bertis.answering.ranking import Candidate
 from seqtab.evaluate.intervals import estimate, mean_of, measure
-from seqtab.schemas.bertis_metrics import Answers, Test
-from seqtab.schemas.metrics import Estimate
+from seqtab.schemas.results.bertis import Answers, Test
+from seqtab.schemas.results.estimates import Estimate
 
 _WORST_RATIO = 10**100  # of one case's squared error to the mean's: floats must hold it
 

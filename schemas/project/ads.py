@@ -1,0 +1,113 @@
+"""The project file."""
+
+from datetime import UTC, datetime, time
+from typing import Literal, Self
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
+
+from pydantic import Field, ValidationInfo, field_validator, model_validator
+
+from seqtab.schemas.base import Schema
+from seqtab.schemas.project.bertis import BertisProject
+from seqtab.schemas.project.bots import Bots
+from seqtab.schemas.project.settings import Models, Scale, Tracking, Train, Version
+from seqtab.schemas.project.sources import (
+    ByLabel,
+    Compare,
+    Duration,
+    Events,
+    Labels,
+    Location,
+    Users,
+    Window,
+)
+from seqtab.schemas.recipes import RecipeSettings
+
+ModelName = Literal["seqtab", "sequence-mlm", "sequence-gpt", "sequence-tab-mlm"]
+
+
+class AdsProject(Schema):
+    version: Version = 1
+    flow: Literal["ads"] = Field(description="The kind of data")
+    events: Events = Field(description="The event log")
+    users: Users | None = Field(default=None, description="Attributes, one row a user")
+    timezone: str = Field(default="UTC", description="The zone of times that name none")
+    as_of: datetime | None = Field(
+        default=None,
+        description="Only events before it are read: a date, a time, or `today` (its first "
+        "moment). Without it, each history ends at its own last event",
+    )
+    lookback: Duration | None = Field(
+        default=None,
+        description="How far back from a history's end to read, in `s`, `m`, `h`, `d` or `w`. "
+        "Default: everything",
+    )
+    text_model: str | None = Field(
+        default=None,
+        description="A sentence-transformers model, by name or absolute path, that reads every "
+        "`text` feature too",
+    )
+    labels: Labels | None = Field(default=None, description="For the probe alone")
+    compare: Compare | None = Field(
+        default=None, description="Your own features, one row a user, for the report"
+    )
+    bots: Bots | None = Field(default=None, description="Turns bot detection on")
+    models: Models[ModelName] = Field(default=["seqtab"], description="A list of those to train")
+    start_from: Location | None = Field(
+        default=None, description="A model folder, whose pretraining is continued"
+    )
+    recipe: RecipeSettings = RecipeSettings()
+    train: Train = Train()
+    scale: Scale = Scale()
+    wandb: Tracking = Tracking()
+
+    @property
+    def window(self) -> Window:
+        return Window(as_of=self.as_of, lookback=self.lookback, timezone=self.timezone)
+
+    @field_validator("timezone")
+    @classmethod
+    def _known_zone(cls, name: str) -> str:
+        try:
+            ZoneInfo(name)
+        except (ZoneInfoNotFoundError, ValueError, OSError):
+            raise ValueError("expected a zone such as UTC or Europe/Berlin") from None
+        return name
+
+    @field_validator("as_of", mode="before")
+    @classmethod
+    def _moment(cls, value: object, info: ValidationInfo) -> datetime | None:
+        if value is None:
+            return None
+        zone = ZoneInfo(info.data.get("timezone", "UTC"))
+        try:
+            if value == "today":
+                moment = datetime.combine(datetime.now(zone).date(), time())
+            else:
+                moment = datetime.fromisoformat(str(value))
+            return moment.replace(tzinfo=moment.tzinfo or zone).astimezone(UTC)
+        except (ValueError, OverflowError):
+            raise ValueError("expected 2024-03-01, 2024-03-01T12:00+02:00 or `today`") from None
+
+    @model_validator(mode="after")
+    def _tables_agree(self) -> Self:
+        if self.users and (self.users.user or self.events.user) in self.users.features:
+            raise ValueError("the user id column cannot be one of `users.features`")
+        if self.events.user in ("embedding", "cluster", "score", "flagged"):
+            raise ValueError(
+                f"the outputs have a column {self.events.user!r}: rename the id column"
+            )
+        sets = (self.bots.humans, self.bots.known_bots) if self.bots else ()
+        if self.labels and self.labels.derived and self.as_of is None:
+            raise ValueError("`labels.derived` looks at events after `as_of`: add `as_of`")
+        if self.start_from and (self.train.size or self.recipe != RecipeSettings()):
+            raise ValueError("`start_from` fixes the network: remove `train.size` and `recipe`")
+        if self.compare and self.labels is None:
+            raise ValueError("`compare` needs `labels`")
+        if not (self.labels and self.labels.path) and any(
+            isinstance(members, ByLabel) for members in sets
+        ):
+            raise ValueError("`bots` picks users by a label: add `labels: {path: ...}`")
+        return self
+
+
+Project = AdsProject | BertisProject

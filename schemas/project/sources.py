@@ -1,0 +1,169 @@
+"""The project file's description of the user's tables."""
+
+import re
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+from typing import Annotated, Literal, Self
+
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    PlainSerializer,
+    ValidationInfo,
+    model_validator,
+)
+
+from seqtab.schemas.base import Schema
+from seqtab.schemas.features import GAP, Features
+from seqtab.schemas.project.reading import Reading
+
+_UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
+_EPOCH, _MICROSECOND = datetime(1970, 1, 1, tzinfo=UTC), timedelta(microseconds=1)
+
+
+def url_of(location: Path) -> str | None:
+    """If it is on S3."""
+    return f"s3://{'/'.join(location.parts[1:])}" if location.parts[:1] == ("s3:",) else None
+
+
+def _beside_project(path: Path, info: ValidationInfo) -> Path:
+    if url_of(path):
+        return path
+    folder = (info.context or {}).get("folder", Path())
+    return folder / path.expanduser()
+
+
+def _duration(value: object) -> timedelta:
+    if isinstance(value, timedelta):
+        return value
+    match = re.fullmatch(r"([1-9][0-9]{0,7}|[1-9][0-9]{8,12}(?=s)) ?([smhdw])", str(value))
+    if not match:
+        raise ValueError("expected a whole number and a unit (s, m, h, d or w), such as 90d")
+    return timedelta(**{_UNITS[match[2]]: int(match[1])})
+
+
+Location = Annotated[Path, AfterValidator(_beside_project)]  # a file, a folder or a glob
+Duration = Annotated[
+    timedelta,
+    BeforeValidator(_duration),
+    PlainSerializer(lambda span: f"{span // timedelta(seconds=1)}s", str, when_used="json"),
+]
+
+
+class TableSettings(Reading):
+    path: Location = Field(description="A file, a folder or a glob, here or at `s3://`")
+
+
+class UserTable(TableSettings):
+    """One row a user."""
+
+    user: str | None = Field(default=None, description="The id column. Default: `events.user`")
+
+
+class Events(TableSettings):
+    user: str = Field(default="user_id", description="The id column")
+    time: str = Field(default="time", description="The time column")
+    clock: str | None = Field(
+        default=None, description="A column with the time of day, if `time` holds only the date"
+    )
+    anonymous: Literal["refuse", "skip"] = Field(
+        default="refuse",
+        description="What to do with rows of any table that have no id; `skip` counts them",
+    )
+    features: Features = Field(
+        default_factory=dict,
+        description="Column: kind. The time since the previous event is always added",
+    )
+
+    @model_validator(mode="after")
+    def _roles_differ(self) -> Self:
+        if self.user == self.time:
+            raise ValueError("`user` and `time` must name different columns")
+        for name in (self.user, self.time, self.clock):
+            if name in self.features:
+                raise ValueError(f"{name!r} is the user or time column: take it out of `features`")
+        if GAP in self.features:
+            raise ValueError(f"{GAP!r} is derived from the times: take it out of `features`")
+        return self
+
+
+class Users(UserTable):
+    features: Features = Field(min_length=1, description="Column: kind")
+
+
+class Compare(UserTable):
+    features: dict[str, Literal["categorical", "numeric"]] | None = Field(
+        default=None, min_length=1, description="Column: kind. Default: every column, as numeric"
+    )
+
+
+class Outcome(Schema):
+    """Whether a user has an event that meets the SQL condition, soon after `as_of`."""
+
+    within: Duration = Field(description="The horizon after `as_of`, such as `28d`")
+    where: str = Field(default="true", description="An SQL condition on an event")
+
+
+def _binary_if_listed(columns: object) -> object:
+    if not isinstance(columns, list) or not all(isinstance(name, str) for name in columns):
+        return columns
+    if len(set(columns)) < len(columns):
+        raise ValueError("name each column once")
+    return dict.fromkeys(columns, "binary")
+
+
+LabelKind = Literal["binary", "multiclass", "numeric"]
+
+
+class Labels(Reading):
+    path: Location | None = Field(default=None, description="A table with one row a user")
+    user: str | None = Field(default=None, description="The id column. Default: `events.user`")
+    columns: Annotated[dict[str, LabelKind], BeforeValidator(_binary_if_listed)] = Field(
+        default={"label": "binary"},
+        min_length=1,
+        description="Column: kind, or a list of binary ones. An empty cell leaves that user out",
+    )
+    fold: str | None = Field(
+        default=None, description="A column that assigns the folds. Default: five stratified ones"
+    )
+    derived: dict[str, Outcome] = Field(
+        default_factory=dict, description="Labels from the log, by name. They need no `path`"
+    )
+
+    @model_validator(mode="after")
+    def _named_once(self) -> Self:
+        given = self.model_dump(exclude_defaults=True).keys() - {"derived"}
+        if self.path is None and (not self.derived or given):
+            raise ValueError("give the labels' file as `path`, or only `derived`")
+        if self.fold in self.columns or (self.path and self.derived.keys() & self.columns.keys()):
+            raise ValueError("name each column once in `columns`, `fold` and `derived`")
+        return self
+
+
+class ByLabel(Schema):
+    """The users whose `label` column, in the labels' file, holds `value`."""
+
+    label: str = Field(description="Any column of the labels' file")
+    value: bool | int | float | str = Field(default=1, description="What it holds for these users")
+
+
+class Window(Schema):
+    """Which events are read."""
+
+    as_of: datetime | None
+    lookback: timedelta | None
+    timezone: str
+    # For a model trained without `as_of`: it only filters, and a history ends at its last event.
+    own_clocks: bool = False
+    inherited: bool = False  # nobody asked for this `as_of`, so it may leave no event out
+
+    @property
+    def end(self) -> int | None:
+        """`as_of` as times are stored: in microseconds since 1970."""
+        return (self.as_of - _EPOCH) // _MICROSECOND if self.as_of else None
+
+    @property
+    def length(self) -> int | None:
+        """`lookback` in microseconds."""
+        return self.lookback // _MICROSECOND if self.lookback else None

@@ -1,0 +1,54 @@
+"""A report's content, apart from where it is shown."""
+
+from seqtab.schemas.base import Schema
+
+_LONGEST_REASON = 400
+
+
+class ReportTable(Schema):
+    title: str
+    note: str = ""
+    columns: list[str]
+    rows: list[list[str]]
+    private_columns: int = 0  # this many last ones name users, and never leave the machine
+
+    def public(self) -> "ReportTable":
+        kept = len(self.columns) - self.private_columns
+        rows = [row[:kept] for row in self.rows]
+        return ReportTable(title=self.title, note=self.note, columns=self.columns[:kept], rows=rows)
+
+
+class Figure(Schema):
+    title: str
+    file: str  # a PNG beside the report
+
+
+class Failure(Schema):
+    """A part of a run that failed, while the run went on without it."""
+
+    what: str  # such as "The baseline `trees`"
+    why: str
+
+    @classmethod
+    def of(cls, what: str, error: Exception) -> "Failure":
+        text = " ".join(str(error).split())[:_LONGEST_REASON]
+        return cls(what=what, why=f"{type(error).__name__}: {text}".rstrip(": "))
+
+    def __str__(self) -> str:
+        return f"{self.what} failed ({self.why})."
+
+
+class Report(Schema):
+    title: str
+    summary: str
+    headline: list[ReportTable]  # these go to the terminal and to Prefect too
+    warnings: list[str]
+    figures: list[Figure]
+    details: list[ReportTable]
+    failures: tuple[Failure, ...] = ()
+
+    def public(self) -> "Report":
+        """Without whatever may name a user, as an error's text may."""
+        withheld = tuple(Failure(what=f.what, why="see report.html") for f in self.failures)
+        details = [table.public() for table in self.details]
+        return self.model_copy(update={"details": details, "failures": withheld})

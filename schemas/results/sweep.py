@@ -1,0 +1,29 @@
+"""The results of a sweep."""
+
+from typing import Literal
+
+from seqtab.schemas.base import Schema
+from seqtab.schemas.results.estimates import Estimate
+from seqtab.schemas.results.report import Failure
+
+
+class Scores(Schema):
+    figures: dict[str, Estimate]
+    by_fold: dict[str, list[float]]  # to search on some folds, and confirm on the others
+    first_validation_loss: dict[str, float]
+    last_validation_loss: dict[str, float]
+    parameters: int
+
+
+class Trial(Schema):
+    model: str
+    settings: list[str]  # as `--set` takes them
+    scores: Scores | None  # none if its loss was not finite
+
+
+class SweepMetrics(Schema):
+    format_version: Literal[1] = 1
+    flow: Literal["sweep"] = "sweep"
+    simulated: bool
+    trials: list[Trial]
+    failures: tuple[Failure, ...] = ()

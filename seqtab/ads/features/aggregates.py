@@ -1,0 +1,210 @@
+"""Aggregates of whole histories, derived from the schema alone.
+
+The recipe `seqtab` reads them, and so do the boosted trees that the report compares it with.
+"""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from seqtab.ads.features.histories import DAY, Floats, HistoryWindow
+from seqtab.data.encode.arrays import Arrays
+from seqtab.data.ragged import Ints
+from seqtab.schemas.features import RESERVED, UNKNOWN, Numeric
+
+GAP_LIMITS = {"10 s": 10, "1 min": 60, "3 min": 180, "15 min": 900, "1 h": 3600, "1 day": 86_400}
+CLOCK = "share of events "  # how the names of hours and weekdays start
+_STATIC_VALUES = 24  # more would let a column tell users apart one by one
+_LARGEST_LOG = 60.0  # so that sums stay within float32
+
+Named = Iterator[tuple[Sequence[str], np.ndarray]]
+
+
+class Aggregates(NamedTuple):
+    names: list[str]
+    values: Floats  # [users, names]; NaN where a history is too short to say
+
+
+def aggregate(
+    past: HistoryWindow, horizons: Sequence[float], skips_missing: bool = True
+) -> Aggregates:
+    """Counts, gaps and each column's statistics, with a row for each user of `past`.
+
+    `horizons`, in seconds, are how quickly the "recent" aggregates forget. Only models of
+    format 1 turn `skips_missing` off: they were trained with empty cells counted as values.
+    """
+    recent = past.freshness(horizons)
+    spans = [f"of the last {duration(seconds)} or so" for seconds in horizons]
+    parts = [
+        *_timing(past, recent, spans),
+        *_numbers(past, recent, spans, skips_missing),
+        *_symbols(past, skips_missing),
+    ]
+    return _joined(parts, len(past.users))
+
+
+def attributes(arrays: Arrays, users: Ints, vocabularies: Sequence[list[str]] = ()) -> Aggregates:
+    """Each static numeric, and whether a user has each of a column's commonest values or words."""
+    layout, table = arrays.layout.static, arrays.static
+    parts: list[tuple[Sequence[str], np.ndarray]] = [
+        (
+            [column.name for column in layout.numeric],
+            unscaled(table.numbers[users], layout.numeric),
+        ),
+        (
+            [f"{column.name} is missing" for column in layout.numeric],
+            np.isnan(table.numbers[users]),
+        ),
+    ]
+    known = table.read(users)
+    for index, column in enumerate(layout.symbolic):
+        codes, owners = known[:, index], np.arange(len(users))
+        if index in table.bags:
+            codes, offsets = table.bags[index].take(codes.astype(np.int64))
+            owners = owners.repeat(np.diff(offsets))
+        kept = min(column.size, RESERVED + _STATIC_VALUES)
+        present = np.zeros((len(users), kept), np.float32)
+        present[owners, np.where(codes < kept, codes, UNKNOWN)] = 1
+        values = value_names(vocabularies[index])[:kept] if vocabularies else range(kept)
+        parts.append(([f"{column.name} = {value}" for value in values], present))
+    return _joined(parts, len(users))
+
+
+def unscaled(scaled: Floats, columns: Sequence[Numeric]) -> Floats:
+    means, scales = np.array([(c.mean, c.scale) for c in columns], np.float32).reshape(-1, 2).T
+    logs = (scaled * scales + means).clip(-_LARGEST_LOG, _LARGEST_LOG)
+    return np.sign(logs) * np.expm1(np.abs(logs))
+
+
+def value_names(vocabulary: Sequence[str]) -> list[str]:
+    """By code."""
+    return ["(missing)", "(other)", "(masked)", *vocabulary]
+
+
+def duration(seconds: float) -> str:
+    unit, size = next(
+        (unit, size)
+        for unit, size in (("days", 86_400), ("h", 3600), ("min", 60), ("s", 1))
+        if seconds >= 2 * size or size == 1
+    )
+    return f"{seconds / size:,.0f} {unit}" if seconds >= 1 else f"{seconds:.2g} s"
+
+
+def _joined(parts: Sequence[tuple[Sequence[str], np.ndarray]], users: int) -> Aggregates:
+    values = [part.reshape(users, len(names)) for names, part in parts]
+    names = [name for own, _ in parts for name in own]
+    return Aggregates(names, np.concatenate(values, 1, dtype=np.float32))
+
+
+def _timing(past: HistoryWindow, recent: Floats, spans: list[str]) -> Named:
+    arrays, gaps = past.arrays, past.gaps
+    new_day = np.isnan(gaps) | (past.times // DAY != arrays.times[past.rows - 1] // DAY)
+    counts = past.sum(np.stack([np.ones(len(gaps), bool), past.visits, new_day], 1))
+    events, visits, days = np.where(counts > 0, counts, np.nan).T
+    recency, tenure = past.at(past.ages, -1), past.at(past.ages, 0)
+    yield ["events", "distinct times", "active days"], counts
+    yield (
+        ["events per active day", "events per time"],
+        np.stack([events / days, events / visits], 1),
+    )
+    yield ["seconds from first to last event"], tenure - recency
+    yield [f"events {span}" for span in spans], past.sum(recent)
+    yield [f"active days {span}" for span in spans], past.sum(recent * new_day[:, None])
+
+    logs = np.log(np.where(gaps > 0, gaps, np.nan))
+    pace = past.mean(logs)
+    # The last event's visit opens with the last gap.
+    opening = np.maximum.accumulate(np.arange(len(gaps)) * past.visits)
+    figures = {
+        "typical gap in seconds": np.exp(pace),
+        "irregularity of gaps": past.spread(logs, pace),
+        "shortest gap in seconds": np.exp(past.reduce(np.fmin, logs)),
+        "longest gap in seconds": np.exp(past.reduce(np.fmax, logs)),
+        "mean gap in seconds": (tenure - recency) / np.where(visits > 1, visits - 1, np.nan),
+        "last gap in seconds": past.at(gaps[opening], -1),
+    }
+    if arrays.clock.as_of is not None:
+        figures |= {
+            "seconds since the last event": recency,
+            "seconds since the first event": tenure,
+            "share of days that are active": days / (1 + tenure / 86_400),
+            "silence over the mean gap": recency / figures["mean gap in seconds"].clip(min=1e-6),
+        }
+    yield list(figures), np.stack(list(figures.values()), 1)
+    short = past.sum((gaps[:, None] < list(GAP_LIMITS.values())) & (gaps[:, None] > 0))
+    shares = short / np.where(visits > 1, visits - 1, np.nan)[:, None]
+    yield [f"share of gaps under {limit}" for limit in GAP_LIMITS], shares
+    quarter, weekend = past.times % DAY // (DAY // 6), (past.times // DAY + 3) % 7 >= 5
+    names = [f"{CLOCK}from {hour} to {hour + 4} UTC" for hour in range(0, 24, 4)]
+    yield names, past.mean(quarter[:, None] == np.arange(6))
+    yield [f"{CLOCK}at weekends"], past.mean(weekend)
+
+
+def _numbers(past: HistoryWindow, recent: Floats, spans: list[str], skips_missing: bool) -> Named:
+    every = past.arrays.layout.events.numeric[:-1]  # the last is the gap
+    numbers = past.arrays.events.numbers[past.rows, :-1]
+    of_vector = np.array([column.of_vector for column in every], bool)
+    # A vector's components only mean something together, so their ranges and ends are left out.
+    components, names = numbers[:, of_vector], [c.name for c in every if c.of_vector]
+    yield [f"typical {name}" for name in names], past.mean(components)
+    weights = recent[:, -1:] * (~np.isnan(components) if skips_missing else 1)
+    lately = past.sum(np.nan_to_num(components) * weights) / (past.sum(weights) + 1)
+    yield [f"typical {name} {spans[-1]}" for name in names], lately
+
+    columns, scaled = [c for c in every if not c.of_vector], numbers[:, ~of_vector]
+    typical, values = past.mean(scaled), unscaled(scaled, columns)
+    amounts, at = np.nan_to_num(values), past.known_at if skips_missing else past.at
+    zeros = _only(~np.isnan(values) | (not skips_missing), np.abs(values) < 1e-4)
+    figures = {
+        "typical {}": unscaled(typical, columns),
+        "spread of {}": past.spread(scaled, typical),
+        "lowest {}": past.reduce(np.fmin, values),
+        "highest {}": past.reduce(np.fmax, values),
+        "first {}": at(values, 0),
+        "last {}": at(values, -1),
+        "total {}": past.sum(amounts),
+        "total {} " + spans[-1]: past.sum(amounts * recent[:, -1:]),
+        "total {} " + spans[-3]: past.sum(amounts * recent[:, -3:-2]),
+        "share of zeros in {}": past.mean(zeros),
+        "share missing in {}": past.mean(np.isnan(values)),
+    }
+    for name, figure in figures.items():
+        yield [name.format(column.name) for column in columns], figure
+
+
+def _symbols(past: HistoryWindow, skips_missing: bool) -> Named:
+    layout, table = past.arrays.layout.events, past.arrays.events
+    filled, back = past.filled(skips_missing), table.back[past.rows]
+    seen = table.seen[past.rows].astype(np.float32) * filled
+    counts = past.sum(filled)
+    values = np.where(counts > 0, counts.astype(np.float64), np.nan)  # [users, columns]
+    distinct, popular = past.sum((seen == 0) & filled), _only(filled, table.popularity[past.rows])
+    # Summed over a value's events, these steps give count * ln(count).
+    steps = np.log1p(seen) + seen * np.log1p(1 / seen.clip(min=1))
+    figures: dict[str, np.ndarray] = {
+        "distinct values of {}": distinct,
+        "share of new values in {}": distinct / values,
+        "share of the commonest {}": (past.reduce(np.maximum, seen) + 1) / values,
+        "entropy of {}": np.log(values) - past.sum(steps) / values,
+        "share of {} repeating the previous event's": past.sum((back == 1) & filled) / values,
+        "users sharing a typical {}": np.exp(past.mean(popular)),
+        "users sharing the first {}": np.exp(past.known_at(popular, 0)),
+        "users sharing the last {}": np.exp(past.known_at(popular, -1)),
+        "share of {} that no other user has": past.sum(popular == 0) / values,
+    }
+    if skips_missing:
+        figures["share missing in {}"] = past.mean(~filled)
+    for name, figure in figures.items():
+        yield [name.format(column.name) for column in layout.symbolic], figure
+    for index, traits in table.traits.items():
+        name = layout.symbolic[index].name
+        own = _only(filled[:, [index]], traits[table.codes[past.rows, index]])
+        mean, names = past.mean(own), [f"length of {name}", f"rarity of the words of {name}"]
+        yield names, mean
+        yield [f"spread of the {each}" for each in names], past.spread(own, mean)
+
+
+def _only(counted: np.ndarray, values: np.ndarray) -> Floats:
+    """`values`, with NaN where they do not count."""
+    return np.where(counted, values.astype(np.float32), np.float32(np.nan))

@@ -1,0 +1,1 @@
+"""The paper's three models, which are one network under three recipes."""

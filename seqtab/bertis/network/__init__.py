@@ -1,0 +1,1 @@
+"""The model `bertis`: its inputs, its network and its training batches."""

@@ -1,0 +1,60 @@
+"""How `bertis` answers questions."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from seqtab.bertis.answering.predictor import Network, Parts
+from seqtab.bertis.network import decoding
+from seqtab.bertis.network.distribution import TermDistribution
+from seqtab.bertis.network.features import DirectedBatch, DirectedTerms
+from seqtab.bertis.network.model import Bertis
+from seqtab.bertis.terms import describe
+
+
+class BertisNetwork(Network):
+    model: Bertis
+
+    def __init__(self, model: Bertis) -> None:
+        self.model, self.recipe = model.eval(), model.recipe
+
+    def distribution(self, gaps: Sequence[Parts]) -> TermDistribution:
+        """Each side is cropped to about what training shows of it."""
+        context, window = self.recipe.context, min(self.recipe.window, self.recipe.context)
+        streams = []
+        for before, after in gaps:
+            after = after[: max(window - 1 - len(before), window // 2)]
+            before = before[max(len(before) + 1 + len(after) - context, 0) :]
+            streams += [
+                DirectedTerms(describe(before)),
+                DirectedTerms(describe(after), True, len(before) + 1),
+            ]
+        # A question with no known term still needs a token for its absent neighbours to index.
+        reading = DirectedBatch.of([*streams, DirectedTerms(describe([0]))])
+        last = np.where(reading.lengths > 0, reading.first + reading.lengths - 1, -1)[:-1]
+        return self.model.fill(reading, self.model.read(reading), last[::2], last[1::2])
+
+    def _candidates(self, gaps: Sequence[Parts], k: int) -> list[list[tuple[int, float]]]:
+        return decoding.likeliest(self.distribution(gaps), _nearest_first(gaps), k)
+
+    def _log_probs(
+        self, gaps: Sequence[Parts], values: Sequence[Sequence[int]]
+    ) -> list[list[float]]:
+        return decoding.log_probs(self.distribution(gaps), values)
+
+    def _magnitudes(self, gaps: Sequence[Parts]) -> list[float]:
+        return decoding.median_magnitudes(self.distribution(gaps), _nearest_first(gaps)).tolist()
+
+    def _follows(self, pairs: Sequence[Parts]) -> list[float]:
+        length = self.recipe.part
+        cropped = [(first[-length:], second[:length]) for first, second in pairs]
+        reading = DirectedBatch.of(
+            [DirectedTerms(describe(first + second)) for first, second in cropped]
+        )
+        seams = reading.first + [len(first) for first, _ in cropped]
+        tokens = np.stack([reading.first, seams, reading.first + reading.lengths], 1)
+        return self.model.follows(self.model.read(reading), tokens).sigmoid().tolist()
+
+
+def _nearest_first(gaps: Sequence[Parts]) -> list[decoding.Sides]:
+    return [(before[::-1], after) for before, after in gaps]

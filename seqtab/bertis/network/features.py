@@ -1,0 +1,183 @@
+"""The inputs of the `bertis` network. A term's features use only the terms read before it."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor, nn
+
+from seqtab.bertis.terms import TERM, Terms, difference
+from seqtab.data.ragged import Ints, offsets_of, positions_of
+
+LAGS = 32  # how far back a term is compared with others
+STEP_LAGS = 12  # the same for differences
+VALUES = (-32, 255)  # terms in this range have an embedding of their own
+STEPS = (-64, 64)  # and so do differences in this one
+MODULI = (2, 3, 4, 5, 7, 8, 9, 11, 13)
+STEP_MODULI = (3, 4, 5, 7)
+SCALES = np.array([0.05, 0.4, 3.0, 25.0, 200.0], np.float32)
+FREQUENCIES = np.array([0.1, 0.3, 1.0, 3.0, 9.0], np.float32)
+
+
+@dataclass(frozen=True)
+class DirectedTerms:
+    """Terms in their natural order, to be read from one end."""
+
+    terms: Terms
+    backward: bool = False
+    start: int = 0  # the position of terms[0] in its window
+
+
+@dataclass(frozen=True)
+class DirectedBatch:
+    """Streams laid end to end, each in the order in which it is read."""
+
+    terms: Terms  # [tokens]
+    lengths: Ints  # [streams]
+    first: Ints  # [streams] the first token of each
+    depth: Ints  # [tokens] how many terms were read before this one
+    position: Ints  # [tokens]
+    backward: NDArray[np.bool_]  # [tokens]
+
+    @classmethod
+    def of(cls, streams: Sequence[DirectedTerms]) -> Self:
+        lengths = np.array([len(stream.terms) for stream in streams], np.int64)
+        first, depth = offsets_of(lengths)[:-1], positions_of(lengths)
+        backward = np.array([stream.backward for stream in streams], bool).repeat(lengths)
+        position = np.where(backward, lengths.repeat(lengths) - 1 - depth, depth)
+        position += np.array([stream.start for stream in streams], np.int64).repeat(lengths)
+        ordered = (s.terms[::-1] if s.backward else s.terms for s in streams)
+        terms = np.concatenate([np.zeros(0, TERM), *ordered])
+        return cls(terms, lengths, first, depth, position, backward)
+
+    def history(self, tokens: Ints, count: int) -> tuple[Ints, NDArray[np.bool_]]:
+        """Each token and those read just before it, and which of them exist. -1 has none."""
+        lags = np.arange(count)
+        exists = (lags <= self.depth[tokens, None]) & (tokens[:, None] >= 0)  # [tokens, count]
+        return np.where(exists, tokens[:, None] - lags, 0), exists
+
+
+@dataclass(frozen=True)
+class Features:
+    codes: Ints  # [rows, fields] into one table
+    code_count: int
+    numbers: NDArray[np.float32]  # [rows, numbers]
+
+    @classmethod
+    def of(
+        cls, fields: Sequence[tuple[NDArray[Any], int]], numbers: Sequence[NDArray[Any]]
+    ) -> Self:
+        """`fields` pairs each column of categories with the number of them."""
+        ends = np.cumsum([0] + [count for _, count in fields])
+        codes = np.stack([column for column, _ in fields], 1).astype(np.int64) + ends[:-1]
+        return cls(codes, int(ends[-1]), np.concatenate(numbers, 1, dtype=np.float32))
+
+
+class FeatureEmbedding(nn.Module):
+    def __init__(self, example: Features, width: int) -> None:
+        super().__init__()
+        self.codes = nn.EmbeddingBag(example.code_count, width, mode="sum")
+        self.numbers = nn.Linear(example.numbers.shape[1], width)
+        nn.init.normal_(self.codes.weight, std=0.05)
+
+    def forward(self, features: Features) -> Tensor:
+        device = self.codes.weight.device
+        codes = torch.as_tensor(features.codes, device=device)
+        numbers = torch.as_tensor(features.numbers, device=device)
+        return self.codes(codes) + self.numbers(numbers)  # [rows, width]
+
+
+def term_features(reading: DirectedBatch, context: int) -> Features:
+    terms, depth = reading.terms, reading.depth
+    past, exists = reading.history(np.arange(len(terms)), LAGS + 1)  # [tokens, LAGS + 1]
+
+    def change(x: NDArray[Any], order: int, lag: int = 1) -> NDArray[Any]:
+        return np.where(depth >= order, x - x[past[:, lag]], 0)
+
+    exact, log, value = terms["fingerprint"].copy(), terms["log"].copy(), _bounded(terms)
+    residue = terms["residue"].astype(np.int64)
+    step = difference(exact, exact[past[:, 1]])
+    bend = difference(step, step[past[:, 1]])
+    first = change(value, 1)
+    second = change(first, 2)
+    third = change(second, 3)
+    growth = change(log, 1)
+    curve = change(growth, 2)
+    digits = np.where(value < 0, -residue, residue) % 100
+    fields = [
+        _category(exact, VALUES),
+        _category(exact[past[:, 1]], STEPS, depth >= 1),
+        _category(step, STEPS, depth >= 1),
+        _category(bend, STEPS, depth >= 2),
+        *((residue % m, m) for m in MODULI),
+        *((np.where(depth >= 1, change(residue, 1) % m, m), m + 1) for m in STEP_MODULI),
+        (digits % 10, 10),
+        (digits // 10, 10),
+        (_leading_digit(terms), 10),
+        (reading.position + context * reading.backward, 2 * context),
+        (np.minimum(depth, 4), 5),
+    ]
+    sizes = np.stack([log, _signed_log(first), _signed_log(second)], 1)
+    trends = [growth, curve, change(curve, 3), change(log, 2, lag=2), _signed_log(third)]
+    trends += [change(np.log1p(np.abs(first)), 2), np.sign(value) * log]
+    numbers = [
+        _waves(sizes),
+        _zoomed(np.stack(trends, 1)),
+        _waves(0.3 * reading.position[:, None]),
+        np.sign(np.stack([value, first, second], 1)),
+        (exact[past[:, 1:]] == exact[:, None]) & exists[:, 1:],
+        (step[past[:, 1 : STEP_LAGS + 1]] == step[:, None]) & exists[:, 2 : STEP_LAGS + 2],
+    ]
+    return Features.of(fields, numbers)
+
+
+def gap_features(reading: DirectedBatch, left: Ints, right: Ints) -> Features:
+    """How the two neighbours of a gap relate, which neither stream can see alone."""
+    a, b, both = reading.terms[left], reading.terms[right], (left >= 0) & (right >= 0)
+    span = _signed_log(_bounded(b) - _bounded(a))
+    fields = [
+        _category(difference(b["fingerprint"], a["fingerprint"]), STEPS, both),
+        ((left >= 0) + 2 * (right >= 0), 4),
+    ]
+    numbers = [_zoomed((b["log"] - a["log"])[:, None]), _waves(span[:, None])]
+    return Features.of(fields, [columns * both[:, None] for columns in numbers])
+
+
+def _category(
+    x: Ints, limits: tuple[int, int], known: NDArray[np.bool_] | bool = True
+) -> tuple[Ints, int]:
+    """One code for each integer within the limits, after one for unknown and one for outside."""
+    low, high = limits
+    return np.where(known, np.where((low <= x) & (x <= high), x - low + 2, 1), 0), high - low + 3
+
+
+def _bounded(terms: Terms) -> NDArray[np.float64]:
+    """Values whose third differences stay finite."""
+    return terms["value"].clip(-1e300, 1e300)
+
+
+def _signed_log(x: NDArray[np.float64]) -> NDArray[np.float64]:
+    return np.sign(x) * np.log1p(np.abs(x))
+
+
+def _leading_digit(terms: Terms) -> Ints:
+    size = np.abs(terms["value"])
+    log10 = np.where(np.isinf(size), terms["log"] / math.log(10), np.log10(size.clip(1, 1e308)))
+    return np.where(size > 0, 10 ** ((log10 + 1e-12) % 1), 0).astype(np.int64).clip(0, 9)
+
+
+def _zoomed(x: NDArray[Any]) -> NDArray[np.float32]:
+    """Each column at several resolutions: [rows, n] -> [rows, n * scales]."""
+    scaled = x.astype(np.float32)[:, :, None] * SCALES
+    return np.tanh(scaled).reshape(len(x), x.shape[1] * len(SCALES))
+
+
+def _waves(x: NDArray[Any]) -> NDArray[np.float32]:
+    """[rows, n] -> [rows, n * 2 * frequencies]"""
+    angles = x.astype(np.float32)[:, :, None] * FREQUENCIES
+    angles = angles.reshape(len(x), x.shape[1] * len(FREQUENCIES))
+    return np.concatenate([np.sin(angles), np.cos(angles)], 1)

@@ -1,0 +1,102 @@
+"""The `bertis` network: a cloze model over the shared encoder.
+
+The encoder reads a sequence causally, forward and backward, and a term is predicted from the two
+states beside it. So each term is masked from its own prediction alone: one pass trains on all of
+them, and a neighbour's differences and ratios cannot leak it.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from seqtab.bertis.network.distribution import OUTPUTS, Neighbours, TermDistribution
+from seqtab.bertis.network.features import (
+    DirectedBatch,
+    DirectedTerms,
+    FeatureEmbedding,
+    gap_features,
+    term_features,
+)
+from seqtab.bertis.network.views import ClozeBatch
+from seqtab.bertis.terms import Terms, describe
+from seqtab.data.ragged import Ints, spans
+from seqtab.nn.encoder import Encoder
+from seqtab.schemas.bertis_recipes import BertisRecipe
+from seqtab.train.objective import Term
+
+_SEAM = 3  # terms after a pair's seam that are also pooled by themselves
+
+
+class Bertis(nn.Module):
+    def __init__(self, recipe: BertisRecipe) -> None:
+        super().__init__()
+        self.recipe, width = recipe, recipe.encoder.width
+        self.embedding_width = 2 * width
+        example, token = DirectedBatch.of([DirectedTerms(describe([0]))]), np.zeros(1, np.int64)
+        self.terms = FeatureEmbedding(term_features(example, recipe.context), width)
+        self.encoder = Encoder(recipe.encoder)
+        self.gap = FeatureEmbedding(gap_features(example, token, token), width)
+        self.sides = nn.Linear(2 * width, width)
+        self.mix = nn.Sequential(
+            nn.LayerNorm(width), nn.Linear(width, 4 * width), nn.GELU(), nn.Linear(4 * width, width)
+        )
+        self.norm = nn.LayerNorm(width)
+        self.outputs = nn.Linear(width, OUTPUTS)
+        self.pair = nn.Sequential(nn.Linear(5 * width, width), nn.GELU(), nn.Linear(width, 1))
+        nn.init.zeros_(self.outputs.weight)
+        nn.init.zeros_(self.outputs.bias)
+
+    def forward(self, batch: ClozeBatch) -> list[Term]:
+        states = self.read(batch.reading)
+        left, term, right = batch.gaps.T
+        losses = -self.fill(batch.reading, states, left, right).log_prob(batch.reading.terms[term])
+        masked = torch.as_tensor(right >= 0, device=states.device)
+        logits = self.follows(states, batch.pairs).float()
+        true = (torch.arange(len(logits), device=states.device) % 2 == 0).float()
+        pairs = F.binary_cross_entropy_with_logits(logits, true, reduction="sum")
+        return [
+            Term("masked", (losses * masked).sum(), int((right >= 0).sum())),
+            Term("next_term", (losses * ~masked).sum(), int((right < 0).sum())),
+            Term("next_part", self.recipe.pair_weight * pairs, len(logits)),
+        ]
+
+    def read(self, reading: DirectedBatch) -> Tensor:
+        tokens = self.terms(term_features(reading, self.recipe.context))
+        return self.encoder(
+            tokens, torch.as_tensor(reading.lengths), causal=True
+        )  # [tokens, width]
+
+    def fill(
+        self, reading: DirectedBatch, states: Tensor, left: Ints, right: Ints
+    ) -> TermDistribution:
+        """What lies between the tokens `left` and `right`, where -1 is nothing."""
+        beside = torch.as_tensor(np.stack([left, right], 1) + 1, device=states.device)
+        x = F.embedding(beside, F.pad(states, (0, 0, 1, 0))).flatten(1)  # [gaps, 2 * width]
+        x = self.sides(x) + self.gap(gap_features(reading, left, right))  # [gaps, width]
+        outputs = self.outputs(self.norm(x + self.mix(x)))  # [gaps, OUTPUTS]
+        return TermDistribution(outputs, Neighbours.of(reading, left, right))
+
+    def follows(self, states: Tensor, pairs: Ints) -> Tensor:
+        """The logit that the tokens from `seam` to `stop` continue those from `start`."""
+        start, seam, stop = pairs.T
+        starts = np.stack([start, seam - 1, seam, seam, seam], 1)
+        stops = np.stack([seam, seam, seam + 1, np.minimum(seam + _SEAM, stop), stop], 1)
+        means = _pooled(states, starts.ravel(), (stops - starts).ravel(), "mean")
+        return self.pair(means.unflatten(0, starts.shape).flatten(1))[:, 0]  # [pairs]
+
+    def embed(self, sequences: Sequence[Terms]) -> Tensor:
+        reading = DirectedBatch.of(
+            [DirectedTerms(terms[: self.recipe.context]) for terms in sequences]
+        )
+        states = self.read(reading)
+        pools = [_pooled(states, reading.first, reading.lengths, how) for how in ("mean", "max")]
+        return torch.cat(pools, 1)  # [sequences, 2 * width]
+
+
+def _pooled(states: Tensor, starts: Ints, lengths: Ints, how: str) -> Tensor:
+    tokens = torch.as_tensor(spans(starts, lengths), device=states.device)
+    offsets = torch.as_tensor(lengths.cumsum() - lengths, device=states.device)
+    return F.embedding_bag(tokens, states.float(), offsets, mode=how)  # [spans, width]

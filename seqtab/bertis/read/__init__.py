@@ -1,0 +1,1 @@
+"""Reads and checks files of integer sequences and their labels."""

@@ -1,0 +1,1 @@
+"""The families of exact rules, one to a module."""

@@ -1,0 +1,1 @@
+"""The encode stage: vocabularies, scalers, and the arrays that models read."""

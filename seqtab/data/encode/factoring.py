@@ -1,0 +1,117 @@
+"""A piece's columns as distinct values and places among them.
+
+This is all the work on rows that needs nothing fitted, so fitting and coding share it.
+"""
+
+from concurrent.futures import ThreadPoolExecutor
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+import pyarrow as pa
+
+from seqtab.data.ragged import Ints, offsets_of, spans
+from seqtab.data.tables import aliases
+from seqtab.schemas.features import Features
+
+MOST_WORDS = 64  # of one text; the rest are not read
+_WORTH_THREADS, _THREADS = 100_000, 2  # each thread holds copies of a column
+
+
+class Factor(NamedTuple):
+    values: pa.Array  # distinct, in the order in which they come up
+    which: np.ndarray  # [rows] the place of each among them; one past the last if it is missing
+
+
+class Words(NamedTuple):
+    words: Factor  # of all distinct texts, one after the other
+    counts: Ints  # [texts]
+    characters: np.ndarray  # [texts]
+
+
+class FactoredSymbols(NamedTuple):
+    factor: Factor
+    seen: np.ndarray  # [rows] how often the user had this value before
+    back: np.ndarray  # [rows] how many rows ago it last had it; 0 if never
+    words: Words | None
+
+
+class Factored(NamedTuple):
+    users: np.ndarray  # [rows] numbered from 0
+    symbols: dict[str, FactoredSymbols]  # by feature
+    logs: dict[str, np.ndarray]  # sign(x) ln(1 + |x|); NaN where missing
+    vectors: dict[str, pl.Series]
+
+
+def factored(rows: pl.DataFrame, features: Features) -> Factored:
+    """A datetime has to be an age already."""
+    users = rows["id"].rle_id().to_numpy()
+    columns = {name: rows[alias] for name, alias in zip(features, aliases(features), strict=True)}
+    names = [name for name, kind in features.items() if kind in ("categorical", "text")]
+
+    def symbols(name: str) -> FactoredSymbols:
+        factor = _factor(columns[name])
+        words = _words(factor.values) if features[name] == "text" else None
+        return FactoredSymbols(factor, *_repeats(users, factor.which), words)
+
+    if len(rows) > _WORTH_THREADS:
+        with ThreadPoolExecutor(_THREADS) as pool:
+            found = list(pool.map(symbols, names))
+    else:
+        found = list(map(symbols, names))
+    numbers = {
+        n: columns[n].to_numpy() for n, kind in features.items() if kind in ("numeric", "datetime")
+    }
+    return Factored(
+        users,
+        dict(zip(names, found, strict=True)),
+        {name: np.copysign(np.log1p(np.abs(x)), x) + 0.0 for name, x in numbers.items()},
+        {name: columns[name] for name, kind in features.items() if kind == "vector"},
+    )
+
+
+def counts_of(piece: Factored, name: str, words: bool = False) -> pa.Table:
+    """The `rows` and `users` of each `value`, or of each word."""
+    factor, seen, _, texts = piece.symbols[name]
+    size, firsts = len(factor.values), seen == 0
+    rows = np.bincount(factor.which, minlength=size)[:size]
+    if not (words and texts):
+        users = np.bincount(factor.which[firsts], minlength=size)[:size]
+        return pa.table({"value": factor.values, "rows": rows, "users": users})
+    firsts &= factor.which < size
+    values, which = texts.words
+    own, lengths = factor.which[firsts], texts.counts[factor.which[firsts]]
+    pairs = piece.users[firsts].astype(np.int64).repeat(lengths) << 32
+    pairs |= which[spans(offsets_of(texts.counts)[own], lengths)]
+    pairs.sort()
+    users = np.bincount(pairs[np.diff(pairs, prepend=-1) > 0] & 0xFFFFFFFF, minlength=len(values))
+    rows = np.bincount(which, rows.repeat(texts.counts), len(values)).astype(np.int64)
+    return pa.table({"value": values, "rows": rows, "users": users})
+
+
+def _factor(values: pl.Series) -> Factor:
+    coded = values.to_arrow().dictionary_encode()
+    which = coded.indices.fill_null(len(coded.dictionary)) if coded.null_count else coded.indices
+    return Factor(coded.dictionary, which.to_numpy())
+
+
+def _words(texts: pa.Array) -> Words:
+    text = pl.col("text")
+    words = text.str.to_lowercase().str.extract_all(r"\w+").list.head(MOST_WORDS)
+    found = pl.Series("text", texts).to_frame().select(words, characters=text.str.len_chars())
+    counts = found["text"].list.len().to_numpy().astype(np.int64)
+    return Words(
+        _factor(found["text"].explode().drop_nulls()), counts, found["characters"].to_numpy()
+    )
+
+
+def _repeats(users: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    pairs = users.astype(np.int64) << 32 | values
+    order = np.argsort(pairs, kind="stable")
+    ordered, places = pairs[order], np.arange(len(order), dtype=np.int32)
+    again = np.zeros(len(order), bool)
+    again[1:] = ordered[1:] == ordered[:-1]
+    seen, back = np.zeros((2, len(order)), np.int32)
+    seen[order] = places - np.maximum.accumulate(places * ~again)
+    back[order[1:]] = (order[1:] - order[:-1]) * again[1:]
+    return seen, back

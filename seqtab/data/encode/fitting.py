@@ -1,0 +1,179 @@
+"""Vocabularies and scalers, fitted on a table: each piece is tallied, and the tallies are added."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import count
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+import pyarrow.parquet as pq
+from safetensors.numpy import save_file
+
+from seqtab.data import sql
+from seqtab.data.encode.arrays import TableName
+from seqtab.data.encode.factoring import Factored, counts_of
+from seqtab.data.encode.popularity import MOST_VALUES, Popularity
+from seqtab.data.encode.vectors import Projection, fit_projection
+from seqtab.data.model_folder import POPULARITY, PROJECTIONS, SavedModel
+from seqtab.data.scans import scan
+from seqtab.data.tables import aliases
+from seqtab.schemas.features import RESERVED, Features, Numeric, Symbolic, TableLayout
+
+LARGEST_VOCABULARY, BUCKETS = 50_000, 2**14
+
+
+@dataclass(frozen=True)
+class Fitted:
+    layout: TableLayout
+    vocabularies: list[list[str]]  # as `layout.symbolic`
+    aliases: dict[str, str]  # the table's column of each feature
+    popularity: list[Popularity]  # as `layout.symbolic`
+    projections: dict[str, Projection]  # by feature, in the order of their components
+
+    @cached_property
+    def places(self) -> list[dict[str, int]]:
+        """The code of each value."""
+        return [dict(zip(own, count(RESERVED), strict=False)) for own in self.vocabularies]
+
+
+class Tally(NamedTuple):
+    """One column of one piece. The moments are a numeric's."""
+
+    rows: int
+    present: int
+    mean: float = 0
+    variance: float = 0
+
+
+def fewest_users(users: int) -> int:
+    """Values that fewer users have become the unknown value, which trains its entry too."""
+    return min(5, max(1, users // 200))
+
+
+def fit(
+    of: TableName,
+    table: Path | None,
+    tallies: Sequence[list[Tally]],
+    features: Features,
+    users: int,
+    text_model: str | None,
+    work: Path,
+    memory: int,
+) -> Fitted:
+    """From what `tally` returned for each piece, and wrote to `work`."""
+    symbolic, numeric, vocabularies, popularity = [], [], [], []
+    columns, projections = _columns(features), {}
+    with sql.database(work, memory=memory) as db:
+        for index, (name, kind) in enumerate(features.items()):
+            alias, own = columns[name], [each[index] for each in tallies]
+            missing = sum(t.rows - t.present for t in own) / sum(t.rows for t in own)
+            if table and (kind == "vector" or (kind == "text" and text_model)):
+                model = text_model if kind == "text" else None
+                projections[name] = fit_projection(scan(table), pl.col(alias), model)
+                numeric += [
+                    Numeric(
+                        name=f"{name}[{i}]", mean=0, scale=1, missing_share=missing, of_vector=True
+                    )
+                    for i in range(projections[name].axes.shape[1])
+                ]
+            if kind in ("numeric", "datetime"):
+                numeric.append(_scaler(name, own, missing))
+            if kind != "categorical" and kind != "text":
+                continue
+            counts = _added(work, alias, "words" if kind == "text" else "values")
+            kept = _commonest(db, counts, fewest_users(users), LARGEST_VOCABULARY + 1)
+            buckets, kept = BUCKETS * (len(kept) > LARGEST_VOCABULARY), kept[:LARGEST_VOCABULARY]
+            (total,) = sql.one_row(db, f"SELECT coalesce(sum(rows), 0) FROM {counts}")
+            vocabularies.append(kept["value"].to_list())
+            symbolic.append(
+                Symbolic(
+                    name=name,
+                    kind=kind,
+                    size=RESERVED + len(kept) + buckets,
+                    unknown_share=(total - int(kept["rows"].sum())) / max(1, total),
+                    missing_share=missing,
+                    buckets=buckets,
+                )
+            )
+            most = MOST_VALUES if of == "events" else 0  # no model reads that of attributes
+            shared = _commonest(db, _added(work, alias, "values"), 2, most)
+            popularity.append(Popularity.of(shared["value"].to_list(), shared["users"].to_numpy()))
+    layout = TableLayout(symbolic=tuple(symbolic), numeric=tuple(numeric))
+    return Fitted(layout, vocabularies, columns, popularity, projections)
+
+
+def tally(piece: Factored, features: Features, work: Path, number: int) -> list[Tally]:
+    """Also writes the rows and users of each value. No user is in two pieces, so these add up."""
+    tallies, rows = [], len(piece.users)
+    for name, alias in _columns(features).items():
+        if name in piece.logs:
+            known = piece.logs[name][~np.isnan(piece.logs[name])]
+            tallies.append(
+                Tally(rows, len(known), *((known.mean(), known.var()) if len(known) else ()))
+            )
+        elif name in piece.vectors:
+            tallies.append(Tally(rows, piece.vectors[name].count()))
+        else:
+            for what in ("values", "words")[: 1 + (features[name] == "text")]:
+                counts = counts_of(piece, name, what == "words")
+                pq.write_table(counts, work / f"{alias}.{what}.{number}", use_dictionary=False)
+            values, which = piece.symbols[name].factor
+            tallies.append(Tally(rows, int((which < len(values)).sum())))
+    return tallies
+
+
+def _added(work: Path, alias: str, what: str) -> str:
+    return sql.parquet(*sorted(work.glob(f"{alias}.{what}.*")))
+
+
+def _commonest(db: sql.Database, counts: str, fewest: int, most: int) -> pl.DataFrame:
+    return db.sql(f"""
+        FROM (SELECT value, sum(rows)::BIGINT AS rows, sum(users)::BIGINT AS users
+            FROM {counts} GROUP BY value)
+        WHERE users >= {fewest} ORDER BY users DESC, value LIMIT {most}""").pl()
+
+
+def restore(features: Features, saved: SavedModel, name: TableName) -> Fitted:
+    """What `fit` found on the files that a model was trained on."""
+    layout, columns = getattr(saved.description.layout, name), _columns(features)
+    counts = saved.tensors(POPULARITY) if name == "events" else {}
+    popularity = [Popularity.saved(counts, index) for index in range(len(layout.symbolic))]
+    tensors, text_model = saved.tensors(PROJECTIONS), saved.description.inputs.text_model
+    projections = {
+        feature: Projection(
+            tensors[f"{name}.{alias}.mean"],
+            tensors[f"{name}.{alias}.axes"],
+            text_model if features[feature] == "text" else None,
+        )
+        for feature, alias in columns.items()
+        if f"{name}.{alias}.mean" in tensors
+    }
+    return Fitted(layout, getattr(saved.vocabularies, name), columns, popularity, projections)
+
+
+def save_projections(tables: Mapping[TableName, Fitted], folder: Path) -> None:
+    tensors = {
+        f"{name}.{fitted.aliases[feature]}.{part}": getattr(projection, part)
+        for name, fitted in tables.items()
+        for feature, projection in fitted.projections.items()
+        for part in ("mean", "axes")
+    }
+    if tensors:
+        save_file(tensors, folder / PROJECTIONS)
+
+
+def _columns(features: Features) -> dict[str, str]:
+    return dict(zip(features, aliases(features), strict=True))
+
+
+def _scaler(name: str, tallies: Sequence[Tally], missing: float) -> Numeric:
+    _, present, means, variances = np.array(tallies).T
+    shares = present / max(1, present.sum())
+    mean = shares @ means
+    spread = np.sqrt(shares @ (variances + (means - mean) ** 2))
+    # Threads add in any order, so the last digits would change the arrays from run to run.
+    mean, scale = (round(float(moment), 7) for moment in (mean, spread))
+    return Numeric(name=name, mean=mean, scale=scale or 1.0, missing_share=missing)

@@ -1,0 +1,169 @@
+"""The encode stage: turns validated tables into arrays, one piece at a time."""
+
+import pickle
+import tempfile
+from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
+from itertools import chain
+from pathlib import Path
+
+import numpy as np
+
+from seqtab.data.capacity import DEFAULT, Capacity
+from seqtab.data.encode.arrays import TableName, array_path, layout_path
+from seqtab.data.encode.coding import coded, reserved_bags
+from seqtab.data.encode.factoring import factored
+from seqtab.data.encode.fitting import Fitted, Tally, fit, restore, save_projections, tally
+from seqtab.data.encode.pieces import EventPiece, Piece, UserPiece
+from seqtab.data.encode.popularity import save_popularity
+from seqtab.data.ids import count_ids, write_ids
+from seqtab.data.model_folder import POPULARITY, PROJECTIONS, VOCABULARIES, SavedModel
+from seqtab.data.npy import save_array
+from seqtab.data.tables import info_of, shards_of
+from seqtab.schemas.features import GAP, RESERVED, Features, TableLayout, Vocabularies
+
+
+def encode(
+    events: Path,
+    users: Path | None,
+    out: Path,
+    text_model: str | None = None,
+    saved: SavedModel | None = None,
+    capacity: Capacity = DEFAULT,
+) -> None:
+    """With `saved`, nothing is fitted: the arrays are those that this model expects."""
+    write_ids(events, users, out, capacity.memory)
+    info, count = info_of(events), count_ids(out)
+
+    def table(
+        name: TableName, folder: Path | None, pieces: Sequence[Piece], features: Features
+    ) -> Fitted:
+        with tempfile.TemporaryDirectory(dir=out) as temporary:
+            work = Path(temporary)
+            factor = partial(factor_shard, features, work, saved is None)
+            tallies = capacity.each(factor, list(enumerate(pieces)))
+            if saved:
+                fitted = restore(features, saved, name)
+            else:
+                fitted = fit(
+                    name, folder, tallies, features, count, text_model, work, capacity.memory
+                )
+            capacity.each(partial(encode_shard, fitted, work), range(len(pieces)))
+            _join(_Parts(work, len(pieces)), fitted.layout, out, name)
+        return fitted
+
+    shards = [EventPiece(file, info.features, info.as_of) for file in shards_of(events)]
+    fitted = table("events", events, shards, {**info.features, GAP: "numeric"})
+    features = saved.description.inputs.static_features if saved else {}
+    features = info_of(users).features if users else features
+    size = capacity.shard_rows(features)
+    runs = [
+        UserPiece(out, start, size, events, users, features, info.as_of)
+        for start in range(0, count, size)
+    ]
+    static = table("static", users, runs, features)
+
+    assert info.period
+    info.period.clock(info.as_of).write(out / "clock.json")
+    if saved:
+        saved.write(out, VOCABULARIES, POPULARITY, PROJECTIONS)
+    else:
+        save_popularity(fitted.popularity, out / POPULARITY)
+        save_projections({"events": fitted, "static": static}, out)
+        Vocabularies(events=fitted.vocabularies, static=static.vocabularies).write(
+            out / VOCABULARIES
+        )
+
+
+def factor_shard(
+    features: Features, work: Path, fits: bool, numbered: tuple[int, Piece]
+) -> list[Tally]:
+    number, piece = numbered
+    rows = piece.read()
+    if isinstance(piece, EventPiece):
+        _save_part(work, number, "times", rows["time"].to_numpy())
+    else:
+        _save_part(work, number, "lengths", piece.lengths())
+    parts = factored(rows, features)
+    with (work / f"{number}.factored").open("wb") as file:
+        pickle.dump(parts, file, protocol=5)  # read back within this stage, and never shared
+    return tally(parts, features, work, number) if fits else []
+
+
+def encode_shard(fitted: Fitted, work: Path, number: int) -> None:
+    with (file := work / f"{number}.factored").open("rb") as content:
+        parts = pickle.load(content)
+    for name, array in coded(parts, fitted).items():
+        _save_part(work, number, name, array)
+    file.unlink()
+
+
+def _save_part(work: Path, piece: int, name: str, array: np.ndarray) -> None:
+    save_array(_part_path(work, piece, name), [array], array.shape)
+
+
+def _part_path(work: Path, piece: int, name: str) -> Path:
+    return work / f"{piece}.{name}.npy"
+
+
+class _Parts:
+    """What the shards wrote."""
+
+    def __init__(self, work: Path, count: int) -> None:
+        self.work, self.count = work, count
+
+    def files(self, name: str) -> list[Path]:
+        return [_part_path(self.work, piece, name) for piece in range(self.count)]
+
+    def lengths(self, name: str) -> list[int]:
+        return [len(np.load(file, mmap_mode="r")) for file in self.files(name)]
+
+    def taken(self, name: str) -> Iterator[np.ndarray]:
+        """Each is deleted once it is read, so that the disk never holds the arrays twice."""
+        for file in self.files(name):
+            yield np.load(file)
+            file.unlink()
+
+    def join(self, name: str, file: Path) -> None:
+        first, *others = self.files(name)
+        if others:
+            shape = (sum(self.lengths(name)), *np.load(first, mmap_mode="r").shape[1:])
+            save_array(file, self.taken(name), shape)
+        else:
+            first.rename(file)
+
+
+def _join(parts: _Parts, layout: TableLayout, out: Path, name: TableName) -> None:
+    layout.write(layout_path(out, name))
+    rows = sum(parts.lengths("codes"))
+    # Bags are numbered through all pieces, after one for each reserved code.
+    earlier = np.zeros((parts.count, len(layout.symbolic)), np.int32)
+    for i, column in enumerate(layout.symbolic):
+        if column.kind == "text":
+            bags, words = parts.lengths(f"{i}.counts"), sum(parts.lengths(f"{i}.words"))
+            earlier[1:, i] = np.cumsum(bags)[:-1]
+            own = {
+                p: chain([first], parts.taken(f"{i}.{p}")) for p, first in reserved_bags().items()
+            }
+            save_array(array_path(out, name, i, "words"), own["words"], (RESERVED + words,))
+            save_array(array_path(out, name, i, "traits"), own["traits"], (RESERVED + sum(bags), 2))
+            save_array(
+                array_path(out, name, i, "bags"),
+                _offsets(own["counts"]),
+                (RESERVED + sum(bags) + 1,),
+            )
+    pieces = zip(parts.taken("codes"), earlier, strict=True)
+    codes = (own + shift * (own >= RESERVED) if shift.any() else own for own, shift in pieces)
+    save_array(array_path(out, name, "codes"), codes, (rows, len(layout.symbolic)))
+    for part in ("seen", "back", "popularity", "numbers"):
+        parts.join(part, array_path(out, name, part))
+    if name == "events":
+        parts.join("times", array_path(out, "times"))
+    else:
+        save_array(array_path(out, "offsets"), _offsets(parts.taken("lengths")), (rows + 1,))
+
+
+def _offsets(lengths: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
+    yield (ends := np.zeros(1, np.int64))
+    for some in filter(len, lengths):
+        yield (ends := ends[-1] + some.cumsum())

@@ -1,0 +1,1 @@
+"""The ingest and validate stages, and the labels and samples that they produce."""

@@ -1,0 +1,107 @@
+"""Labels from the log itself: what users did after `as_of`. Only the probe reads them."""
+
+from collections.abc import Iterator, Mapping
+from datetime import timedelta
+
+import duckdb
+
+from seqtab.data import sql
+from seqtab.data.prepare.period import DAY, Calendar, shown_time
+from seqtab.data.read.values import FORMS
+from seqtab.data.tables import aliases
+from seqtab.errors import bad_input
+from seqtab.schemas.project.sources import Outcome
+from seqtab.schemas.tables import Column, Source
+
+_WEEK = 7 * DAY
+_THIN, _TELLING = 0.1, 100  # a week with a tenth of the usual events, where those are a hundred
+
+
+def define_outcomes(db: sql.Database, source: Source, as_of: int, at_once: int) -> list[str]:
+    """Create the view `kept`, with the labels of everyone who has an event before `as_of`.
+
+    Whoever first appears later gets none: having no history would give their label away.
+    Returns warnings about horizons that the log hardly covers.
+    """
+    warnings = list(_check_horizons(Calendar.query(db, "source"), source, as_of))
+    flags = aliases(source.outcomes)
+    db.execute(f"CREATE TABLE found (id VARCHAR, {', '.join(f'{f} DOUBLE' for f in flags)})")
+    for start in range(0, sql.one_row(db, "SELECT max(rowid) FROM source")[0] + 1, at_once):
+        some = f"rowid >= {start} AND rowid < {start + at_once} AND time >= {as_of}"
+        rows = db.sql(f"SELECT * EXCLUDE fault FROM source WHERE {some}").to_arrow_table()
+        if len(rows):
+            db.from_arrow(_evaluate(rows, source, source.outcomes, as_of)).insert_into("found")
+    any_ = ", ".join(f"coalesce(max({flag}), 0) AS {flag}" for flag in flags)
+    db.execute(f"""CREATE VIEW kept AS SELECT id, {any_}
+        FROM (SELECT DISTINCT id FROM source WHERE time < {as_of}) LEFT JOIN found USING (id)
+        GROUP BY id""")
+    return warnings
+
+
+def _check_horizons(calendar: Calendar, source: Source, as_of: int) -> Iterator[str]:
+    """Refuses a horizon that the log does not reach, since everyone would look silent in it."""
+    period = calendar.period(trusted=as_of)
+    ending = f"the events end at {shown_time(period.last)} UTC"
+    if (latest := int(calendar.lasts[-1])) > period.last:
+        ending += f" (apart from stray ones, up to {shown_time(latest)})"
+    dates_alone = bool((calendar.firsts == calendar.lasts).all())
+    usual = calendar.events_between(as_of - _WEEK, as_of)
+    for name, outcome in source.outcomes.items():
+        length = _microseconds(outcome.within)
+        end, cure = as_of + length, "Move `as_of` back, or shorten `within`"
+        early = f"{ending}, before the horizon of the label {name!r} does"
+        # A day of slack, as a log of dates ends at the start of its last day.
+        if period.last < as_of or period.last + DAY < end:
+            raise bad_input(source.location, early, cure, column=source.columns[1].name)
+        if not dates_alone and end - period.last > length / 10:
+            yield f"Some labels may be 0 only because {early}. {cure}."
+        elif (
+            usual >= _TELLING
+            and (final := calendar.events_between(end - _WEEK, end)) < _THIN * usual
+        ):
+            yield (
+                f"The last week of the horizon of the label {name!r} has {final:,} events, and the "
+                f"week before `as_of` has {usual:,}. If the log is incomplete there, some labels "
+                f"are wrongly 0. {cure}."
+            )
+
+
+def check_outcomes(source: Source) -> None:
+    """The mistakes that show without any rows."""
+    columns = (f"NULL::{FORMS[c.form].type} AS {c.alias}" for c in source.columns)
+    with sql.database() as db:
+        empty = db.sql(f"SELECT {', '.join(columns)} LIMIT 0").to_arrow_table()
+    _evaluate(empty, source, source.outcomes, 0)
+
+
+def _evaluate(rows: object, source: Source, outcomes: Mapping[str, Outcome], as_of: int) -> object:
+    # In a database of its own, so that the user's SQL sees its own names and reads no file.
+    user = source.columns[0]
+    timezone = source.window.timezone if source.window else "UTC"
+    with sql.database(timezone=timezone) as db:
+        db.register("later", rows)
+        sql.seal(db)
+        named = [f"{_shown(column)} AS {sql.name(column.name)}" for column in source.columns]
+        db.execute("CREATE TABLE result AS SELECT DISTINCT id FROM later")
+        for index, (name, outcome) in enumerate(outcomes.items()):
+            end = as_of + _microseconds(outcome.within)
+            events = db.sql(f"SELECT {', '.join(named)} FROM later WHERE time < {end}")
+            try:
+                chosen = events.filter(duckdb.SQLExpression(outcome.where))
+                chosen.select(duckdb.SQLExpression(sql.name(user.name)).alias("id")).to_table(
+                    f"t{index}"
+                )
+            except duckdb.Error as error:
+                cure = f"Write an SQL condition on {', '.join(c.name for c in source.columns)}"
+                raise bad_input(f"labels.derived.{name}.where", sql.reason(error), cure) from None
+        flags = (f"(id IN (FROM t{index}))::DOUBLE AS f{index}" for index in range(len(outcomes)))
+        return db.sql(f"SELECT id, {', '.join(flags)} FROM result").to_arrow_table()
+
+
+def _shown(column: Column) -> str:
+    moment = column.form in ("time", "datetime")
+    return f"make_timestamp({column.alias}) AT TIME ZONE 'UTC'" if moment else column.alias
+
+
+def _microseconds(duration: timedelta) -> int:
+    return duration // timedelta(microseconds=1)

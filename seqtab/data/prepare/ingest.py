@@ -1,0 +1,156 @@
+"""The ingest stage: the user's files to typed, sorted Parquet."""
+
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from seqtab.data import sql
+from seqtab.data.capacity import DEFAULT, Capacity
+from seqtab.data.prepare.derived_labels import check_outcomes, define_outcomes
+from seqtab.data.prepare.period import Calendar
+from seqtab.data.prepare.sharding import deal, piles_in, sort_piles, write_sorted
+from seqtab.data.prepare.sources import columns_of
+from seqtab.data.read.files import find_files
+from seqtab.data.read.formats.parquet import Parquet
+from seqtab.data.read.formats.raw import RawTable
+from seqtab.data.read.numbers import number_in
+from seqtab.data.read.reader import Loaded, load, open_source
+from seqtab.data.tables import SIMULATED, shard_path
+from seqtab.errors import bad_input, excerpt
+from seqtab.schemas.features import Features
+from seqtab.schemas.project.sources import Window, url_of
+from seqtab.schemas.tables import Source, TableInfo
+
+
+def ingest(source: Source, files: Sequence[Path], out: Path, capacity: Capacity = DEFAULT) -> None:
+    if source.all_numeric:
+        source = _with_every_column(source, files[0])
+    zone, columns = source.window.timezone if source.window else "UTC", len(source.columns)
+    size = capacity.shard_rows(source.features)
+    with piles_in(out) as piles:
+        with sql.database(out, zone, capacity.memory, columns) as db:
+            info = _keep(db, source, files, size)
+            if source.window and not source.outcomes and info.rows > size:
+                deal(db, "kept", size, piles)
+            else:
+                write_sorted(db, "kept", shard_path(out, 0))
+        sort_piles(piles, out, capacity, columns)
+    info.write(out / "table.json")
+
+
+def _keep(db: sql.Database, source: Source, files: Sequence[Path], size: int) -> TableInfo:
+    """Define `kept`, the rows to write."""
+    loaded = load(db, files, source)
+    if not (total := sql.count(db, "source")):
+        raise bad_input(source.location, "there are no rows", "Export it again")
+    period = None
+    if source.window and source.outcomes:
+        loaded.notes += define_outcomes(db, source, source.window.end or 0, size)
+    elif source.window:
+        _events(db, source, source.window)
+        period = Calendar.query(db, "kept").period()
+    elif source.features:
+        _attributes(db, source, loaded)
+    else:
+        _members(db, source)
+    rows, as_of = sql.count(db, "kept"), source.window.end if source.window else None
+    return TableInfo(
+        features=source.features,
+        label_kinds=source.label_kinds,
+        rows=rows,
+        id_types=sorted(loaded.id_types),
+        outside_window=total - rows if source.window else 0,
+        as_of=as_of if source.window and not source.window.own_clocks else None,
+        period=period,
+        simulated=_simulated(db, loaded.tables),
+        spelling=loaded.spelling,
+        absent=loaded.absent,
+        notes=loaded.notes,
+    )
+
+
+def check_headers(sources: Iterable[Source]) -> None:
+    """The mistakes that show without reading any rows."""
+    for source in sources:
+        for file in () if url_of(source.location) else find_files(source.location):
+            open_source(file, source)
+        if source.outcomes:
+            check_outcomes(source)
+
+
+def _with_every_column(source: Source, file: Path) -> Source:
+    (user,), (raw, (place,)) = source.columns, open_source(file, source)
+    features: Features = {name: "numeric" for i, name in enumerate(raw.header) if i != place}
+    if not features:
+        raise bad_input(file, "there is no column but the id", "Add your features")
+    columns = [user, *columns_of(features, "compare.features")]
+    return source.model_copy(update={"features": features, "columns": columns})
+
+
+def _events(db: sql.Database, source: Source, window: Window) -> None:
+    if window.inherited and window.as_of:
+        (later,) = sql.one_row(db, "SELECT count(*) FROM source WHERE time >= ?", [window.end])
+        if later:
+            problem = f"{later:,} events lie at or after the `as_of` of training, {window.as_of}"
+            raise bad_input(source.location, problem, "Give `as_of` (--as-of)")
+    db.execute(f"CREATE VIEW kept AS SELECT * EXCLUDE fault FROM source {_within(window)}")
+    if not sql.count(db, "(FROM kept LIMIT 1)"):
+        first, last = sql.one_row(
+            db, "SELECT make_timestamp(min(time)), make_timestamp(max(time)) FROM source"
+        )
+        within = " and within `lookback`" if window.lookback else ""
+        problem = (
+            f"no events before `as_of` ({window.as_of}){within}; "
+            f"they run from {first} to {last} UTC"
+        )
+        raise bad_input(source.location, problem, "Move `as_of`", column=source.columns[1].name)
+
+
+def _attributes(db: sql.Database, source: Source, loaded: Loaded) -> None:
+    _raise_duplicate(db, loaded, source.columns[0].name)
+    db.execute("CREATE VIEW kept AS SELECT * EXCLUDE fault FROM source")
+
+
+def _members(db: sql.Database, source: Source) -> None:
+    by, condition = source.select, "true"
+    if by and isinstance(by.value, str):
+        condition = f"label = {sql.text(by.value)}"
+    elif by:
+        number = f"coalesce({number_in('label')}, {number_in('label', ',')})"
+        condition = f"{number} = {sql.text(float(by.value))}::DOUBLE"
+    db.execute(f"CREATE VIEW kept AS SELECT DISTINCT id FROM source WHERE {condition}")
+    if by and not sql.count(db, "kept"):
+        cure = f"Correct the `value` of `{source.columns[1].key}`"
+        raise bad_input(source.location, f"no row holds {by.value!r}", cure, column=by.label)
+
+
+def _within(window: Window) -> str:
+    as_of, lookback = window.end, window.length
+    before = "" if as_of is None else f"WHERE time < {as_of}"
+    if not lookback:
+        return before
+    if as_of is None or window.own_clocks:
+        # There is no common clock, so each history ends at its own last event.
+        return f"{before} QUALIFY max(time) OVER (PARTITION BY id) - time <= {lookback}"
+    return f"{before} AND time >= {as_of - lookback}"
+
+
+def _simulated(db: sql.Database, tables: Sequence[RawTable]) -> bool:
+    marked = "SELECT count(*) FROM parquet_kv_metadata({}) WHERE key = {}"
+    return any(
+        sql.one_row(db, marked.format(sql.path(raw.file), sql.text(SIMULATED)))[0]
+        for raw in tables
+        if isinstance(raw, Parquet)
+    )
+
+
+def _raise_duplicate(db: sql.Database, loaded: Loaded, user: str) -> None:
+    query = """SELECT id, min(rowid, 2) AS rows, count(*) OVER () FROM source
+        WHERE id IN (SELECT id FROM source GROUP BY id HAVING count(*) > 1)
+        GROUP BY id ORDER BY rows[2] LIMIT 1"""
+    for id_, (first, second), count in db.execute(query).fetchall():
+        (first_file, first_row), (file, row) = loaded.place(first), loaded.place(second)
+        where = first_row if first_file == file else f"{first_row} of {first_file}"
+        problem = f"duplicate user {excerpt(id_)}, also in {where}"
+        if count > 1:
+            problem += f" (one of {count:,} such users)"
+        raise bad_input(file, problem, "Keep one row for each user", column=user, row=row)

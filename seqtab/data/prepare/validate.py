@@ -1,0 +1,220 @@
+"""The validate stage: a profile of each column, the checks that span tables, and the samples."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from seqtab.data import sql
+from seqtab.data.capacity import DEFAULT, Capacity
+from seqtab.data.ids import define_users
+from seqtab.data.prepare.labels import Label, read_labels
+from seqtab.data.prepare.period import DAY, shown_time
+from seqtab.data.prepare.samples import draw_samples, file_of
+from seqtab.data.prepare.warnings import suspicions
+from seqtab.data.scans import read
+from seqtab.data.tables import Tables, aliases, info_of
+from seqtab.errors import bad_input, excerpt
+from seqtab.schemas.tables import ColumnProfile, Profile, TableInfo
+
+FEWEST_USERS = 4  # two to train on and two to validate on: a contrast needs another user
+MOST_CLASSES = 50
+FEWEST_HUMANS = 3  # one to rank clusters, one to set the cut, one to measure it
+
+
+def validate(
+    tables: Tables,
+    sources: Mapping[str, Path],
+    out: Path,
+    capacity: Capacity = DEFAULT,
+    of_files: Sequence[str] = (),
+) -> None:
+    """Write profile.json, or refuse tables that do not fit together.
+
+    `sources` has, for errors alone, the user's path of each table. `of_files` are warnings about
+    the files themselves, which come first.
+    """
+    events = info_of(tables.events)
+    with sql.database(out, memory=capacity.memory) as db:
+        warnings = [*of_files, *suspicions(db, tables, events.as_of), *_stale_log(events)]
+        define_users(db, tables.events, tables.users)
+        users, columns = sql.count(db, "everyone"), list[ColumnProfile]()
+        for name, table in (("events", tables.events), ("users", tables.users)):
+            if table:
+                columns += _profiles(db, name, table)
+        warnings += _check_users(db, tables, sources)
+        if users > capacity.sampled_users:
+            draw_samples(db, tables, capacity.sampled_users, out)
+            if tables.labels or tables.outcomes or tables.humans:
+                warnings.append(
+                    f"Probes, bot rules and their figures rest on samples of about "
+                    f"{capacity.sampled_users:,} of the {users:,} users. `scale.memory` sets that."
+                )
+        if tables.labels or tables.outcomes:
+            warnings += _check_labels(db, tables, sources, out)
+        warnings += _check_bots(db, tables, sources)
+    warnings += [
+        f"{column.name!r} of `{column.table}` is {'constant' if column.distinct else 'empty'}."
+        for column in columns
+        if column.distinct + (column.missing > 0) <= 1
+    ]
+    Profile(
+        users=users,
+        events=events.rows,
+        outside_window=events.outside_window,
+        simulated=events.simulated,
+        columns=columns,
+        warnings=warnings,
+    ).write(out / "profile.json")
+
+
+def _profiles(db: sql.Database, name: str, table: Path) -> Iterator[ColumnProfile]:
+    features = info_of(table).features
+    for (feature, kind), alias in zip(features.items(), aliases(features), strict=True):
+        value = f"if({alias} ISNULL, NULL, hash({alias}))" if kind == "vector" else alias
+        figures = {"missing": "1 - count(v) / count(*)", "distinct": "count(DISTINCT v)"}
+        if kind == "numeric":
+            figures |= {"lowest": "min(v)", "highest": "max(v)"}
+        values = f"(SELECT {value} AS v FROM {sql.table(table)})"
+        row = sql.one_row(db, f"SELECT {', '.join(figures.values())} FROM {values}")
+        yield ColumnProfile(
+            table=name, name=feature, kind=kind, **dict(zip(figures, row, strict=True))
+        )
+
+
+def _stale_log(events: TableInfo) -> Iterator[str]:
+    """Training would take the silence before `as_of` for the users' own."""
+    if (period := events.period) and events.as_of is not None:
+        silence = events.as_of - period.last
+        if silence > max(7 * DAY, (period.last - period.first) / 2):
+            yield (
+                f"The events end at {shown_time(period.last)} UTC, {silence // DAY:,} days before "
+                "`as_of`, so every user looks inactive. Check `as_of`, and that the log is whole."
+            )
+
+
+def mismatch(db: sql.Database, users: str, table: Path) -> str | None:
+    """In words, if no row of `table` belongs to `users`: most likely a mistake in the ids."""
+    if sql.count(db, f"(FROM {_rows_of(users, table)} LIMIT 1)"):
+        return None
+    ours, theirs = (
+        sql.one_row(db, f"SELECT min(id) FROM {t}")[0] for t in (users, sql.table(table))
+    )
+    return (
+        f"none of its users has events (its ids look like {excerpt(theirs)}, "
+        f"the events' like {excerpt(ours)})"
+    )
+
+
+def _rows_of(users: str, table: Path) -> str:
+    return f"(FROM {sql.table(table)} WHERE id IN (SELECT id FROM {users}))"
+
+
+def _matching(db: sql.Database, users: str, table: Path, source: Path) -> int:
+    """How many rows of `table` belong to `users`."""
+    count = sql.count(db, _rows_of(users, table))
+    if not count and (problem := mismatch(db, users, table)):
+        raise bad_input(source, problem, "Write ids the same way in both: they match as text")
+    return count
+
+
+def _check_users(db: sql.Database, tables: Tables, sources: Mapping[str, Path]) -> Iterator[str]:
+    if (active := sql.count(db, "active")) < FEWEST_USERS:
+        problem = f"only {active} users have events, and training needs {FEWEST_USERS}"
+        raise bad_input(sources["events"], problem, "Check `events.user` and `as_of`")
+    if tables.users:
+        if count := active - _matching(db, "active", tables.users, sources["users"]):
+            yield f"{count:,} users have no static row: their attributes are missing."
+        if count := sql.count(db, "everyone") - active:
+            yield f"{count:,} users have no events: only their attributes describe them."
+    for name in ("labels", "compare", "humans", "known_bots"):
+        table = getattr(tables, name)
+        if table and (
+            count := info_of(table).rows - _matching(db, "everyone", table, sources[name])
+        ):
+            yield (
+                f"{count:,} users of `{name}` have neither events nor a static row, "
+                "so they have no embedding and are not scored."
+            )
+
+
+def _check_labels(
+    db: sql.Database, tables: Tables, sources: Mapping[str, Path], samples: Path
+) -> Iterator[str]:
+    """On the probe's sample, which has some of each class in each fold."""
+    file = file_of(samples, "probed")
+    ids = read(file) if file else db.sql("FROM everyone ORDER BY id").pl()
+    given = info_of(tables.labels).features if tables.labels else {}
+    for name, label in read_labels(ids, tables.labels, tables.outcomes).items():
+        _check_label(name, label, sources["labels" if name in given else "outcomes"])
+    for name, alias in zip(given, aliases(given), strict=True):
+        assert tables.labels
+        labelled = sql.count(db, f"{_rows_of('everyone', tables.labels)} WHERE {alias} NOTNULL")
+        if count := sql.count(db, "everyone") - labelled:
+            yield f"{count:,} users have no value of {name!r}, and are left out of its probe."
+    yield from _later_users(db, tables)
+
+
+def _later_users(db: sql.Database, tables: Tables) -> Iterator[str]:
+    """A table of attributes from today also lists users who signed up after `as_of`."""
+    everyone = sql.count(db, "everyone")
+    if tables.outcomes and (
+        count := everyone - sql.count(db, _rows_of("everyone", tables.outcomes))
+    ):
+        yield (
+            f"{count:,} users have no event before `as_of`, and get no derived label: "
+            "if they signed up later, having no events would give it away."
+        )
+    if tables.labels and info_of(tables.events).as_of is not None:
+        labelled = sql.count(db, _rows_of("everyone", tables.labels))
+        if (count := labelled - sql.count(db, _rows_of("active", tables.labels))) > labelled / 100:
+            yield (
+                f"{count:,} labelled users have no events before `as_of`. If they signed up later, "
+                "having no events gives their labels away, and the scores are too high: "
+                "take them out of `labels`."
+            )
+
+
+def _check_label(name: str, label: Label, source: Path) -> None:
+    def refuse(problem: str, cure: str) -> None:
+        raise bad_input(source, problem, cure, column=name)
+
+    count, leave = len(label.rows), "or leave this label out"
+    if len(label.outputs) > MOST_CLASSES:
+        problem = f"there are {len(label.outputs):,} classes, over the limit of {MOST_CLASSES}"
+        refuse(problem, "Merge rare classes, or make the label numeric")
+    if count < 2 or (label.numeric and not np.ptp(label.targets)):
+        refuse("the labels have one class, or none", f"Give users of different values, {leave}")
+    for output, y in zip(label.outputs, label.targets.T, strict=True):
+        if not label.numeric and min(ones := int(y.sum()), count - ones) < 2:
+            amount = "one class" if ones in (0, count) else "too few of one class"
+            counts = (
+                f"{count - ones:,} of 0 and {ones:,} of 1"
+                if output == name
+                else f"{ones:,} of {output}"
+            )
+            refuse(
+                f"the labels have {amount} ({counts})",
+                f"Give at least two users of each class, {leave}",
+            )
+        folds = label.fold_names or [str(fold) for fold in np.unique(label.folds)]
+        for index, fold in enumerate(folds):
+            if len(folds) < 2 or not np.ptp(y[label.folds == index]):
+                problem = "is the only fold" if len(folds) < 2 else "has one class"
+                cure = "Give two or more folds with every class, or remove `labels.fold`"
+                refuse(
+                    f"fold {excerpt(fold)} {problem}",
+                    cure if label.fold_names else f"Give more users, {leave}",
+                )
+
+
+def _check_bots(db: sql.Database, tables: Tables, sources: Mapping[str, Path]) -> Iterator[str]:
+    if not tables.humans:
+        return
+    if (count := _matching(db, "active", tables.humans, sources["humans"])) < FEWEST_HUMANS:
+        problem = f"only {count} known humans have events, and a cut needs {FEWEST_HUMANS}"
+        raise bad_input(sources["humans"], problem, "Give more of them, or remove `bots`")
+    if tables.known_bots:
+        _matching(db, "active", tables.known_bots, sources["known_bots"])
+        if count := sql.count(db, _rows_of(_rows_of("active", tables.humans), tables.known_bots)):
+            yield f"{count:,} users are both known humans and known bots, and count as both."

@@ -1,0 +1,1 @@
+"""Reads files, folders, databases and frames into typed tables."""

@@ -1,0 +1,66 @@
+"""The day of a time, as people write it."""
+
+import re
+from collections.abc import Iterable
+from contextlib import suppress
+from datetime import date, datetime
+
+from seqtab.schemas.project.reading import Order
+
+_WEEKDAY = re.compile(r"^(mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? +")
+_ORDINAL = re.compile(r"(?<=\d)(st|nd|rd|th)\b")
+_NUMBERS = re.compile(r"(\d{1,2}) (\d{1,2}) (\d{2}|\d{4})", re.ASCII)
+_CLEAR = [
+    "%Y %m %d",
+    *(f"%d {m} {y}" for m in ("%b", "%B") for y in ("%Y", "%y")),
+    *(f"{m} %d {y}" for m in ("%b", "%B") for y in ("%Y", "%y")),
+    "%Y %b %d",
+    "%d%b%Y",
+]
+_BY_ORDER = {"dmy": ["%d %m %Y", "%d %m %y"], "mdy": ["%m %d %Y", "%m %d %y"], "ymd": ["%y %m %d"]}
+
+
+def day_of(text: str, order: Order | None) -> date | None:
+    """`order` matters only for three numbers that do not start with a full year."""
+    words = _words(text)
+    formats = _CLEAR
+    if _NUMBERS.fullmatch(words):
+        formats = _BY_ORDER[order] if order else []
+    elif len(words) == 8 and words.isdigit():
+        formats = ["%Y%m%d"]
+    for format in formats:
+        with suppress(ValueError):
+            day = datetime.strptime(words, format).date()
+            # Python reads 55 as 2055, which suits no date of birth.
+            return day.replace(day.year - 100) if "%y" in format and day.year >= 2040 else day
+    return None
+
+
+def needing_order(texts: Iterable[str]) -> list[str]:
+    return [text for text in texts if _NUMBERS.fullmatch(_words(text))]
+
+
+def orders_of(texts: list[str]) -> list[Order]:
+    """The orders under which most of `texts` are days, but none that reads them as another does."""
+    readings: dict[tuple[date | None, ...], Order] = {}
+    for order in _likely(texts):
+        readings.setdefault(tuple(day_of(text, order) for text in texts), order)
+    fewest = min(days.count(None) for days in readings)
+    fitting = [order for days, order in readings.items() if days.count(None) == fewest]
+    return fitting[:1] if fewest else fitting  # a day that is none is the error to tell first
+
+
+def _likely(texts: list[str]) -> list[Order]:
+    firsts, _, lasts = zip(*(_words(text).split() for text in texts), strict=True)
+    # Nobody writes the month first with points, and a log spans far more days than years.
+    if all(text.count(".") >= 2 for text in texts):
+        orders: list[Order] = ["dmy"]
+    else:
+        orders = ["dmy", "mdy"]
+    short = all(len(last) == 2 for last in lasts)
+    return [*orders, "ymd"] if short and len(set(firsts)) < 3 * len(set(lasts)) else orders
+
+
+def _words(text: str) -> str:
+    plain = _ORDINAL.sub("", _WEEKDAY.sub("", text[:60].lower())).replace("sept ", "sep ")
+    return " ".join(re.sub(r"[-/.,]", " ", plain).split())

@@ -1,0 +1,83 @@
+"""JSON Lines, or one JSON array of objects. A nested key is the column `outer.inner`."""
+
+import json
+from collections.abc import Iterator, Sequence
+from itertools import chain
+from pathlib import Path
+from typing import Any
+
+from seqtab.data.read.formats import headers, text
+from seqtab.data.read.formats.raw import DEEPEST_NESTING, RawTable, Rows, Wanted, check_width
+from seqtab.errors import InputError, bad_input, excerpt
+
+_LARGEST_ARRAY = 2**27  # characters; unlike lines, an array is parsed at once
+
+
+class JsonLines(RawTable):
+    def __init__(self, file: Path, wanted: Wanted) -> None:
+        self.file, self.wanted = file, wanted
+        self.encoding = text.survey(file, wanted.reading.encoding).encoding
+        keys: dict[str, None] = {}
+        # An object may leave out what is missing, so any line may be the first with some key.
+        for _, record in self._records():
+            if record.keys() - keys.keys():
+                keys |= dict.fromkeys(record)
+                check_width(file, len(keys))
+                if headers.count_wanted(list(keys), wanted.names) == len(wanted.names) > 1:
+                    break
+        if not keys:
+            raise bad_input(file, "the file is empty", "Export it again, with an object a line")
+        self.header = list(keys)
+
+    def rows(self, columns: Sequence[int]) -> Rows:
+        names = [self.header[column] for column in columns]
+        return ((place, [own.get(name) for name in names]) for place, own in self._records())
+
+    def _records(self) -> Iterator[tuple[str, dict[str, Any]]]:
+        key = f"{self.wanted.section}.encoding"
+        lines = text.lines_of(self.file, self.encoding, key, _LARGEST_ARRAY)
+        for number, line in enumerate(lines, 1):
+            if line.lstrip().startswith("[") and number == 1:
+                yield from self._array(chain([line], lines))
+            elif line.strip():
+                place = f"line {number}"
+                yield place, self._flat(self._parsed(line, place), place)
+
+    def _array(self, lines: Iterator[str]) -> Iterator[tuple[str, dict[str, Any]]]:
+        parts, size = [], 0
+        for line in lines:
+            parts.append(line)
+            if (size := size + len(line)) > _LARGEST_ARRAY:
+                problem = f"the array is longer than the limit of {_LARGEST_ARRAY:,} characters"
+                raise bad_input(self.file, problem, "Write an object a line")
+        for number, record in enumerate(self._parsed("".join(parts), None), 1):
+            yield f"row {number}", self._flat(record, f"row {number}")
+
+    def _parsed(self, content: str, place: str | None) -> Any:
+        try:
+            return json.loads(content)
+        except RecursionError:
+            raise self._too_deep(place) from None
+        except ValueError as error:
+            problem = f"this is not valid JSON ({getattr(error, 'msg', 'a number is too long')})"
+            place = place or f"line {getattr(error, 'lineno', 1)}"
+            raise bad_input(self.file, problem, "Write one object a line", row=place) from None
+
+    def _flat(self, record: object, place: str, depth: int = 1) -> dict[str, Any]:
+        if not isinstance(record, dict):
+            problem = f"expected an object, found {excerpt(record)}"
+            raise bad_input(self.file, problem, "Write one object a line", row=place)
+        if depth > DEEPEST_NESTING:
+            raise self._too_deep(place)
+        for name in [name for name, value in record.items() if type(value) is dict]:
+            for inner, value in self._flat(record.pop(name), place, depth + 1).items():
+                if record.setdefault(f"{name}.{inner}", value) != value:
+                    problem = "a key and a nested key both have this name"
+                    raise bad_input(
+                        self.file, problem, "Rename one", column=f"{name}.{inner}", row=place
+                    )
+        return record
+
+    def _too_deep(self, place: str | None) -> InputError:
+        problem = f"values are nested deeper than the limit of {DEEPEST_NESTING}"
+        return bad_input(self.file, problem, "Flatten them", row=place)

@@ -1,0 +1,84 @@
+"""Tables that are given from Python: paths, project-file sections, and frames."""
+
+import tempfile
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import contextmanager
+from os import PathLike, fspath
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from seqtab.data.read.formats.headers import folded
+from seqtab.errors import InputError, bad_input
+
+_FRAME = ".frame.parquet"
+
+
+@contextmanager
+def scratch() -> Iterator[Path]:
+    """A temporary folder. Errors call a frame that was written to it by its argument's name."""
+    with tempfile.TemporaryDirectory(prefix="seqtab-") as folder:
+        try:
+            yield Path(folder)
+        except InputError as error:
+            message = str(error).replace(f"{folder}/", "").replace(_FRAME, "")
+            raise InputError(message) from None
+
+
+def is_frame(table: object) -> bool:
+    return not isinstance(table, Mapping | str | PathLike)
+
+
+def section_of(table: object, name: str, folder: Path) -> dict[str, Any]:
+    """As a project file would describe it. A frame is written to `folder`, and read as any file."""
+    if isinstance(table, Mapping):
+        if "path" not in table:
+            raise bad_input(name, "this mapping has no `path`", "Add it, or give a frame")
+        return dict(table) | section_of(table["path"], name, folder)
+    if isinstance(table, str | PathLike):
+        return {"path": fspath(table)}
+    file = folder / f"{name}{_FRAME}"
+    pq.write_table(as_arrow(table, name), file)
+    return {"path": str(file)}
+
+
+def as_arrow(frame: Any, name: str, wanted: Collection[str] | None = None) -> pa.Table:
+    """If it has all the `wanted` columns, in any spelling, the others are never looked at."""
+    if isinstance(frame, pl.LazyFrame):
+        frame = frame.collect()
+    if hasattr(frame, "reset_index") and hasattr(frame, "columns"):  # pandas
+        named = [level for level in frame.index.names if level and level not in frame]
+        columns = list((frame.reset_index(named) if named else frame).items())
+    elif isinstance(frame, pl.DataFrame):
+        columns = [(column.name, column) for column in frame.get_columns()]
+    else:
+        try:
+            if hasattr(frame, "__arrow_c_stream__") or isinstance(frame, pa.RecordBatch):
+                return pa.table(frame)
+        except (pa.ArrowException, TypeError, AttributeError):
+            pass  # a Series is a stream too, but of no table
+        problem = f"expected a table, got {type(frame).__name__}"
+        raise bad_input(name, problem, "Give a path, or a Polars, pandas or Arrow frame")
+    if wanted is not None and (loose := set(map(folded, wanted))) <= {
+        folded(str(n)) for n, _ in columns
+    }:
+        columns = [(title, column) for title, column in columns if folded(str(title)) in loose]
+    titles = [str(title) for title, _ in columns]
+    if len(set(titles)) < len(titles):
+        twice = next(title for title in titles if titles.count(title) > 1)
+        raise bad_input(name, "the header has it twice", "Rename one", column=twice)
+    return pa.table([_array(column, name, str(title)) for title, column in columns], titles)
+
+
+def _array(column: Any, table: str, title: str) -> pa.Array:
+    try:
+        if not isinstance(column, pl.Series):
+            return pa.array(column, from_pandas=True)
+        # Polars would hand over the addresses of Python's objects.
+        return pa.array(column.to_list()) if column.dtype == pl.Object else column.to_arrow()
+    except (pa.ArrowException, ValueError, OverflowError, TypeError) as error:
+        cure = "Give it one ordinary type: text, 64-bit numbers, booleans or times"
+        raise bad_input(table, f"cannot be read ({error})", cure, column=title) from None

@@ -1,0 +1,168 @@
+"""Numbers as people write them, and which mark is the decimal one."""
+
+from collections.abc import Iterable, Sequence
+from typing import Literal, NamedTuple
+
+from seqtab.data import sql
+from seqtab.data.read.formats.delimited import Delimited
+from seqtab.data.read.staging import Staged
+from seqtab.errors import excerpt
+from seqtab.schemas.tables import Source
+
+Mark = Literal[".", ","]
+# In a column of numbers or times these can mean nothing else. In one of categories they can.
+NULLS = ("", "na", "n/a", "#n/a", "<na>", "nan", "nat", "null", "(null)", "none", "nil", "\\n", "-")
+TRUE = ("true", "t", "yes", "y", "wahr", "ja", "vrai", "oui", "verdadero")
+FALSE = ("false", "f", "no", "n", "falsch", "nein", "faux", "non", "falso")
+_CURRENCY = "(?i:[$€£¥₹]|eur|usd|gbp|chf|jpy|cad|aud|inr)"
+_POINT = (
+    r"[+-]?(\d*|[1-9]\d?\d?(G\d\d\d)+|[1-9]\d?\d?( \d\d\d)+|[1-9]\d?(G\d\d)+G\d\d\d)"
+    r"(D\d*)?(e[+-]?\d+)?"
+)
+_PATTERNS: dict[Mark, str] = {
+    ".": _POINT.replace("G", ",").replace("D", r"\."),
+    ",": _POINT.replace("G", r"\.").replace("D", ","),
+}
+
+
+class Votes(NamedTuple):
+    """How many values make sense with one mark alone, and one that makes sense with both."""
+
+    point: int
+    comma: int
+    unclear: str | None
+    # As 830 beside 1,200: no format of decimals writes one with no mark and pads the other.
+    grouped: bool
+
+    @property
+    def mark(self) -> Mark | None:
+        return None if not (self.point or self.comma) else "." if self.point >= self.comma else ","
+
+
+def unless_null(raw: str, nulls: Sequence[str]) -> str:
+    """SQL for the trimmed text of a number or time, NULL if it says that there is none."""
+    words = ", ".join(map(sql.text, (*NULLS, *(null.lower() for null in nulls))))
+    careful = f"if(lower(trim({raw})) IN ({words}), NULL, trim({raw}))"
+    plain = f"ascii({raw}) BETWEEN 48 AND 57 AND NOT suffix({raw}, ' ')"  # it starts with a digit
+    return careful if nulls else f"if({plain}, {raw}, {careful})"
+
+
+def number_in(text: str, mark: Mark | None = None) -> str:
+    """SQL for the number or boolean that a text spells. Without a mark, for plain numbers alone."""
+    if mark is None:
+        number = f"if(contains({text}, '_'), NULL, TRY_CAST({text} AS DOUBLE))"  # 1_0 is not 10
+    else:
+        groups = " ," if mark == "." else " ."
+        digits = f"translate({_bare(text)}, '{mark}{groups}', '.')"
+        number = f"if({_fits(text, mark)}, TRY_CAST({digits} AS DOUBLE), NULL)"
+    truth = f"CASE WHEN lower({text}) IN {TRUE} THEN 1 WHEN lower({text}) IN {FALSE} THEN 0 END"
+    return f"coalesce({number}, {truth})"
+
+
+def is_number(text: str) -> str:
+    return f"coalesce({number_in(text, '.')}, {number_in(text, ',')}) NOTNULL"
+
+
+def decimal_marks(
+    db: sql.Database, files: Sequence[Staged], source: Source
+) -> tuple[list[dict[int, Mark]], list[str]]:
+    """For each file, the mark of each column that needs one; and notes on those that were guessed.
+
+    A column's own values decide; else its file's, all files', or what the training files had.
+    """
+    votes = [_votes_in(db, staged, source) for staged in files]
+    everywhere = _agreed(v for own in votes for v in own.values()) or source.usual.decimal
+    marks: list[dict[int, Mark]] = [{} for _ in files]
+    notes: dict[int, str] = {}  # by column
+    for staged, own, found in zip(files, votes, marks, strict=True):
+        for i, column in own.items():
+            mark = source.reading.decimal or column.mark or _agreed(own.values()) or everywhere
+            if mark is None and column.unclear and column.grouped:
+                usual: Mark = "," if _continental(staged) else "."
+                mark = None if usual in column.unclear else usual
+            if mark is None and column.unclear:
+                problem = (
+                    f"the mark in {excerpt(column.unclear)} may be the decimal one or separate "
+                    "thousands, and no other value tells"
+                )
+                cure = f"""Set `{source.section}.decimal` to "." or ",", whichever is decimal"""
+                where = f"trim(raw{i}) = {sql.text(column.unclear)}"
+                raise staged.error(db, where, source.columns[i].name, problem, cure)
+            found[i] = mark = mark or "."
+            settled = source.reading.decimal or mark == source.usual.decimal
+            if column.unclear and not (
+                settled or column.mark or _agreed(v[i] for v in votes if i in v)
+            ):
+                notes.setdefault(i, _reading_taken(db, column.unclear, mark, source, i))
+    return marks, list(notes.values())
+
+
+def _reading_taken(db: sql.Database, text: str, mark: Mark, source: Source, column: int) -> str:
+    other: Mark = "," if mark == "." else "."
+    taken, instead = sql.one_row(
+        db, f"SELECT {number_in('x', mark)}, {number_in('x', other)} FROM (SELECT ? AS x)", [text]
+    )
+    return (
+        f"In {source.columns[column].name!r} of `{source.section}`, {excerpt(text)} is read as "
+        f'{taken:.15g}, with "{mark}" as the decimal mark. No value of that column proves it. '
+        f'If it means {instead:.15g}, set `{source.section}.decimal` to "{other}".'
+    )
+
+
+def _votes_in(db: sql.Database, staged: Staged, source: Source) -> dict[int, Votes]:
+    texts = {
+        i: unless_null(f"raw{i}", source.reading.nulls)
+        for i, column in enumerate(source.columns)
+        if column.form in ("number", "label") and staged.types[i] == "VARCHAR"
+    }
+    if not (_continental(staged) or source.reading.decimal == ","):
+        odd = [f"({text} NOTNULL AND {number_in(text)} ISNULL)" for text in texts.values()]
+        query = f"SELECT 1 FROM {staged.name} WHERE {' OR '.join(odd) or 'false'} LIMIT 1"
+        if not db.execute(query).fetchall():
+            return {}
+    votes = {}
+    for i, text in texts.items():
+        point, comma, unclear, grouped, currencies = sql.one_row(
+            db,
+            f"""SELECT coalesce(sum(n) FILTER (point AND NOT comma), 0),
+                coalesce(sum(n) FILTER (comma AND NOT point), 0),
+                min(x) FILTER (point AND comma AND regexp_matches(x, '[.,]')),
+                bool_or(x ~ '[1-9][0-9]{{0,2}}') AND bool_or(x ~ '.*[.,][0-9][0-9]0'),
+                list(DISTINCT regexp_extract(x, '{_CURRENCY}')) FILTER (x ~ '.*{_CURRENCY}.*')
+            FROM (SELECT *, {_fits("x", ".")} AS point, {_fits("x", ",")} AS comma
+                FROM (SELECT {text} AS x, count(*) AS n FROM {staged.name} GROUP BY x))""",
+        )
+        if len(currencies or ()) > 1:
+            problem = f"the amounts are in {' and '.join(sorted(currencies))}"
+            where = f"contains(raw{i}, {sql.text(max(currencies))})"
+            name = source.columns[i].name
+            raise staged.error(db, where, name, problem, "Convert them to one currency")
+        votes[i] = Votes(point, comma, unclear, bool(grouped))
+    return votes
+
+
+def _continental(staged: Staged) -> bool:
+    """Spreadsheets separate cells with semicolons where the comma is the decimal mark."""
+    return isinstance(staged.raw, Delimited) and staged.raw.delimiter == ";"
+
+
+def _agreed(votes: Iterable[Votes]) -> Mark | None:
+    marks = {each.mark for each in votes} - {None}
+    return marks.pop() if len(marks) == 1 else None
+
+
+def _fits(text: str, mark: Mark) -> str:
+    return f"regexp_full_match({_bare(text)}, '{_PATTERNS[mark]}')"
+
+
+def _bare(text: str) -> str:
+    """Without a currency, with its sign in front, a space between groups, and % as e-2."""
+    groups = sql.text("\N{MINUS SIGN}\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}\u2019'")
+    text = f"translate(lower({text}), {groups}, '-    ')"
+    for old, new in (
+        (f" ?{_CURRENCY} ?", ""),
+        (r"^\((.*)\)$|^(.*\d)-$", r"-\1\2"),
+        (" ?%$", "e-2"),
+    ):
+        text = f"regexp_replace({text}, '{old}', '{new}')"
+    return text

@@ -1,0 +1,165 @@
+"""The user's files as one typed DuckDB table. What the files leave open is an error."""
+
+from bisect import bisect_right
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from seqtab.data import sql
+from seqtab.data.read.formats.delimited import Delimited
+from seqtab.data.read.formats.headers import find_column, matching
+from seqtab.data.read.formats.opening import open_table
+from seqtab.data.read.formats.raw import RawTable, Wanted
+from seqtab.data.read.formats.text import WINDOWS
+from seqtab.data.read.numbers import NULLS, Mark, decimal_marks
+from seqtab.data.read.staging import Staged, blaming, stage
+from seqtab.data.read.times import join_clock, rewrite_times
+from seqtab.data.read.values import FORMS, is_bad, is_float, is_nested, user_in, value_of
+from seqtab.errors import bad_input, excerpt
+from seqtab.schemas.project.reading import Spelling
+from seqtab.schemas.tables import Source
+
+
+@dataclass
+class Loaded:
+    """Where the rows of the table `source` came from, and what reading them showed."""
+
+    tables: list[RawTable]
+    first_rows: list[int]
+    id_types: set[str]
+    absent: list[str]  # features that some file lacks
+    spelling: Spelling
+    notes: list[str]
+
+    def place(self, rowid: int) -> tuple[Path, str]:
+        index = bisect_right(self.first_rows, rowid) - 1
+        return self.tables[index].file, self.tables[index].place(rowid - self.first_rows[index])
+
+
+def open_source(file: Path, source: Source) -> tuple[RawTable, list[int | None]]:
+    """The table, and where each column is in it. Raises what the header alone shows."""
+    named = [(column.name, column.key) for column in source.columns]
+    named += [(source.clock, "events.clock")] if source.clock else []
+    names = [name for name, _ in named]
+    raw = open_table(file, Wanted(source.section, names, source.reading))
+    return raw, [
+        None
+        if source.lenient and name in source.features and not matching(name, raw.header, names)
+        else find_column(file, raw.header, name, key, names)
+        for name, key in named
+    ]
+
+
+def load(db: sql.Database, files: Sequence[Path], source: Source) -> Loaded:
+    """Create the table `source`, with times in microseconds. The first bad value raises."""
+    columns, opened = source.columns, [open_source(file, source) for file in files]
+    numeric = [i for i, column in enumerate(columns) if column.form == "number"]
+    staged = [stage(db, *each, f"raw_{n}", numeric) for n, each in enumerate(opened)]
+    for each in staged:
+        if source.clock:
+            join_clock(db, each)
+        _check_flat(each, source)
+    id_types = {"BIGINT" if s.integer_ids or is_float(s.types[0]) else s.types[0] for s in staged}
+    with blaming(source.location):
+        order, of_dates = rewrite_times(db, staged, source)
+        marks, of_numbers = decimal_marks(db, staged, source)
+
+    definitions = ", ".join(f"{column.alias} {FORMS[column.form].type}" for column in columns)
+    db.execute(f"CREATE TABLE source ({definitions}, fault STRUCT(i INTEGER, value VARCHAR))")
+    first_rows = []
+    for each, own in zip(staged, marks, strict=True):
+        first_rows.append(sql.one_row(db, "SELECT count(*) FROM source")[0])
+        with blaming(each.raw.file):
+            db.execute(f"INSERT INTO source {_typed(each, source, own)}")
+        db.execute(f"DROP {'VIEW' if each.view else 'TABLE'} {each.name}")
+    used, tables = {mark for own in marks for mark in own.values()}, [raw for raw, _ in opened]
+    loaded = Loaded(
+        tables,
+        first_rows,
+        id_types,
+        [c.name for i, c in enumerate(columns) if any(at[i] is None for _, at in opened)],
+        Spelling(
+            decimal=used.pop() if len(used) == 1 else None, dates=order, epoch=source.reading.epoch
+        ),
+        [*of_dates, *of_numbers, *_notes(db, tables, source)],
+    )
+    anonymous = "DELETE FROM source WHERE coalesce(trim(id), '') = ''"
+    if source.skips_anonymous and (count := sql.one_row(db, anonymous)[0]):
+        rows = "events" if source.window else f"rows of `{source.section}`"
+        loaded.notes.append(f"{count:,} {rows} have no user, and are skipped.")
+    _raise_bad_value(db, loaded, source)
+    _raise_uneven_vectors(db, loaded, source)
+    return loaded
+
+
+def _check_flat(staged: Staged, source: Source) -> None:
+    for column, type_ in zip(source.columns, staged.types, strict=True):
+        if is_nested(type_) and column.form != "vector":
+            cure = "Flatten it, leave it out, or make a list of numbers a `vector` feature"
+            raise bad_input(staged.raw.file, "holds nested values", cure, column=column.name)
+
+
+def _typed(staged: Staged, source: Source, marks: dict[int, Mark]) -> str:
+    parsed, faults, nulls = [], [], source.reading.nulls
+    for i, (column, type_) in enumerate(zip(source.columns, staged.types, strict=True)):
+        raw, value = f"raw{i}", f"value{i}"
+        read = value_of(raw, type_, column.form, nulls, marks.get(i))
+        parsed.append(f"{user_in(read, nulls) if i == 0 else read} AS {value}")
+        bad = is_bad(raw, value, type_, column.form, nulls)
+        faults.append(f"WHEN {bad} THEN {{i: {i}, value: {raw}::VARCHAR}}")
+    values = ", ".join(f"value{i}" for i in range(len(parsed)))
+    return f"""SELECT {values}, CASE {" ".join(faults)} END
+        FROM (SELECT *, {", ".join(parsed)} FROM {staged.name})"""
+
+
+def _notes(db: sql.Database, tables: Sequence[RawTable], source: Source) -> Iterator[str]:
+    texts, section = [raw for raw in tables if isinstance(raw, Delimited)], source.section
+    if not source.reading.encoding and any(raw.survey.encoding == WINDOWS for raw in texts):
+        yield (
+            f"`{section}` is not UTF-8, and was read as Western European ({WINDOWS}). "
+            f"If its letters look wrong, set `{section}.encoding`."
+        )
+    words = ", ".join(sql.text(word) for word in NULLS if word not in ("", "-", "none", "nil"))
+    for column in source.columns if texts else ():
+        if source.features.get(column.name) == "categorical":
+            query = (
+                f"SELECT min({column.alias}) FROM source WHERE lower({column.alias}) IN ({words})"
+            )
+            if (word := sql.one_row(db, query)[0]) is not None:
+                yield (
+                    f"{word!r} in {column.name!r} is read as a value like any other. "
+                    f"If it means missing, list it in `{section}.nulls`."
+                )
+
+
+def _raise_bad_value(db: sql.Database, loaded: Loaded, source: Source) -> None:
+    count, rowid = sql.one_row(db, "SELECT count(*), min(rowid) FROM source WHERE fault NOTNULL")
+    if count:
+        query = "SELECT fault.*, coalesce(trim(id), '') = '' FROM source WHERE rowid = ?"
+        index, value, anonymous = sql.one_row(db, query, [rowid])
+        column, (file, row) = source.columns[index], loaded.place(rowid)
+        expected = FORMS[column.form]
+        problem = f"expected {expected.what}, found {excerpt(value) if value else 'nothing'}"
+        if anonymous and value:
+            problem += ", which stands for no user"
+        if count > 1:
+            problem += f" (the first of {count:,} rows with a bad value)"
+        cure = expected.cure
+        if anonymous:
+            cure = "Fill it in, remove the row, or set `events.anonymous` to skip"
+        elif column.form == "number" and value.lower().lstrip("+-") in ("inf", "infinity"):
+            cure = f"To read it as missing, set `{source.section}.nulls` to [{value}]"
+        raise bad_input(file, problem, cure, column=column.name, row=row)
+
+
+def _raise_uneven_vectors(db: sql.Database, loaded: Loaded, source: Source) -> None:
+    for column in source.columns:
+        if column.form == "vector":
+            query = f"""SELECT len({column.alias}) AS n, min(rowid) AS first FROM source
+                WHERE n NOTNULL GROUP BY n ORDER BY first LIMIT 2"""
+            if len(found := db.execute(query).fetchall()) == 2:
+                (usual, _), (length, rowid) = found
+                problem = f"this vector has {length} numbers, and those before it have {usual}"
+                file, row = loaded.place(rowid)
+                cure = "Give all the same length"
+                raise bad_input(file, problem, cure, column=column.name, row=row)

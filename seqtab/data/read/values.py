@@ -1,0 +1,113 @@
+"""SQL that turns a staged column into values of one form, and that tells which are bad."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from seqtab.data import sql
+from seqtab.data.read.numbers import NULLS, Mark, number_in, unless_null
+from seqtab.data.read.staging import NESTED, without_spaces
+from seqtab.data.read.times import is_typed, time_in
+from seqtab.schemas.tables import Form
+
+LONGEST_VECTOR = 8192
+RESPELLED = ("True", "TRUE", "False", "FALSE")  # in lower case, as typed files have them
+NO_USER = (*NULLS, "undefined")  # how programs write a missing id, in lower case
+_GIVEN_NAMES = ("Na", "Nan", "Nat", "Nil")  # no program writes it so, but people are called that
+_TIMES = "Write times as 2024-03-01, 2024-03-01 14:30:00 or with +02:00 after it, all in one way"
+
+
+class Expected(NamedTuple):
+    type: str
+    what: str
+    cure: str
+
+
+FORMS: dict[Form, Expected] = {
+    "id": Expected(
+        "VARCHAR", "an id", "Fill it in, or remove the row; store long ids as integers or text"
+    ),
+    "text": Expected("VARCHAR", "text", "Correct the value"),
+    "time": Expected("BIGINT", "a time", _TIMES),
+    "datetime": Expected("BIGINT", "a time", f"{_TIMES}, or leave it empty if it is missing"),
+    "number": Expected(
+        "DOUBLE",
+        "a finite number",
+        "Write it as the others or as 1234.5, leave it empty if it is missing, "
+        "or make the feature categorical",
+    ),
+    "label": Expected(
+        "DOUBLE",
+        "a label",
+        "Write 0 or 1, false or true, or leave it empty if it is not known; or give its kind, "
+        "as in `columns: {spend: numeric, plan: multiclass}`",
+    ),
+    "vector": Expected(
+        "FLOAT[]",
+        f"a list of up to {LONGEST_VECTOR:,} finite numbers",
+        "Write it as [0.1, 0.2], or leave it empty if it is missing",
+    ),
+}
+
+
+def is_nested(type_: str) -> bool:
+    return type_ == NESTED or type_.endswith("]") or type_.startswith(("STRUCT", "MAP", "UNION"))
+
+
+def is_float(type_: str) -> bool:
+    return type_ in ("FLOAT", "DOUBLE")
+
+
+def value_of(raw: str, type_: str, form: Form, nulls: Sequence[str], mark: Mark | None) -> str:
+    """NULL where it is missing, and where it cannot be read."""
+    text = unless_null(f"{raw}::VARCHAR", nulls)
+    if form in ("id", "text"):
+        return _text(raw, type_, form, nulls)
+    if form in ("time", "datetime"):
+        return f"epoch_us(TRY_CAST({raw} AS TIMESTAMPTZ))" if is_typed(type_) else time_in(text)
+    if form == "vector":
+        # NumPy prints no commas.
+        listed = rf"regexp_replace({text}, '([\d.])\s+([-\d])', '\1,\2', 'g')"
+        return f"TRY_CAST({raw if type_.endswith(']') else listed} AS FLOAT[])"
+    if type_ == "VARCHAR":
+        return number_in(text, mark)
+    number = f"nullif(TRY_CAST({raw} AS DOUBLE), 'NaN'::DOUBLE)"  # as pandas writes a missing one
+    return f"if({text} ISNULL, NULL, {number})" if nulls else number
+
+
+def user_in(id_: str, nulls: Sequence[str]) -> str:
+    """SQL for the text of a user's id, NULL if it only says that there is no user."""
+    usual, listed = (", ".join(map(sql.text, words)) for words in (NO_USER, ("", *nulls)))
+    missing = f"""(lower(trim({id_})) IN ({usual}) AND trim({id_}) NOT IN {_GIVEN_NAMES})
+        OR trim({id_}) IN ({listed})"""
+    careful = f"if({missing}, NULL, {id_})"
+    return careful if nulls else f"if(ascii({id_}) BETWEEN 48 AND 57, {id_}, {careful})"
+
+
+def is_bad(raw: str, value: str, type_: str, form: Form, nulls: Sequence[str]) -> str:
+    unread = f"CASE WHEN {value} ISNULL THEN {unless_null(f'{raw}::VARCHAR', nulls)} NOTNULL END"
+    # Beyond this a float has lost digits, and may be another user's.
+    exact = 2**53 if type_ == "DOUBLE" else 2**24
+    return {
+        "id": f"coalesce(trim({value}), '') = ''" + f" OR abs({raw}) >= {exact}" * is_float(type_),
+        "time": f"{value} ISNULL",
+        "datetime": unread,
+        "text": "false",
+        "number": f"{unread} OR isinf({value})",
+        "label": f"{unread} OR {value} NOT IN (0, 1)",
+        "vector": f"""{unread} OR len({value}) NOT BETWEEN 1 AND {LONGEST_VECTOR}
+            OR list_count({value}) < len({value}) OR NOT isfinite(list_sum({value}))""",
+    }[form]
+
+
+def _text(raw: str, type_: str, form: Form, nulls: Sequence[str]) -> str:
+    text = f"{raw}::VARCHAR"
+    if is_float(type_):  # pandas turns integers into floats as soon as one is missing
+        whole = f"if({raw} = trunc({raw}), TRY_CAST({raw} AS BIGINT)::VARCHAR, NULL)"
+        text = f"if(isnan({raw}), NULL, coalesce({whole}, {text}))"
+    if form == "id":
+        return text
+    if type_ == "VARCHAR":
+        text = f"""CASE WHEN {raw} IN {RESPELLED} THEN lower({raw})
+            WHEN suffix({raw}, '.0') AND {raw} ~ '-?[0-9]+[.]0' THEN {raw}[:-3]
+            ELSE nfc_normalize(replace({without_spaces(raw)}, chr(160), ' ')) END"""
+    return f"if({text} IN ({', '.join(map(sql.text, nulls))}), NULL, {text})" if nulls else text

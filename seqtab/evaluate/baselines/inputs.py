@@ -1,0 +1,53 @@
+"""The default model's inputs as a table with a row for each user, so that rivals get them too."""
+
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+from sklearn.preprocessing import normalize
+
+from seqtab.ads.features.aggregates import aggregate, attributes
+from seqtab.ads.features.histories import Floats, HistoryWindow, in_chunks
+from seqtab.ads.features.horizons import horizons_of
+from seqtab.ads.features.value_counts import ValueCounts, counted_values
+from seqtab.data.encode.arrays import Arrays
+from seqtab.data.ragged import Ints
+from seqtab.schemas.features import MISSING
+
+# All 32 events that the transformer reads, as columns, cost the trees up to 0.006 AUC.
+LATEST_EVENTS = 3
+
+
+class ModelInputs(NamedTuple):
+    statistics: Floats  # [users, columns] aggregates, attributes and the latest events; with NaN
+    value_counts: sparse.csr_matrix  # [users, values] their logarithms, scaled to unit length
+
+    def joined(self) -> sparse.csr_matrix:
+        return sparse.hstack([sparse.csr_matrix(self.statistics), self.value_counts], "csr")
+
+
+def model_inputs(folder: Path, rows: Ints, horizons: tuple[float, ...] = ()) -> ModelInputs:
+    """Of some rows of the arrays in `folder`. `horizons` are by default those that a model gets."""
+    arrays = Arrays.open(folder)
+    horizons, layout = horizons or horizons_of(arrays), arrays.layout.events
+    mixes, statistics, counts = ValueCounts(layout, counted_values(layout), patterns=True), [], []
+    for users in in_chunks(arrays, rows):
+        past = HistoryWindow.whole(arrays, users)
+        parts = aggregate(past, horizons).values, attributes(arrays, users).values, _latest(past)
+        statistics.append(np.hstack(parts))
+        counts.append(sparse.csr_matrix(mixes.visits(past, horizons[-1])))
+    logs = sparse.vstack(counts, "csr").log1p()
+    return ModelInputs(np.concatenate(statistics), normalize(logs) if mixes.width else logs)
+
+
+def _latest(past: HistoryWindow) -> Floats:
+    """The age and the fields of each of the latest events. A category is its rank by users."""
+    latest, table = past.latest(LATEST_EVENTS), past.arrays.events
+    codes = table.codes[latest.rows]
+    # A text's code only numbers its bag of words, which the value counts cover.
+    categories = np.delete(np.where(codes == MISSING, np.nan, codes), list(table.bags), 1)
+    fields = np.hstack([latest.ages[:, None], categories, table.numbers[latest.rows]])
+    columns = np.full((len(past.users), LATEST_EVENTS, fields.shape[1]), np.nan, np.float32)
+    columns[latest.owners, latest.from_end] = fields
+    return columns.reshape(len(past.users), -1)

@@ -1,0 +1,99 @@
+"""How new files differ from those that a model was trained on."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from seqtab.ads.features.activity import IDLE, activity_of
+from seqtab.data.encode.arrays import Arrays, EncodedTable
+from seqtab.schemas.features import MISSING, RESERVED, TableLayout
+
+_MORE = 0.1  # of the rows
+_SHIFT = 0.5  # in standard deviations of the training values' logarithms
+_TIMES = 1.5
+_FEWEST_USERS = 30  # fewer differ from the average by chance
+
+
+class Drift(NamedTuple):
+    table: str
+    column: str
+    measure: str  # absent, missing, unseen, shift or history
+    training: float
+    now: float
+    warning: str | None
+
+
+def drift_of(
+    arrays: Arrays,
+    absent: Mapping[str, Sequence[str]],
+    activity: Mapping[str, float],
+    brief: bool = False,
+) -> list[Drift]:
+    """`absent` has the features that each of `events` and `users` lacks.
+
+    `brief` leaves out what cannot warn.
+    """
+    unseen_only = brief and arrays.users < _FEWEST_USERS
+    tables = {
+        "events": (arrays.layout.events, arrays.events),
+        "users": (arrays.layout.static, arrays.static),
+    }
+    found = []
+    for name, columns in absent.items():
+        for column in columns:
+            lack = f"`{name}` has no column {column!r}: it counts as missing."
+            found.append(Drift(name, column, "absent", 0, 1, lack))
+    for name, (layout, table) in tables.items():
+        for column, measure, training, now in _measures(layout, table, unseen_only):
+            if not {column, column.rpartition("[")[0]} & set(absent[name]):
+                words = _change(measure, training, now)
+                matters = words and (arrays.users >= _FEWEST_USERS or measure == "unseen")
+                warning = f"{column!r} of `{name}`: {words} in training." if matters else None
+                found.append(Drift(name, column, measure, training, now, warning))
+    return found if unseen_only else [*found, *_history(arrays, activity)]
+
+
+def _history(arrays: Arrays, training: Mapping[str, float]) -> Iterator[Drift]:
+    for name, now in activity_of(arrays).items():
+        then, warning = training[name], None
+        moved = now > then + _MORE if name == IDLE else max(now, then) > _TIMES * min(now, then)
+        if moved and arrays.users >= _FEWEST_USERS:
+            warning = (
+                f"Histories differ from training's ({name}: {now:.3g}, against {then:.3g}), so "
+                "probes and bot flags may be far off. Give as long a period as in training, "
+                "up to `as_of`."
+            )
+        yield Drift("events", name, "history", then, now, warning)
+
+
+def _change(measure: str, training: float, now: float) -> str | None:
+    if measure != "shift":
+        words = f"{now:.0%} of its values are {measure}, against {training:.0%}"
+        return words if now > training + _MORE else None
+    words = f"values are {abs(now):.1f} standard deviations {'higher' if now > 0 else 'lower'} than"
+    return words if abs(now) > _SHIFT else None
+
+
+def _measures(
+    layout: TableLayout, table: EncodedTable, unseen_only: bool
+) -> Iterator[tuple[str, str, float, float]]:
+    """A column, a measure, and its figures in training and now."""
+    for i, column in enumerate(layout.symbolic):
+        codes = table.codes[:, i]
+        if not unseen_only:
+            yield column.name, "missing", column.missing_share, float(np.mean(codes == MISSING))
+        values: np.ndarray = np.flatnonzero(counts := np.bincount(codes))
+        counts = counts[values := values[values != MISSING]]
+        if i in table.bags:
+            values, offsets = table.bags[i].take(values[values >= RESERVED].astype(np.int64))
+            counts = counts.repeat(np.diff(offsets))
+        if counts.sum():
+            unseen = float(column.is_unknown(values) @ counts / counts.sum())
+            yield column.name, "unseen", column.unknown_share, unseen
+    for i, number in enumerate(() if unseen_only else layout.numeric):
+        missing = np.isnan(scaled := table.numbers[:, i])
+        if not number.of_vector or number.name.endswith("[0]"):
+            yield number.name, "missing", number.missing_share, float(missing.mean())
+        if not missing.all():
+            yield number.name, "shift", 0, float(scaled[~missing].mean(dtype=np.float64))

@@ -1,0 +1,136 @@
+"""Pretraining and embedding as a scikit-learn transformer, in this process and without Prefect."""
+
+import warnings
+from collections.abc import Mapping
+from os import PathLike
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.utils.validation import check_is_fitted
+
+from seqtab.ads.bundle import bundle
+from seqtab.data.model_folder import WEIGHTS, SavedModel
+from seqtab.data.prepare.sources import input_schema
+from seqtab.data.read.formats.headers import matching
+from seqtab.data.read.frames import scratch, section_of
+from seqtab.errors import InputWarning, bad_input
+from seqtab.inference.events import EventModel, Moment
+from seqtab.inference.similar import rows_of
+from seqtab.project.draft import draft
+from seqtab.project.loading import validated
+from seqtab.project.rehearsal import encoded, planned, valid
+from seqtab.schemas.project.ads import AdsProject
+from seqtab.schemas.tables import Profile
+from seqtab.schemas.training import Job
+from seqtab.train.jobs import do
+from seqtab.train.ranks import Ranks
+
+
+class UserEmbedder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
+    """Turns user ids into embeddings. `X` is ids, or a frame with the id column.
+
+    `fit` pretrains on all of `events` and `users`, and never reads `y`. With `model`, a model
+    folder, it only loads that. `transform` reads `events`, `users` and `as_of` as they are set
+    then, so `set_params` points a fitted pipeline at next week's files.
+    """
+
+    def __init__(
+        self,
+        events: object = None,
+        users: object = None,
+        *,
+        as_of: Moment = None,
+        model: str | PathLike[str] | None = None,
+        text_model: str | None = None,
+        size: str | None = None,
+        steps: int | None = None,
+        width: int | None = None,
+        seed: int = 0,
+    ) -> None:
+        self.events, self.users, self.as_of, self.model = events, users, as_of, model
+        self.text_model = text_model
+        self.size, self.steps, self.width, self.seed = size, steps, width, seed
+
+    def fit(self, X: object = None, y: object = None) -> Self:
+        saved = SavedModel.open(Path(self.model)) if self.model else self._pretrain()
+        self.model_ = EventModel(saved)
+        return self
+
+    def transform(self, X: Any) -> NDArray[np.float32]:
+        """[ids, width], in the order of `X`."""
+        check_is_fitted(self)
+        table = self.model_.embed(self.events, self.users, self.as_of)
+        ids = table.to_series(0)
+        return table["embedding"].to_numpy()[rows_of(_ids_in(X, ids.name), ids, "X")]
+
+    def get_feature_names_out(self, input_features: object = None) -> np.ndarray:
+        check_is_fitted(self)
+        width = self.model_._saved.description.recipe.output
+        return np.array([f"embedding_{index}" for index in range(width)], object)
+
+    def save(self, folder: str | PathLike[str]) -> None:
+        """As a model folder, for `seqtab.load` and `seqtab embed`."""
+        check_is_fitted(self)
+        if (path := Path(folder)).exists() and (path.is_file() or any(path.iterdir())):
+            raise bad_input(path, "this exists, and is no empty folder", "Name another")
+        path.mkdir(parents=True, exist_ok=True)
+        self.model_._saved.write(path)
+
+    def _pretrain(self) -> SavedModel:
+        with scratch() as folder, torch.random.fork_rng([]):
+            project = self._project(folder)
+            tables = valid(project, folder)
+            for warning in Profile.read(folder / "profile.json").warnings:
+                warnings.warn(warning, InputWarning, stacklevel=3)
+            encoded(project, tables, folder)
+            planned(project, "seqtab", folder)
+            job = Job(
+                flow="ads",
+                action="pretrain",
+                arrays=folder,
+                recipe=folder / "recipe.json",
+                weights=folder / WEIGHTS,
+                scratch=folder,
+            )
+            do(job, Ranks.alone())
+            bundle(input_schema(project, tables), folder, folder, None, None, folder / "model")
+            return SavedModel.open(folder / "model")
+
+    def _project(self, folder: Path) -> AdsProject:
+        given = {"events": self.events} | ({} if self.users is None else {"users": self.users})
+        sections = {name: section_of(table, name, folder) for name, table in given.items()}
+        if not all(isinstance(t, Mapping) and "features" in t for t in given.values()):
+            found = draft(sections)
+            sections = found.settings
+            for table, column, why in found.left_out:
+                warnings.warn(
+                    f"{column!r} of `{table}` is left out: {why}.", InputWarning, stacklevel=4
+                )
+        # A search over parameters hands over NumPy's integers.
+        steps, width, seed = (
+            int(n) if isinstance(n, np.integer) else n for n in (self.steps, self.width, self.seed)
+        )
+        settings = {
+            **sections,
+            "flow": "ads",
+            "as_of": self.as_of,
+            "text_model": self.text_model,
+            "train": {"size": self.size, "steps": steps, "seed": seed},
+            "recipe": {"embedding": width},
+        }
+        return validated(AdsProject, settings, "UserEmbedder")
+
+
+def _ids_in(X: Any, column: str) -> list[object]:
+    names = list(getattr(X, "column_names", None) or getattr(X, "columns", ()))
+    if found := matching(column, list(map(str, names))):
+        X = X[names[found[0]]]
+    ids = np.asarray(X) if hasattr(X, "__array__") else np.array(X, object)
+    if ids.ndim == 0 or ids.size != len(ids):
+        cure = f"Give user ids, or a frame with the column {column!r}"
+        raise bad_input("X", f"its shape is {ids.shape}", cure)
+    return ids.ravel().tolist()

@@ -1,0 +1,151 @@
+"""Using a model of integer sequences."""
+
+import operator
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import NamedTuple, SupportsIndex
+
+import numpy as np
+from numpy.typing import NDArray
+
+from seqtab.bertis.answering.evidence import gather
+from seqtab.bertis.answering.ranking import Candidate, Ranking
+from seqtab.bertis.answering.solver import RANKING, load_network, network_alone
+from seqtab.bertis.corpus import Corpus, load_array
+from seqtab.bertis.read.sequences import parse_question, read_questions
+from seqtab.bertis.read.text import MAX_DIGITS, Place, parse_terms
+from seqtab.bertis.rules.lookup import Lookup
+from seqtab.bertis.rules.propose import propose
+from seqtab.data.integrity import blaming_damage, check_hash, check_shapes, hash_file
+from seqtab.data.model_folder import read_description
+from seqtab.errors import InputError, bad_input, excerpt
+from seqtab.nn.nearest import Nearest
+from seqtab.schemas.model_folder import SequenceModelFolder
+
+Terms = str | Iterable[int]
+Question = str | Iterable[int | None]
+_TOO_LARGE = 10**MAX_DIGITS
+
+
+class Neighbour(NamedTuple):
+    id: str
+    terms: list[int]
+    similarity: float
+
+
+class SequenceModel:
+    """Sequences are text such as "1,1,2,?,5", or integers with None for the gap."""
+
+    def __init__(self, folder: Path) -> None:
+        description = read_description(folder, SequenceModelFolder)
+        for name in description.files:
+            with blaming_damage(folder / name):
+                check_hash(description, folder, name, hash_file(folder / name))
+        self._network = load_network(description.recipe, folder / "weights.safetensors")
+        # Mapped now, so that a later run into the same folder cannot swap them.
+        self._corpus = Corpus.load(folder / "known/corpus")
+        self._vectors = load_array(file := folder / "known/embeddings.npy")
+        shape = len(self._corpus), self._network.model.embedding_width
+        check_shapes(file, {"embeddings": self._vectors}, {"embeddings": shape})
+        self._rules = None
+        if description.ranked:
+            self._rules = Lookup.load(folder / "known"), Ranking.load(folder / RANKING)
+
+    def predict(self, question: Question) -> int:
+        """The best integer for the gap."""
+        return self.candidates(question, 1)[0].value
+
+    def candidates(self, question: Question, k: int = 5) -> list[Candidate]:
+        """Up to `k` values for the gap, best first."""
+        return self._candidates([_question(question)], _at_least_one(k))[0]
+
+    def extend(self, terms: Terms, count: int = 1) -> list[int]:
+        """The next `count` terms, each predicted from all before it."""
+        known = _terms(terms)
+        for _ in range(_at_least_one(count)):
+            known.append(self._candidates([[*known, None]], 1)[0][0].value)
+        return known[-count:]
+
+    def follows(self, first: Terms, second: Terms) -> float:
+        """The probability that `second` continues `first`."""
+        return float(self._network.follows([(_terms(first), _terms(second))])[0])
+
+    def embed(self, sequences: Iterable[Terms]) -> NDArray[np.float32]:
+        """[sequences, width]"""
+        listed = [] if isinstance(sequences, str) else list(sequences)
+        if isinstance(sequences, str) or any(isinstance(each, int) for each in listed):
+            raise InputError("Expected several sequences, got one. Put it in a list.")
+        return self._network.embed([_terms(terms) for terms in listed])
+
+    def nearest(self, terms: Terms, k: int = 5) -> list[Neighbour]:
+        """The `k` training sequences whose embeddings are nearest."""
+        corpus = self._corpus
+        (rows,), (cosines,) = self._search.find(self.embed([terms]), _at_least_one(k))
+        found = zip(rows.tolist(), cosines.tolist(), strict=True)
+        return [Neighbour(corpus.ids[row], corpus[row], cosine) for row, cosine in found]
+
+    @cached_property
+    def _search(self) -> Nearest:
+        return Nearest(self._vectors)
+
+    def _candidates(self, questions: Sequence[list[int | None]], k: int) -> list[list[Candidate]]:
+        if self._rules is None:
+            return network_alone(self._network, questions, k)
+        lookup, ranking = self._rules
+        evidence = gather(questions, [propose(terms, lookup) for terms in questions], self._network)
+        return [ranked[:k] for ranked in ranking.rank(evidence)]
+
+
+def predict_file(model: Path, questions: Path, out: Path) -> list[Candidate]:
+    """What `seqtab predict` does. `out` is written only once every question has its answer."""
+    asked = read_questions(questions)
+    if out.exists() and out.samefile(questions):
+        raise bad_input(out, "the answers would replace the questions", "Give -o another file")
+    if out.is_dir() or not out.absolute().parent.is_dir():
+        raise bad_input(out, "this is a folder, or its folder does not exist", "Give -o a file")
+    answers = [best for (best,) in SequenceModel(model)._candidates(asked, 1)]
+    try:
+        out.write_text("".join(f"{best.value}\n" for best in answers), encoding="utf-8")
+    except PermissionError:
+        raise bad_input(out, "cannot be written", "Give -o another file") from None
+    return answers
+
+
+def _terms(terms: Terms) -> list[int]:
+    if isinstance(terms, str):
+        return parse_terms(terms, Place(f"the sequence {excerpt(terms)}"))
+    return [_integer(term, position) for position, term in enumerate(_listed(terms), 1)]
+
+
+def _question(question: Question) -> list[int | None]:
+    if isinstance(question, str):
+        return parse_question(question)
+    terms = [t if t is None else _integer(t, i) for i, t in enumerate(_listed(question), 1)]
+    if terms.count(None) != 1 or len(terms) < 2:
+        raise InputError("Expected known terms and exactly one None, as in [1, 1, 2, None, 5].")
+    return terms
+
+
+def _listed(terms: object) -> list[object]:
+    if isinstance(terms, bytes) or not isinstance(terms, Iterable):
+        raise InputError(f"Expected a sequence of integers, got {excerpt(terms)}.")
+    if not (listed := list(terms)):
+        raise InputError("The sequence is empty. Give at least one term.")
+    return listed
+
+
+def _integer(term: object, position: int) -> int:
+    if isinstance(term, bool) or not isinstance(term, SupportsIndex):
+        raise InputError(f"Term {position} is {excerpt(term)}. Give every term as an int.")
+    if abs(value := operator.index(term)) >= _TOO_LARGE:
+        raise InputError(
+            f"Term {position} has over {MAX_DIGITS:,} digits. End the sequence before it."
+        )
+    return value
+
+
+def _at_least_one(count: int) -> int:
+    if not isinstance(count, SupportsIndex) or count < 1:
+        raise InputError(f"Expected an int of 1 or more, got {count!r}.")
+    return count

@@ -1,0 +1,109 @@
+"""Settings as users write them: YAML, and `key.path=value`."""
+
+import re
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from seqtab.data.read.formats.raw import DEEPEST_NESTING
+from seqtab.data.read.formats.text import lines_of, survey
+from seqtab.errors import bad_input
+
+_LONGEST, _MOST_VALUES = 2**20, 20_000
+_KEPT_TYPES = {
+    "null": r"~|null|Null|NULL|",
+    "bool": r"true|false|True|False|TRUE|FALSE",
+    "int": r"0|-?[1-9][0-9]*",
+    "float": r"-?([0-9]*\.[0-9]+([eE][-+]?[0-9]+)?|[0-9]+[eE][-+]?[0-9]+)",
+    "merge": r"<<",
+}
+
+
+class _Loader(yaml.SafeLoader):
+    """YAML without its guesses: keys are text, `no` and `007` are text, and no key comes twice."""
+
+    yaml_implicit_resolvers: dict[Any, Any] = {  # noqa: RUF012
+        None: [
+            (f"tag:yaml.org,2002:{name}", re.compile(rf"(?:{pattern})\Z"))
+            for name, pattern in _KEPT_TYPES.items()
+        ]
+    }
+
+    def __init__(self, stream: str) -> None:
+        super().__init__(stream)
+        self.depth, self.nodes = 0, 0
+        self.sizes: dict[int, int] = {}
+
+    def compose_node(self, parent: Any, index: Any) -> Any:
+        """Aliases count at their full size, so a few lines cannot unfold into millions."""
+        mark, before = self.peek_event().start_mark, self.nodes
+        aliased = self.check_event(yaml.AliasEvent)
+        self.depth += 1
+        if self.depth > DEEPEST_NESTING:
+            problem = f"values are nested deeper than the limit of {DEEPEST_NESTING}"
+            raise yaml.MarkedYAMLError(problem=problem, problem_mark=mark)
+        node = super().compose_node(parent, index)
+        self.depth -= 1
+        # An alias of an unfinished node would contain itself.
+        self.nodes += self.sizes.get(id(node), _MOST_VALUES) if aliased else 1
+        self.sizes.setdefault(id(node), self.nodes - before)
+        if self.nodes > _MOST_VALUES:
+            problem = f"there are more values than the limit of {_MOST_VALUES:,}"
+            raise yaml.MarkedYAMLError(problem=problem, problem_mark=mark)
+        return node
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+        seen = set()
+        for key, _ in node.value:
+            if isinstance(key, yaml.ScalarNode) and key.value != "<<":
+                if key.value in seen:
+                    problem = f"the key {key.value!r} comes twice"
+                    raise yaml.MarkedYAMLError(problem=problem, problem_mark=key.start_mark)
+                seen.add(key.value)
+                key.tag = "tag:yaml.org,2002:str"
+        return super().construct_mapping(node, deep)
+
+
+def read_yaml(path: Path) -> tuple[Any, yaml.Node | None]:
+    """The values, and the tree that knows their lines."""
+    if not path.is_file():
+        raise bad_input(path, "no such file", "Give a project file's path")
+    content = ""
+    for line in lines_of(path, survey(path, whole=False).encoding):
+        if len(content := content + line) > _LONGEST:
+            problem = f"it is longer than the limit of {_LONGEST:,} characters"
+            raise bad_input(path, problem, "Give a project file's path")
+    # Text from a web page has no-break spaces, and an editor may indent with tabs. Where it mixes
+    # them with spaces, a tab's width is not known, and YAML's refusal stands.
+    content = re.sub(r"(?m)^[ \xa0]+|(?<=:)\xa0|[\t\xa0]+$", lambda m: " " * len(m[0]), content)
+    if not re.search(r"(?m)^\t* +[^\s#]", content):
+        content = re.sub(r"(?m)^\t+", lambda m: "  " * len(m[0]), content)
+    return parse_yaml(content, path), yaml.compose(content, _Loader)
+
+
+def parse_yaml(content: str, source: Path | str) -> Any:
+    try:
+        return yaml.load(content, _Loader)
+    except yaml.MarkedYAMLError as error:
+        line = f"line {error.problem_mark.line + 1}" if error.problem_mark else None
+        raise bad_input(source, str(error.problem), "Correct the YAML there", row=line) from None
+    except (yaml.YAMLError, ValueError, KeyError, AttributeError) as error:  # as from `!!int x`
+        reason = str(error).splitlines()[0][:100]
+        raise bad_input(source, f"this is not YAML ({reason})", "Correct it") from None
+
+
+def apply_override(override: str, settings: dict[str, Any]) -> None:
+    key, equals, value = override.partition("=")
+    source = f"--set {override}"
+    if not equals or not key:
+        raise bad_input(source, "expected key.path=value", "Write, say, --set bots.fpr=0.05")
+    *parents, last = key.split(".")
+    for parent in parents:
+        if settings.get(parent) is None:
+            settings[parent] = {}
+        if not isinstance(settings[parent], dict):
+            raise bad_input(source, f"`{parent}` has no keys", f"Set `{parent}` as a whole")
+        settings = settings[parent]
+    # Alone, these two are no YAML, but they are what `decimal` and `delimiter` are set to.
+    settings[last] = value if value in (",", "|") else parse_yaml(value, source)

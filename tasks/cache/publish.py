@@ -1,0 +1,51 @@
+"""Copying results from the store to the user's folder, once they are built."""
+
+import shutil
+from collections.abc import Sequence
+from pathlib import Path
+
+from filelock import FileLock
+
+from seqtab.schemas.results.record import RECORD
+from seqtab.tasks.cache.resources import blaming_resources
+from seqtab.tasks.cache.store import Entry, Store
+
+
+class Publication:
+    def __init__(self, store: Store, out: Path) -> None:
+        self.store, self.out = store, out
+        self.files: dict[Path, tuple[Path, str]] = {}
+        self.withdrawn: list[Path] = []
+
+    def add(self, entry: Entry, *patterns: str, into: str = "") -> None:
+        for name, digest in entry.only(*patterns).items():
+            self.files[self.out / into / name] = (entry.folder / name, digest)
+
+    def withdraw(self, *names: str) -> None:
+        """Remove these files of an earlier run, unless they are added again."""
+        self.withdrawn += [self.out / name for name in names]
+
+    def commit(self, outdated: Sequence[str] = ()) -> None:
+        """Copy first and rename last, so that a full disk leaves earlier results whole.
+
+        The record goes before the first rename and comes with the last, so it vouches for the rest.
+        `outdated` names other files that describe the earlier results, and go if those change.
+        """
+        drafts = {}
+        with blaming_resources(self.out), FileLock(self.store.folder / "publish.lock"):
+            try:
+                for target, (source, digest) in self.files.items():
+                    if not (target.is_file() and self.store.digest(target) == digest):
+                        target.parent.mkdir(parents=True, exist_ok=True)
+                        drafts[target] = target.with_name(f".{target.name}.new")
+                        shutil.copyfile(source, drafts[target])
+                if (record := self.out / RECORD) in drafts or (drafts and outdated):
+                    for name in (RECORD, *outdated):
+                        (self.out / name).unlink(missing_ok=True)
+                for stale in set(self.withdrawn) - set(self.files):
+                    stale.unlink(missing_ok=True)
+                for target in sorted(drafts, key=lambda target: target == record):
+                    drafts[target].replace(target)
+            finally:
+                for draft in drafts.values():
+                    draft.unlink(missing_ok=True)

@@ -1,0 +1,172 @@
+"""The content-addressed cache of stages.
+
+Prefect's own caching is off: it misses changed files, deleted outputs and changed helpers.
+"""
+
+import hashlib
+import os
+import shutil
+import time
+import uuid
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from fnmatch import fnmatch
+from pathlib import Path
+
+from filelock import BaseFileLock, FileLock, Timeout
+from pydantic import ValidationError
+from pydantic_core import to_jsonable_python
+
+from seqtab.data.integrity import hash_file, hashes_in
+from seqtab.errors import RunError
+from seqtab.schemas.manifest import Key, Manifest
+from seqtab.tasks.cache.code import dependencies
+from seqtab.tasks.cache.leases import Lease
+from seqtab.tasks.cache.resources import blaming_resources
+from seqtab.tasks.tracking.console import warn
+
+MANIFEST = "manifest.json"
+INCOMPLETE = "incomplete"  # a stage that writes this file is built again by the next run
+# A file changed twice within one tick of its file system's clock looks unchanged.
+_SETTLED_SECONDS = 2
+
+
+class Entry:
+    """A finished stage."""
+
+    def __init__(self, folder: Path, files: dict[str, str], cached: bool) -> None:
+        self.folder, self.files, self.cached = folder, files, cached
+
+    def only(self, *patterns: str) -> dict[str, str]:
+        """The digests of some files, for a stage that reads no others."""
+        return {n: d for n, d in self.files.items() if any(fnmatch(n, p) for p in patterns)}
+
+
+class Store:
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        with blaming_resources(folder):
+            (folder / "digests").mkdir(parents=True, exist_ok=True)
+            self._lease = Lease(folder)
+        # What this run's stages were made from, for its record.
+        self.inputs: dict[Path, str] = {}
+        self.libraries: dict[str, str] = {}
+        self.changed: set[Path] = set()  # inputs that two stages found different
+
+    def obtain(
+        self,
+        stage: str,
+        build: Callable[[Path], None],
+        reads: object,
+        extra_code: Iterable[str] = (),
+        files: Sequence[Path] = (),
+    ) -> Entry:
+        """The stage's entry, for which `build` fills a folder if no whole one is there.
+
+        `reads` holds the entries, digests and settings that `build` depends on, and `files` are the
+        user's files that it reads.
+        """
+        code, libraries = dependencies(build, extra_code)
+        with blaming_resources(self.folder):
+            digests = {file: self.digest(file) for file in files}
+            listed = [reads, [digests[file] for file in files]]
+            inputs = to_jsonable_python(listed, fallback=lambda entry: entry.files)
+            key = Key(stage=stage, reads=inputs, code=code, libraries=libraries)
+            folder = self.folder / stage / _sha256(key.model_dump_json().encode())[:24]
+            folder.parent.mkdir(exist_ok=True)
+            self._lease.add(folder)
+            with _locked(folder):
+                stored = self._whole(folder, key)
+                entry = Entry(
+                    folder, stored or self._build(folder, key, build, digests), bool(stored)
+                )
+                (folder / MANIFEST).touch()  # when it was last used
+        self.changed |= {file for file, now in digests.items() if self.inputs.get(file, now) != now}
+        self.inputs |= digests
+        self.libraries |= libraries
+        return entry
+
+    def _build(
+        self, folder: Path, key: Key, build: Callable[[Path], None], digests: dict[Path, str]
+    ) -> dict[str, str]:
+        unfinished = folder.with_suffix(".building")
+        shutil.rmtree(unfinished, ignore_errors=True)
+        unfinished.mkdir()
+        try:
+            try:
+                build(unfinished)
+            finally:  # also after an error, which a half-written input may have caused
+                for file, digest in digests.items():
+                    if not file.exists() or self.digest(file) != digest:
+                        raise RunError(f"{file} changed while it was being read.")
+            stored = hashes_in(unfinished)
+            Manifest(key=key, files=stored).write(unfinished / MANIFEST)
+            shutil.rmtree(folder, ignore_errors=True)
+            unfinished.rename(folder)
+        finally:
+            shutil.rmtree(unfinished, ignore_errors=True)
+        shutil.rmtree(scratch_of(unfinished), ignore_errors=True)
+        return stored
+
+    def digest(self, file: Path) -> str:
+        """A file's SHA-256, remembered while its size and times stay the same."""
+        status = file.stat()
+        # The change time catches an edit whose modification time was put back.
+        stamp = f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns} {status.st_ino}"
+        note = note_of(self.folder, file)
+        if note.exists():
+            noted_stamp, _, digest = note.read_text(errors="replace").rpartition(" ")
+            if noted_stamp == stamp:
+                return digest
+        settled, digest = time.time() - status.st_ctime > _SETTLED_SECONDS, hash_file(file)
+        if settled:
+            draft = note.with_suffix(f".{uuid.uuid4().hex}")
+            draft.write_text(f"{stamp} {digest}")
+            draft.replace(note)
+        return digest
+
+    def _whole(self, folder: Path, key: Key) -> dict[str, str] | None:
+        with suppress(OSError, ValidationError):
+            manifest = Manifest.read(folder / MANIFEST)
+            intact = all(self.digest(folder / name) == d for name, d in manifest.files.items())
+            if intact and manifest.key == key:
+                return None if INCOMPLETE in manifest.files else manifest.files
+        if folder.exists():
+            warn(f"The cache entry {folder} is damaged, and is built again.")
+        return None
+
+
+@contextmanager
+def _locked(folder: Path) -> Iterator[None]:
+    lock = lock_of(folder)
+    try:
+        lock.acquire(timeout=1)
+    except Timeout:
+        warn(f"Waiting for another run, which is building {folder}.")
+        lock.acquire()
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+def lock_of(folder: Path) -> BaseFileLock:
+    return FileLock(folder.with_suffix(".lock"))
+
+
+def note_of(store: Path, file: Path) -> Path:
+    """Where a file's digest is remembered."""
+    return store / "digests" / _sha256(os.fsencode(file.absolute()))
+
+
+def folder_of(entry: Entry | None) -> Path | None:
+    return entry.folder if entry else None
+
+
+def scratch_of(out: Path) -> Path:
+    """A folder for the stage that is building `out`. It is kept until the stage succeeds."""
+    return out.with_suffix(".scratch")
+
+
+def _sha256(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()

@@ -1,0 +1,1 @@
+"""Starts other processes: torchrun, tasks on Ray, and the local Prefect server."""

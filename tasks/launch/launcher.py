@@ -1,0 +1,69 @@
+"""Running a job of the trainer, here or on a cluster."""
+
+import os
+import uuid
+from collections.abc import Callable, Iterator
+from functools import partial
+from importlib import metadata
+from pathlib import Path
+
+from seqtab.schemas.training import Job, Progress
+from seqtab.tasks.launch.cluster import RayCluster
+from seqtab.tasks.launch.torchrun import torchrun
+from seqtab.tasks.tracking.console import warn
+
+
+def trainer_modules(flow: str) -> list[str]:
+    """What torchrun runs, for the cache's key."""
+    return ["seqtab.train.__main__", f"seqtab.{flow}.work"]
+
+
+def gpu_in_sight(cluster: RayCluster | None = None) -> bool:
+    """Without importing torch, for which a cached run should not wait."""
+    if cluster:
+        return cluster.has_gpus
+    hidden = os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1")
+    return (
+        not hidden and Path("/dev/nvidiactl").exists() and "+cpu" not in metadata.version("torch")
+    )
+
+
+def launch(
+    job: Job,
+    processes: int | None,
+    tell: Callable[[Progress], None] = lambda _: None,
+    jobs: int = 1,
+    cluster: RayCluster | None = None,
+) -> None:
+    """Run `job`, handing each line of its progress to `tell`. `jobs` share the machine's cores."""
+    job.scratch.mkdir(exist_ok=True)
+    job.write(job.scratch / "job.json")
+    progress, notices = _Followed(job.progress), _Followed(job.notices)
+
+    def forward() -> None:
+        for line in notices.new_lines():
+            warn(line)
+        for line in progress.new_lines():
+            tell(Progress.model_validate_json(line))
+
+    program = ["-m", "seqtab.train", str(job.scratch / "job.json")]
+    start = partial(torchrun, program, processes, job.scratch / f"attempt-{uuid.uuid4().hex[:8]}")
+    if cluster:
+        cluster.on_nodes(start, forward)
+    else:
+        start(forward, jobs)
+
+
+class _Followed:
+    def __init__(self, file: Path) -> None:
+        self.file, self.read = file, 0
+        file.write_bytes(b"")
+
+    def new_lines(self) -> Iterator[str]:
+        # Opened each time, or a network file system might not show what another node added.
+        with self.file.open("rb") as content:
+            content.seek(self.read)
+            *lines, _ = content.read().split(b"\n")
+        for line in lines:
+            self.read += len(line) + 1
+            yield line.decode()

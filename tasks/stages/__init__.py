@@ -1,0 +1,1 @@
+"""Runs the stages of a pipeline as Prefect tasks."""

@@ -1,0 +1,49 @@
+"""The stages of a sweep: each trial's figures, and the report on all of them."""
+
+from pathlib import Path
+
+from seqtab.schemas.results.sweep import Scores, SweepMetrics
+from seqtab.tasks.cache.store import Entry, folder_of
+from seqtab.tasks.stages.reporting import obtain_report, track
+from seqtab.tasks.stages.runner import Run, stage
+
+
+@stage
+def score_users(
+    run: Run, name: str, trained: Entry, probe: Entry | None, bots: Entry | None
+) -> Entry:
+    def build(out: Path) -> None:
+        from seqtab.evaluate.scores import score_users
+
+        score_users(folder_of(probe), folder_of(bots), trained.folder, out)
+
+    return run.store.obtain("score", build, [trained, probe, bots])
+
+
+@stage
+def score_sequences(
+    run: Run, name: str, trained: Entry, corpus: Entry, arrays: Entry, count: int
+) -> Entry:
+    def build(out: Path) -> None:
+        from seqtab.evaluate.scores import write_scores
+        from seqtab.evaluate.sequences.stages import Data, validation_figures
+
+        figures = validation_figures(Data(corpus.folder, arrays.folder), trained.folder, count)
+        write_scores(figures, {}, trained.folder, out)
+
+    return run.store.obtain("score", build, [trained, corpus, arrays, count])
+
+
+@stage
+def report(run: Run, metrics: SweepMetrics) -> Entry:
+    def build(out: Path) -> None:
+        from seqtab.report.sweep import report
+
+        report(metrics, out)
+        track(run, out, {}, {})
+
+    return obtain_report(run, "sweep", build, metrics)
+
+
+def scores_of(entry: Entry) -> Scores:
+    return Scores.read(entry.folder / "scores.json")

@@ -1,0 +1,107 @@
+"""Writing a run's record, and setting a run up from one."""
+
+import json
+import os
+import platform
+from collections.abc import Iterator
+from importlib import metadata
+from pathlib import Path
+
+import yaml
+from pydantic import ValidationError
+
+from seqtab.data.integrity import hash_file
+from seqtab.errors import bad_input
+from seqtab.machine import threads
+from seqtab.project.loading import check_writable
+from seqtab.schemas.project.ads import Project
+from seqtab.schemas.results.record import RECORD, RunRecord, Trained
+from seqtab.schemas.stages import Stage
+from seqtab.schemas.training import TrainingRecord
+from seqtab.tasks.cache.code import source_digest
+from seqtab.tasks.cache.publish import Publication
+from seqtab.tasks.cache.store import Entry
+
+_HEAD = "# Written by `seqtab repeat`.\n"
+
+
+def add_record(results: Publication, project: Project, stage: Stage, trained: list[Entry]) -> None:
+    store, models = results.store, {}
+    for name, entry in zip(project.models, trained, strict=True):
+        how = TrainingRecord.read(entry.folder / "training.json")
+        recipe = json.loads((entry.folder / "recipe.json").read_bytes())
+        models[name] = Trained(
+            recipe=recipe, device=how.device, ranks=how.ranks, threads=how.threads
+        )
+    ours = {name: metadata.version(name) for name in ("seqtab", "prefect")}
+    record = RunRecord(
+        project=project.model_dump(mode="json"),
+        stage=stage,
+        inputs={_origin(file, store.folder): digest for file, digest in store.inputs.items()},
+        models=models,
+        threads=threads(),
+        code=source_digest(),
+        versions={
+            "python": platform.python_version(),
+            **ours,
+            **dict(sorted(store.libraries.items())),
+        },
+        outputs={
+            str(f.relative_to(results.out)): digest for f, (_, digest) in results.files.items()
+        },
+    )
+
+    def build(out: Path) -> None:
+        record.write(out / RECORD)
+
+    results.add(store.obtain("record", build, record), RECORD)
+
+
+def _origin(file: Path, store: Path) -> str:
+    if file.is_relative_to(store / "download"):
+        return "s3://" + "/".join(file.relative_to(store).parts[2:])
+    return str(file)
+
+
+def read_record(file: Path) -> RunRecord:
+    try:
+        return RunRecord.read(file)
+    except (OSError, ValidationError) as error:
+        problem = error.strerror if isinstance(error, OSError) else "this is no record of a run"
+        raise bad_input(file, str(problem), f"Give the {RECORD} of a run") from None
+
+
+def set_up(record: RunRecord, out: Path) -> Path:
+    """Returns a project file in `out`, and gives this process the threads of the run."""
+    for name, digest in record.inputs.items():
+        if not name.startswith("s3://"):
+            if not Path(name).is_file():
+                raise bad_input(name, "this file is gone", "Restore it")
+            if hash_file(Path(name)) != digest:
+                raise bad_input(name, "this file has changed since the run", "Restore it")
+    project = out / "project.yaml"
+    check_writable(out)
+    if out.exists() and any(out.iterdir()) and not _is_repeat(project):
+        raise bad_input(out, "this is neither new nor an earlier repeat", "Give another --out")
+    settings, first = json.loads(json.dumps(record.project)), next(iter(record.models.values()))
+    ranks = settings["train"]["processes"] = max(1, first.ranks // settings["scale"]["nodes"])
+    agree = max(1, record.threads // ranks) == first.threads
+    os.environ["OMP_NUM_THREADS"] = str(record.threads if agree else ranks * first.threads)
+    out.mkdir(parents=True, exist_ok=True)
+    project.write_text(_HEAD + yaml.safe_dump(settings, sort_keys=False), encoding="utf-8")
+    return project
+
+
+def _is_repeat(project: Path) -> bool:
+    return project.is_file() and project.read_bytes().startswith(_HEAD.encode())
+
+
+def differences(old: RunRecord, new: RunRecord) -> Iterator[str]:
+    """What may explain outputs that differ."""
+    if old.code != new.code:
+        yield "seqtab's code"
+    for before, now in ((old.inputs, new.inputs), (old.versions, new.versions)):
+        yield from sorted({name for name, _ in before.items() ^ now.items()})
+    yield from (
+        f"how {name} was trained" for name, how in old.models.items() if how != new.models[name]
+    )

@@ -1,0 +1,147 @@
+"""Weights & Biases: a group for each flow run, with a run for each training and one for the report.
+
+Only aggregates are logged. Model folders hold vocabularies, so they are referenced, not copied.
+"""
+
+import os
+import shlex
+import uuid
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from seqtab.schemas.project.settings import Tracking
+from seqtab.schemas.results.report import Failure, Report
+from seqtab.schemas.training import Progress
+from seqtab.tasks.tracking.console import warn
+
+if TYPE_CHECKING:
+    import wandb
+
+
+_PATIENCE_SECONDS = 30
+
+
+class Tracker:
+    def __init__(self, settings: Tracking, store: Path, project: Mapping[str, Any]) -> None:
+        self.settings, self.project, self.mode = settings, project, settings.mode
+        self.group = f"{datetime.now(UTC):%Y%m%d-%H%M%S}-{uuid.uuid4().hex[:6]}"
+        self.title: str | None = None  # of a sweep's trial, which names its run
+        self.folder = store / "wandb" / self.group
+        self.failures: list[Failure] = []
+
+    @contextmanager
+    def training(
+        self, name: str, recipe: Mapping[str, Any]
+    ) -> Iterator[Callable[[Progress], None]]:
+        """Yields the function that logs a point of progress."""
+        if self.mode == "disabled":
+            yield lambda _: None
+            return
+        run = None
+        with self._tolerant():
+            run = self._start(self.title or name, "pretrain", {"recipe": recipe})
+
+        def log(point: Progress) -> None:
+            if run and self.mode != "disabled":
+                with self._tolerant():
+                    losses = point.losses.items()
+                    run.log({f"{point.split}/{head}": loss for head, loss in losses}, point.step)
+
+        failed = True
+        try:
+            yield log
+            failed = False
+        finally:
+            if run:
+                with self._tolerant():
+                    run.finish(int(failed))
+
+    def report(
+        self, folder: Path, figures: Mapping[str, float], models: Mapping[str, Path]
+    ) -> None:
+        """`folder` is the report stage's, and `models` are model folders by name."""
+        if self.mode == "disabled":
+            return
+        report = Report.read(folder / "public/report.json")
+        with self._tolerant(), ExitStack() as stack:
+            import wandb
+
+            run = self._start("report", "report", {})
+            stack.callback(run.finish)  # as a context, the run would print any error's traceback
+            run.notes = report.summary
+            tables = {
+                _slug(table.title): wandb.Table(columns=list(table.columns), data=table.rows)
+                for table in (*report.headline, *report.details)
+            }
+            images = {_slug(f.title): wandb.Image(folder / f.file) for f in report.figures}
+            run.log({**figures, **tables, **images})
+            files = wandb.Artifact("report", "report")
+            for name in ("public/report.html", "metrics.json"):
+                files.add_file(str(folder / name))
+            run.log_artifact(files)
+            for name, model in models.items():
+                reference = wandb.Artifact(name, "model")
+                reference.add_reference(f"file://{model}")
+                run.log_artifact(reference)
+
+    def sync_command(self) -> str | None:
+        """The command that uploads what this flow run has logged offline."""
+        runs = self.folder / "wandb"
+        if not any(runs.glob("offline-run-*")):
+            return None
+        return f"wandb sync {shlex.quote(str(runs))}/offline-run-*"
+
+    @contextmanager
+    def _tolerant(self) -> Iterator[None]:
+        """A night's training is worth more than its charts."""
+        try:
+            yield
+        except Exception as error:
+            warn(f"W&B failed, so the rest of this run is not logged there: {error}")
+            self.failures.append(Failure.of("Logging to W&B", error))
+            self.mode = "disabled"
+
+    def _start(self, name: str, job_type: str, config: Mapping[str, Any]) -> "wandb.Run":
+        import wandb
+
+        self.folder.mkdir(parents=True, exist_ok=True)
+        # By default these lie in the home folder, which a container may not be able to write to.
+        for variable in ("WANDB_DATA_DIR", "WANDB_CACHE_DIR"):
+            os.environ.setdefault(variable, str(self.folder.parent.absolute()))
+        try:
+            return wandb.init(
+                mode=self.mode,
+                project=self.settings.project,
+                entity=self.settings.entity,
+                group=self.group,
+                name=name,
+                job_type=job_type,
+                dir=self.folder,
+                config={"project": self.project, **config},
+                reinit="create_new",
+                settings=wandb.Settings(
+                    silent=True,
+                    init_timeout=float(os.environ.get("WANDB_INIT_TIMEOUT", _PATIENCE_SECONDS)),
+                    finish_timeout=2 * _PATIENCE_SECONDS,  # by default it would wait for ever
+                    console="off",  # the terminal may show a user's values, in an error
+                    disable_git=True,
+                    save_code=False,
+                    x_disable_meta=True,
+                    x_disable_stats=True,
+                    x_save_requirements=False,
+                ),
+            )
+        except Exception as error:
+            if self.mode != "online":
+                raise
+            warn(f"W&B cannot go online, so this run is logged offline: {error}")
+            self.failures.append(Failure.of("The upload to W&B", error))
+            self.mode = "offline"
+            return self._start(name, job_type, config)
+
+
+def _slug(title: str) -> str:
+    return "-".join("".join(c if c.isalnum() else " " for c in title.lower()).split())

@@ -1,0 +1,174 @@
+"""The `bertis` network: its inputs, its distribution and its decoding."""
+
+import math
+
+import numpy as np
+import pytest
+import torch
+
+from seqtab.bertis.arrays import SequenceArrays
+from seqtab.bertis.corpus import Corpus
+from seqtab.bertis.loading import load_model
+from seqtab.bertis.network import decoding
+from seqtab.bertis.network.answers import BertisNetwork
+from seqtab.bertis.network.distribution import (
+    MODULI,
+    OUTPUTS,
+    PARTS,
+    PERIODS,
+    SIZES,
+    STEP_COUNT,
+    VALUE_COUNT,
+    WAYS,
+    Neighbours,
+    TermDistribution,
+)
+from seqtab.bertis.network.features import LAGS, STEPS, DirectedBatch, DirectedTerms
+from seqtab.bertis.network.model import Bertis
+from seqtab.bertis.network.negatives import matched_negatives
+from seqtab.bertis.network.views import Viewer
+from seqtab.bertis.recipes import resolve
+from seqtab.bertis.terms import describe, difference, signed_log10
+
+HUGE = 7**1180  # 998 digits
+
+
+@pytest.fixture(scope="module")
+def model() -> Bertis:
+    model = load_model(resolve("bertis", 100, size="tiny", opening_share=1, pair_share=1), None)
+    assert isinstance(model, Bertis)
+    torch.manual_seed(0)
+    torch.nn.init.normal_(model.outputs.weight, std=0.1)  # at zero, no input would matter
+    return model.requires_grad_(False)
+
+
+def viewer(sequences: list[list[int]], model: Bertis, **changes: float) -> Viewer:
+    arrays = SequenceArrays.of(Corpus.build([str(i) for i in range(len(sequences))], sequences))
+    return Viewer(arrays, np.arange(len(arrays)), model.recipe.model_copy(update=changes))
+
+
+def between(left: list[int], right: list[int], outputs: torch.Tensor) -> TermDistribution:
+    reading = DirectedBatch.of(
+        [DirectedTerms(describe(left)), DirectedTerms(describe(right), backward=True)]
+    )
+    ends = np.array([[len(left) - 1], [len(left) + len(right) - 1 if right else -1]])
+    return TermDistribution(outputs[None], Neighbours.of(reading, *ends))
+
+
+def test_records_keep_small_differences_between_huge_terms() -> None:
+    terms = describe([HUGE, HUGE + 3, -HUGE, math.factorial(300), math.factorial(301)])
+    steps = difference(terms["fingerprint"][1:], terms["fingerprint"][:-1])
+    assert steps[0] == 3
+    assert (np.abs(steps[1:]) > 10**6).all()
+    assert signed_log10(terms)[2] == pytest.approx(-1180 * math.log10(7))
+
+
+@pytest.mark.parametrize("place", [0, 1, 12, 23, 24, 29])
+def test_a_term_cannot_reach_its_own_prediction(model: Bertis, place: int) -> None:
+    def predictions(term: int) -> tuple[torch.Tensor, torch.Tensor]:
+        terms = [term if n == place else n * n for n in range(30)]
+        batch = viewer([terms], model).batch(np.array([0]), 0)
+        left, token, right = batch.gaps.T
+        filled = model.fill(batch.reading, model.read(batch.reading), left, right)
+        squares = filled.log_prob(describe(token**2))
+        return squares[token == place], squares[token != place]
+
+    own, others = predictions(place * place)
+    changed_own, changed_others = predictions(-HUGE)
+    assert len(own) == (2 if place < 24 else 1)
+    assert torch.equal(own, changed_own)
+    assert place == 29 or not torch.equal(others, changed_others)
+
+
+def test_training_and_answering_see_the_same_gaps(model: Bertis) -> None:
+    terms = [(-2) ** n + n for n in range(25)]
+    batch = viewer([terms], model).batch(np.array([0]), 0)
+    left, token, right = batch.gaps.T
+    filled = model.fill(batch.reading, model.read(batch.reading), left, right)
+    questions = [
+        [*terms[:at], None, *(terms[at + 1 :] if after >= 0 else [])]
+        for at, after in zip(token, right, strict=True)
+    ]
+    answered = BertisNetwork(model).log_probs(questions, [[terms[at]] for at in token])
+    trained = filled.log_prob(batch.reading.terms[token])
+    np.testing.assert_allclose(np.ravel(answered), trained, rtol=1e-3)
+
+
+@pytest.mark.parametrize(("left", "right"), [([3, 5, 9], [30, 9]), ([2, 0], []), ([], [-7, 1])])
+def test_probabilities_sum_to_one(left: list[int], right: list[int]) -> None:
+    torch.manual_seed(1)
+    outputs = torch.randn(OUTPUTS)
+    ways, sizes, periods, _ = outputs.split(PARTS)
+    ways[-SIZES + 1 :] += 5
+    sizes *= 0.2
+    sizes.view(SIZES, -1)[:, 1] -= 0.5
+    periods[-2:] = -30  # these reach beyond the integers that are summed
+    total = np.exp(decoding.log_probs(between(left, right, outputs), [range(-9000, 9000)])).sum()
+    assert total == pytest.approx(1, abs=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("way", "term"),
+    [
+        (VALUE_COUNT - STEPS[0] + 5, HUGE + 5),
+        (VALUE_COUNT + STEP_COUNT - STEPS[0] - 2, -(3**900) - 2),
+        (sum(WAYS[:2]) + 1, 11**500),
+        (sum(WAYS[:2]) + LAGS + 1, 13**400),
+    ],
+    ids=["left step", "right step", "left copy", "right copy"],
+)
+def test_huge_terms_decode_exactly_from_neighbours(way: int, term: int) -> None:
+    left, right = [11**500, HUGE], [-(3**900), 13**400]
+    outputs = torch.zeros(OUTPUTS)
+    outputs[way] = 30
+    distribution, sides = between(left, right, outputs), [(left[::-1], right)]
+    [[(best, log_prob)]] = decoding.likeliest(distribution, sides, 1)
+    assert best == term
+    assert log_prob == pytest.approx(0, abs=1e-4)
+    median = decoding.median_magnitudes(distribution, sides)
+    assert median == pytest.approx(signed_log10(describe([term])))
+
+
+@pytest.mark.parametrize("term", [123_456_789, -987_654_321])
+def test_residues_pin_down_a_term_whose_size_is_roughly_known(term: int) -> None:
+    outputs = torch.zeros(OUTPUTS)
+    ways, sizes, periods, residues = outputs.split(PARTS)
+    ways[-1], periods[-1] = 30, 30
+    sizes.view(SIZES, -1)[-1, :2] = torch.tensor([math.copysign(30, term), -10])
+    for logits, modulus in zip(residues.split(MODULI), MODULI, strict=True):
+        logits[term % modulus] = 30
+    left = [abs(term) + PERIODS[-1] // 5]
+    [[(best, log_prob)]] = decoding.likeliest(between(left, [], outputs), [(left, [])], 1)
+    assert best == term
+    assert log_prob == pytest.approx(0, abs=1e-3)
+
+
+def test_gradients_are_finite_on_extreme_terms(model: Bertis) -> None:
+    sequences = [[0, HUGE, -1, -HUGE, 10**308, -(10**308)] * 20, [5], [0] * 60, [HUGE] * 60]
+    fresh = Bertis(model.recipe)
+    fresh.load_state_dict(model.state_dict())
+    terms = fresh(viewer(sequences, model).batch(np.arange(4), 0))
+    sum(term.total for term in terms).backward()
+    assert all(term.targets and term.total.isfinite() for term in terms)
+    assert all(parameter.grad.isfinite().all() for parameter in fresh.parameters())
+
+
+def test_false_parts_come_in_the_asked_shares(model: Bertis) -> None:
+    sequences = [[2**size + n for n in range(50)] for size in range(10, 310)]
+    views = viewer(sequences, model, pair_share=0.5, matched_share=0.3)
+    distances = [
+        abs(view.false_part["log"][0] - view.terms["log"][25]) / math.log(2)
+        for step in range(4)
+        for view in (views.view(row, step) for row in range(300))
+        if view.false_part is not None
+    ]
+    assert len(distances) / 1200 == pytest.approx(0.5, abs=0.05)
+    assert np.mean(np.array(distances) < 1.1) == pytest.approx(0.3, abs=0.06)
+    assert min(distances) > 0.9
+
+
+def test_matched_negatives_are_close_in_size_but_never_equal() -> None:
+    parts = [[1, 2, 3], [HUGE, 0, HUGE], [1, 2, 3], [1, 2, 4], [HUGE + 1, 0, HUGE], [90, 80, 70]]
+    assert matched_negatives(parts) == [3, 4, 3, 0, 1, 3]
+    with pytest.raises(ValueError, match="two different parts"):
+        matched_negatives([[1], [1]])

@@ -1,0 +1,126 @@
+"""Inputs on a real S3 server: SeaweedFS, on loopback."""
+
+import json
+import os
+import shutil
+from contextlib import suppress
+from pathlib import Path
+
+import polars as pl
+import pytest
+from pyarrow.fs import S3FileSystem
+from support import BIN, STORED, rebuilt, wait_for
+
+import seqtab
+from seqtab.cli import main
+from seqtab.data.read.files import file_warnings
+from seqtab.data.read.s3 import find_objects
+from seqtab.demo import write_ads_project
+from seqtab.errors import InputError
+from seqtab.project.loading import load_project
+from seqtab.tasks.launch.processes import child
+from seqtab.tasks.launch.server import free_port
+
+WEED = shutil.which("weed", path=f"{BIN.parent / 'seaweedfs/bin'}{os.pathsep}{os.environ['PATH']}")
+pytestmark = pytest.mark.skipif(not WEED, reason="needs SeaweedFS: see docs/development.md")
+
+
+@pytest.fixture(scope="module")
+def put(tmp_path_factory):
+    folder, port = tmp_path_factory.mktemp("s3"), free_port()
+    keys = {"accessKey": "key", "secretKey": "secret"}
+    admin = {"name": "test", "credentials": [keys], "actions": ["Admin", "Read", "Write", "List"]}
+    (folder / "s3.json").write_text(json.dumps({"identities": [admin]}))
+    command = [WEED, "server", f"-dir={folder}", "-ip=127.0.0.1", "-ip.bind=127.0.0.1", "-s3"]
+    command += [f"-s3.config={folder / 's3.json'}", f"-s3.port={port}", "-s3.port.iceberg=0"]
+    command += ["-master.telemetry=false", "-master.volumeSizeLimitMB=16", "-volume.max=100"]
+    command += ["-volume.preStopSeconds=0", "-master.peers=none"]
+    others = ("master.port", "volume.port", "filer.port")
+    command += [
+        f"-{n}={free_port()}" for n in (*others, *(f"{n}.grpc" for n in (*others, "s3.port")))
+    ]
+    with pytest.MonkeyPatch.context() as patch, child(command, os.environ, folder / "log") as weed:
+        for name in [name for name in os.environ if name.startswith("AWS_")]:
+            patch.delenv(name)
+        patch.setenv("AWS_ENDPOINT_URL", url := f"http://127.0.0.1:{port}")
+        patch.setenv("AWS_EC2_METADATA_DISABLED", "true")
+        patch.setenv("AWS_ACCESS_KEY_ID", "key")
+        patch.setenv("AWS_SECRET_ACCESS_KEY", "secret")
+        service = S3FileSystem(
+            endpoint_override=url, region="us-east-1", allow_bucket_creation=True
+        )
+
+        def put(name, content):
+            with service.open_output_stream(f"logs/{name}", compression=None) as stream:
+                stream.write(content)
+
+        def ready():
+            with suppress(OSError):
+                service.create_dir("logs")
+                put("ready", b"yes")
+                return True
+
+        wait_for(ready)
+        yield put
+        weed.kill()
+
+
+def test_prefixes_and_globs_find_what_they_would_on_a_disk(put):
+    for name in ("a.csv", "b.txt", "day=1/c.csv", "day=1/_SUCCESS", "_tmp/d.csv"):
+        put(f"tree/{name}", b"x")
+    expected = {
+        "": ["a.csv", "b.txt", "day=1/c.csv"],
+        "/b.txt": ["b.txt"],
+        "/*.csv": ["a.csv"],
+        "/day=?/[a-c].*": ["day=1/c.csv"],
+        "/**/c.csv": ["day=1/c.csv"],
+        "/**/*.csv": ["a.csv", "day=1/c.csv"],
+        "/nothing": [],
+    }
+    for pattern, names in expected.items():
+        found = find_objects(f"s3://logs/tree{pattern}")
+        assert [each.url for each in found] == [f"s3://logs/tree/{name}" for name in names]
+    copies, hidden = file_warnings({"events": Path("s3://logs/tree")})
+    assert "'a.csv' and 'b.txt' and 'day=1/c.csv' are identical" in copies and "'_tmp'" in hidden
+
+
+def test_a_run_reads_objects_again_only_when_they_change(put, server, tmp_path):
+    project = write_ads_project(tmp_path, users=50)
+    events = pl.read_parquet(tmp_path / "events.parquet")
+    put("events/one.csv", events[:300].write_csv().encode())
+    put("events/two.csv", events[300:].write_csv().encode())
+    arguments = (
+        "--stage=validate",
+        "--set=labels=null",
+        "--set=bots=null",
+        "--set=events.path=s3://logs/events/",
+    )
+    server.run(project, *arguments)
+    (profile,) = tmp_path.glob(".seqtab/validate/*/profile.json")
+    assert json.loads(profile.read_text())["events"] == len(events)
+
+    put("events/two.csv", events[300:].with_columns(price=pl.lit("dear")).write_csv().encode())
+    done = server.call("seqtab", "run", project, *arguments)
+    assert done.returncode == 2 and "s3://logs/events/two.csv, column 'price', row 1" in done.stderr
+    put("events/two.csv", events[300:].write_csv().encode())
+    assert not rebuilt(server.run(project, *arguments))
+    assert len(list(tmp_path.glob(".seqtab/download/*/"))) == 3
+
+
+def test_init_and_embed_take_urls(put, tmp_path):
+    put("new/events.csv", (STORED / "events.csv").read_bytes())
+    url, model = "s3://logs/new/events.csv", seqtab.load(STORED / "seqtab/model")
+    assert model.embed(url, STORED / "users.csv").equals(
+        model.embed(STORED / "events.csv", STORED / "users.csv")
+    )
+    assert main(["init", url, "-o", str(tmp_path / "p.yaml")]) == 0
+    assert url in (tmp_path / "p.yaml").read_text()
+    assert load_project(tmp_path / "p.yaml").events.path == Path(url)
+    with pytest.raises(InputError, match=r"^s3://logs/old: no such object"):
+        model.embed("s3://logs/old")
+
+
+def test_wrong_credentials_are_bad_input(put, monkeypatch):
+    monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", "wrong")
+    with pytest.raises(InputError, match="AWS credentials"):
+        find_objects("s3://logs/ready")

@@ -1,0 +1,120 @@
+"""Small frames skip DuckDB, and must not show it."""
+
+import json
+import shutil
+import warnings
+
+import numpy as np
+import polars as pl
+import pytest
+from polars.testing import assert_frame_equal
+from support import STORED
+
+import seqtab
+from seqtab.inference import events as usual
+from seqtab.inference import in_memory as quick
+
+TEXTS = ["", "a  b", "Ünï", "NA", "true", "7", "İstanbul ΟΔΟΣ", "x.00", "[MASK]"]
+UNTIDY = [" pad", "True", "7.0", "e\u0301", "a\xa0b", "\t"]
+
+
+@pytest.fixture(scope="module")
+def frames():
+    events, users = (
+        pl.read_csv(STORED / f"{n}.csv", try_parse_dates=True) for n in ("events", "users")
+    )
+    photos = pl.col("photo").str.json_decode(pl.List(pl.Float64))
+    return events, users.with_columns(photos)
+
+
+def loaded(name, tmp_path, **inputs):
+    folder = shutil.copytree(STORED / name / "model", tmp_path / "model")
+    described = json.loads((folder / "model.json").read_text())
+    described["inputs"] |= inputs
+    (folder / "model.json").write_text(json.dumps(described))
+    return seqtab.load(folder)
+
+
+def both_ways(model, monkeypatch, *arguments):
+    """The results with what was warned of, and whether the first way was the quick one."""
+    results, ingests, ingested = [], [], usual.ingested
+    with monkeypatch.context() as patch:
+        patch.setattr(usual, "ingested", lambda *a: ingests.append(1) or ingested(*a))
+        for most in (quick.MOST_ROWS, 0):
+            patch.setattr(quick, "MOST_ROWS", most)
+            with warnings.catch_warnings(record=True, action="always") as said:
+                results.append((model.embed(*arguments), [str(each.message) for each in said]))
+    assert_frame_equal(results[0][0], results[1][0], check_exact=True)
+    assert results[0][1] == results[1][1]
+    return len(ingests) == 1
+
+
+def shaken(frame, rng, texts):
+    """With odd and missing values, in another order."""
+
+    def odd(column):
+        values = (
+            texts if column.dtype == pl.String else [0, -1] if column.dtype.is_numeric() else []
+        )
+        cells = [
+            [None, *values][rng.integers(len(values) + 1)] if rng.random() < 0.3 else c
+            for c in column
+        ]
+        return pl.Series(column.name, cells, column.dtype, strict=False)
+
+    features = [odd(column) for column in frame if column.name not in ("user_id", "time")]
+    return frame.with_columns(features).sample(
+        fraction=0.8, shuffle=True, seed=int(rng.integers(99))
+    )
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_the_quick_way_gives_the_usual_ways_bytes(frames, tmp_path, monkeypatch, seed):
+    rng, name = np.random.default_rng(seed), ["seqtab", "sequence-tab-mlm"][seed % 2]
+    model = loaded(name, tmp_path, lookback_seconds=[None, 86_400 * 5, 86_400 * 20][seed % 3])
+    events, users = (shaken(frame, rng, TEXTS) for frame in frames)
+    time = pl.col("time").dt.truncate("1d").dt.cast_time_unit(["us", "ns", "ms"][seed % 3])
+    events = events.with_columns(time.dt.replace_time_zone("Asia/Tokyo") if seed > 3 else time)
+    if seed in (1, 2):
+        events, users = (
+            f.with_columns(pl.format("é{}", "user_id").alias("user_id")) for f in (events, users)
+        )
+    assert both_ways(model, monkeypatch, events, users, str(events["time"].median()))
+
+
+@pytest.mark.parametrize("text", UNTIDY)
+def test_text_that_needs_tidying_goes_the_usual_way(frames, tmp_path, monkeypatch, text):
+    events, users = frames
+    events = events.with_columns(placement=pl.lit(text))
+    assert not both_ways(loaded("seqtab", tmp_path), monkeypatch, events, users)
+
+
+def test_mistakes_are_still_named(frames, tmp_path):
+    model, (events, users) = loaded("seqtab", tmp_path), frames
+    mistakes = {
+        "duplicate user": (events, pl.concat([users, users[:1]])),
+        "expected a finite number": (events.with_columns(price=np.inf), users),
+        "at or after the `as_of` of training": (
+            events.with_columns(pl.col("time").dt.offset_by("1y")),
+            users,
+        ),
+    }
+    for words, tables in mistakes.items():
+        with pytest.raises(seqtab.InputError, match=words):
+            model.embed(*tables)
+
+
+def test_odd_frames_are_read_or_named(frames, tmp_path, monkeypatch):
+    model, (events, users) = loaded("seqtab", tmp_path), frames
+    expected = model.embed(events, users)
+    objects = [
+        pl.Series(name, events[name].to_list(), pl.Object) for name in ("user_id", "placement")
+    ]
+    unused = events.to_pandas().assign(note=[1, "a", {}, *[None] * (len(events) - 3)])
+    for odd in (events.with_columns(objects), events.cast({"placement": pl.Categorical}), unused):
+        assert_frame_equal(model.embed(odd, users), expected, check_exact=True)
+        assert both_ways(model, monkeypatch, odd, users)
+    with pytest.raises(seqtab.InputError, match="users: expected a table, got Series"):
+        model.embed(events, users.to_pandas().iloc[0])
+    with pytest.raises(seqtab.InputError, match="events, column 'price': cannot be read"):
+        model.embed(unused.astype({"price": "Sparse[float]"}), users)

@@ -1,0 +1,34 @@
+"""Under torchrun: save the gradients of `gradients`. Arguments: the arrays, and the file."""
+
+import sys
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from seqtab.ads.paper.recipe import MODELS
+from seqtab.ads.plan import recipe_for
+from seqtab.ads.work import pretraining
+from seqtab.data.encode.arrays import Arrays
+from seqtab.train.ranks import joined
+from seqtab.train.steps import backward, in_parallel
+
+
+def gradients(folder, ranks):
+    """Of each model, on 7 users (uneven shares) and then on 1 (an empty share)."""
+    data, found = Arrays.open(folder), {}
+    for name in ("seqtab", *MODELS):
+        work = pretraining(data, recipe_for(data, name, size="tiny"), ranks)
+        model = in_parallel(work.model)
+        for users in (7, 1):
+            model.zero_grad()
+            backward(model, work.batcher.batch(np.arange(users), step=0), ranks)
+            found[name, users] = {n: p.grad.clone() for n, p in work.model.named_parameters()}
+    return found
+
+
+if __name__ == "__main__":
+    with joined() as joined_ranks:
+        result = gradients(Path(sys.argv[1]), joined_ranks)
+        if joined_ranks.rank == 1:
+            torch.save(result, sys.argv[2])
