@@ -63,9 +63,7 @@ def print_promise(title: str, judge: BotDetector, bots: np.ndarray, splits: int)
         known = ~bots & (np.random.default_rng(seed).random(len(bots)) < 0.5)
         others, figures, fitted = ~bots & ~known, [], {}
 
-        class Remembering(
-            BotDetector
-        ):  # the score is slow to fit, and the same for both units
+        class Remembering(BotDetector):  # the score is slow to fit, and the same for both units
             def _evidence(self, humans: np.ndarray) -> Scorer:
                 if (key := humans.tobytes()) not in fitted:
                     fitted[key] = super()._evidence(humans)

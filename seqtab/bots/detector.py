@@ -24,9 +24,7 @@ _MOST_FITTED = 50_000
 
 
 class Scorer(NamedTuple):
-    rankings: list[
-        ClusterRanking
-    ]  # each user gets the sum of its clusters' scores
+    rankings: list[ClusterRanking]  # each user gets the sum of its clusters' scores
     linear: Floats  # [width + 1] on the standardised embedding; the last is the bias
     limit: float  # users with more events come first, in the order of their events
 

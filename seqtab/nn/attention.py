@@ -1,8 +1,8 @@
-"""Self-attention within each sequence of a ragged batch.
+"""Computes self-attention within each sequence of a ragged batch.
 
-This is the only place that knows how a device wants its tokens. A layout arranges them once, for
-all blocks: a CPU gets runs of equal length, and a GPU gets full tiles, or a variable-length kernel
-where sequences are long.
+This is the only module that knows how each device wants its tokens arranged. A layout puts every
+token in a slot, once for all blocks. A CPU gets groups of sequences of equal length. A GPU gets
+sequences packed into tiles, or a variable-length kernel when sequences are long.
 """
 
 from collections.abc import Callable
@@ -14,34 +14,37 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from seqtab.data.ragged import Ints, offsets_of, spans
+from seqtab.data.ragged import Ints, offsets_of, owners_of, spans
 from seqtab.nn.tiles import pack
 from seqtab.nn.transfer import to_device
 
-LONGEST_TILE = 256
-_LEAST_TILE, _ALIGNMENT = 64, 16
+_SHORTEST_TILE, _LONGEST_TILE = 64, 256
+_TILE_ALIGNMENT = 16
+
+Attend = Callable[[Tensor], Tensor]  # [slots, 3, heads, head width] -> [slots, width]
 
 
 class AttentionLayout(NamedTuple):
-    gather: Tensor  # [slots] the token in each
-    slots: Ints  # [tokens] the slot of each
-    attend: Callable[[Tensor], Tensor]  # [slots, 3, heads, head width] -> [slots, width]
-    mask: Tensor | None = None  # of tiles: [tiles, 1, tile, tile]
+    gather: Tensor  # [slots], the token in each slot
+    slots: Ints  # [tokens], the slot of each token
+    attend: Attend
+    mask: Tensor | None = None  # [tiles, 1, tile, tile], in a packed layout only
 
 
-def layout_for(
+def choose_layout(
     lengths: Ints, causal: bool, device: torch.device, head_width: int
 ) -> AttentionLayout:
     if device.type == "cpu" or not len(lengths):
-        return in_runs(lengths, causal, device)
-    if lengths.max() <= LONGEST_TILE:
-        return in_tiles(lengths, causal, device)
-    half = torch.is_autocast_enabled("cuda") and head_width % 8 == 0
-    return (end_to_end if half else in_runs)(lengths, causal, device)
+        return grouped_layout(lengths, causal, device)
+    if lengths.max() <= _LONGEST_TILE:
+        return packed_layout(lengths, causal, device)
+    if torch.is_autocast_enabled("cuda") and head_width % 8 == 0:  # the kernel needs both
+        return varlen_layout(lengths, causal, device)
+    return grouped_layout(lengths, causal, device)
 
 
-def in_runs(lengths: Ints, causal: bool, device: torch.device) -> AttentionLayout:
-    """Sorted by length, so that there is neither padding nor a mask."""
+def grouped_layout(lengths: Ints, causal: bool, device: torch.device) -> AttentionLayout:
+    """Group the sequences by length, so that they need neither padding nor a mask."""
     order = np.argsort(lengths, kind="stable")
     gather = spans(offsets_of(lengths)[order], lengths[order])
     slots = np.empty_like(gather)
@@ -49,35 +52,43 @@ def in_runs(lengths: Ints, causal: bool, device: torch.device) -> AttentionLayou
     sizes, counts = np.unique(lengths[lengths > 0], return_counts=True)
 
     def attend(qkv: Tensor) -> Tensor:
-        if not len(qkv):  # a rank with no share of a small batch
+        if not len(qkv):  # a rank may get no share of a small batch
             return qkv[:, 2].flatten(1)
-        runs = zip(qkv.split((sizes * counts).tolist()), sizes.tolist(), strict=True)
-        return torch.cat([_within(run, size, None, causal) for run, size in runs])
+        groups = zip(qkv.split((sizes * counts).tolist()), sizes.tolist(), strict=True)
+        return torch.cat([_attention(group, size, None, causal) for group, size in groups])
 
     return AttentionLayout(to_device(gather, device), slots, attend)
 
 
-def in_tiles(lengths: Ints, causal: bool, device: torch.device) -> AttentionLayout:
-    """Several sequences to a tile, kept apart by a mask. Kernels spend as much on a short one."""
-    size = max(_LEAST_TILE, -(-int(lengths.max()) // _ALIGNMENT) * _ALIGNMENT)
+def packed_layout(lengths: Ints, causal: bool, device: torch.device) -> AttentionLayout:
+    """Pack several sequences into each tile, and keep them apart with a mask.
+
+    A GPU kernel spends as much time on one short sequence as on a full tile.
+    """
+    size = max(_SHORTEST_TILE, -(-int(lengths.max()) // _TILE_ALIGNMENT) * _TILE_ALIGNMENT)
     starts, tiles = pack(lengths, size)
     slots = spans(starts, lengths)
-    gather, owners = np.zeros(tiles * size, np.int64), np.full(tiles * size, -1, np.int32)
-    gather[slots], owners[slots] = np.arange(len(slots)), np.arange(len(lengths)).repeat(lengths)
-    owner = to_device(owners, device).view(tiles, 1, size)  # empty slots attend to each other
-    mask = owner[..., None] == owner[..., None, :]
+    gather = np.zeros(tiles * size, np.int64)
+    gather[slots] = np.arange(len(slots))
+    sequences = np.full(tiles * size, -1, np.int32)  # empty slots attend only to each other
+    sequences[slots] = owners_of(lengths)
+    sequence = to_device(sequences, device).view(tiles, 1, size)
+    mask = sequence[..., None] == sequence[..., None, :]
     mask = mask.tril() if causal else mask
-    return AttentionLayout(to_device(gather, device), slots, partial(attend_in_tiles, mask), mask)
+    return AttentionLayout(to_device(gather, device), slots, partial(attend_packed, mask), mask)
 
 
-def attend_in_tiles(mask: Tensor, qkv: Tensor) -> Tensor:
-    return _within(qkv, mask.shape[-1], mask, False)
+def attend_packed(mask: Tensor, qkv: Tensor) -> Tensor:
+    return _attention(qkv, mask.shape[-1], mask, False)
 
 
-def end_to_end(lengths: Ints, causal: bool, device: torch.device) -> AttentionLayout:
+def varlen_layout(lengths: Ints, causal: bool, device: torch.device) -> AttentionLayout:
+    """Leave the tokens in their order, for torch's variable-length attention kernel."""
     from torch.nn.attention.varlen import varlen_attn
 
-    offsets, longest = to_device(offsets_of(lengths).astype(np.int32), device), int(lengths.max())
+    offsets = to_device(offsets_of(lengths).astype(np.int32), device)
+    longest = int(lengths.max())
+    slots = np.arange(lengths.sum())
 
     def attend(qkv: Tensor) -> Tensor:
         query, key, value = qkv.unbind(1)
@@ -88,11 +99,12 @@ def end_to_end(lengths: Ints, causal: bool, device: torch.device) -> AttentionLa
         assert isinstance(mixed, Tensor)
         return mixed.flatten(1)
 
-    return AttentionLayout(to_device(slots := np.arange(lengths.sum()), device), slots, attend)
+    return AttentionLayout(to_device(slots, device), slots, attend)
 
 
-def _within(qkv: Tensor, size: int, mask: Tensor | None, causal: bool) -> Tensor:
-    # 3 of [sequences, heads, size, head width]
+def _attention(qkv: Tensor, size: int, mask: Tensor | None, causal: bool) -> Tensor:
+    """Attend within each consecutive `size` slots."""
+    # Each of the three is [sequences, heads, size, head width].
     query, key, value = (x.transpose(1, 2) for x in qkv.unflatten(0, (-1, size)).unbind(2))
     mixed = F.scaled_dot_product_attention(query, key, value, mask, is_causal=causal)
     return mixed.transpose(1, 2).flatten(0, 1).flatten(1)

@@ -1,7 +1,8 @@
-"""`torch.compile`, which gives way to the plain function wherever it cannot run."""
+"""Wraps `torch.compile`, and falls back to eager mode wherever it cannot run."""
 
 import logging
 from collections.abc import Callable
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -10,33 +11,33 @@ _log = logging.getLogger(__name__)
 
 
 class Compiled:
-    """A function of tensors that differ only in their first dimension, so it compiles once."""
+    """A function that is compiled once, for tensors that vary only in their first dimension."""
 
-    def __init__(self, plain: Callable[..., Tensor], backend: object = "inductor") -> None:
-        self.plain, self.tried = plain, False
-        self.fast: Callable[..., Tensor] | None = torch.compile(
-            plain, fullgraph=True, backend=backend
-        )  # type: ignore[call-overload]
+    def __init__(self, eager: Callable[..., Tensor], backend: Any = "inductor") -> None:
+        self.eager = eager
+        self.fast: Any = torch.compile(eager, fullgraph=True, backend=backend)  # None after failing
+        self.backward_tested = False
 
     def __call__(self, x: Tensor, *others: Tensor) -> Tensor:
         if self.fast:
             try:
-                return self._fast(self.fast, x, *others)
+                return self._call_compiled(x, *others)
             except torch.OutOfMemoryError:
                 raise
             except Exception as error:
                 reason = str(error).strip().partition("\n")[0]
                 _log.warning("torch.compile cannot run, so training is slower: %s", reason)
                 self.fast = None
-        return self.plain(x, *others)
+        return self.eager(x, *others)
 
-    def _fast(self, fast: Callable[..., Tensor], x: Tensor, *others: Tensor) -> Tensor:
+    def _call_compiled(self, x: Tensor, *others: Tensor) -> Tensor:
         trial = x.detach().requires_grad_()
         for tensor in (trial, x, *others):
             torch._dynamo.maybe_mark_dynamic(tensor, 0)
-        # DDP would cut the graph at each bucket, to overlap the little that these models send.
+        # DDP would split the graph at each gradient bucket, but these models send too little for
+        # that overlap to pay.
         with torch._dynamo.config.patch(optimize_ddp=False):
-            if not self.tried:  # in a real step, a backward pass that fails could not be taken back
-                torch.autograd.grad(fast(trial, *others).sum(), trial)
-                self.tried = True
-            return fast(x, *others)
+            if not self.backward_tested:  # in a real step, a failed backward pass cannot be undone
+                torch.autograd.grad(self.fast(trial, *others).sum(), trial)
+                self.backward_tested = True
+            return self.fast(x, *others)

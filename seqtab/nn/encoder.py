@@ -1,6 +1,5 @@
-"""The transformer encoder, over ragged batches."""
+"""Defines the transformer encoder, which reads ragged batches without padding."""
 
-from collections.abc import Callable
 from functools import partial
 
 import numpy as np
@@ -10,18 +9,16 @@ from torch.nn import functional as F
 from torch.utils.checkpoint import checkpoint
 
 from seqtab.data.ragged import Ints, offsets_of
-from seqtab.nn.attention import attend_in_tiles, layout_for
+from seqtab.nn.attention import Attend, attend_packed, choose_layout
 from seqtab.nn.compiled import Compiled
 from seqtab.nn.transfer import to_device
 from seqtab.schemas.training import EncoderShape
 
-# Tokens x width x blocks whose activations a CPU keeps at once (about 2 GB). Larger batches are
-# recomputed in pieces: the paper's batch of 4096 would otherwise need up to 60 GB.
+# A CPU keeps at most this many activations (tokens x width x blocks, about 2 GB). A larger batch is
+# recomputed in chunks, because the paper's batch of 4096 would otherwise need up to 60 GB.
 CPU_ACTIVATIONS = 2**25
-# Tokens x width that it takes at once without gradients, so that they stay in its cache.
+# Without gradients, a CPU takes chunks of this size (tokens x width), which stay in its cache.
 CPU_CACHED = 2**20
-
-Attend = Callable[[Tensor], Tensor]
 
 
 class Block(nn.Module):
@@ -38,7 +35,7 @@ class Block(nn.Module):
         self.dropout = nn.Dropout(shape.dropout)
 
     def forward(self, x: Tensor, attend: Attend, read: Tensor | None = None) -> Tensor:
-        """Past attention, only the rows in `read` are computed."""
+        """Apply attention and the feed-forward layer, and compute only the rows in `read`."""
         qkv = self.qkv(self.attention_norm(x) if self.pre_norm else x)
         mixed = attend(qkv.unflatten(1, (3, self.heads, -1)))  # [slots, width]
         if read is not None:
@@ -59,42 +56,42 @@ class Encoder(nn.Module):
         self.blocks = nn.ModuleList(Block(shape) for _ in range(shape.blocks))
         self.norm = nn.LayerNorm(shape.width) if shape.norm == "pre" else nn.Identity()
         self.head_width = shape.width // shape.heads
-        self.compiled: Compiled | None = None  # `on_tiles`, for training
+        self.compiled: Compiled | None = None  # `forward_packed`, for training on a GPU
 
     def forward(
         self, tokens: Tensor, lengths: Tensor, causal: bool = False, read: Ints | None = None
     ) -> Tensor:
-        """[tokens, width] -> [tokens, width], or the rows of the sorted tokens in `read`.
+        """Encode [tokens, width], which `lengths` splits into sequences.
 
-        `lengths` cuts the tokens into sequences.
+        The result has a row for each token, or for each of the sorted token indices in `read`.
         """
         sizes = lengths.cpu().numpy()
         read = np.arange(len(tokens)) if read is None else read
-        learns = torch.is_grad_enabled()
-        most = CPU_ACTIVATIONS // len(self.blocks) if learns else CPU_CACHED
-        if not tokens.is_cpu or tokens.numel() <= most:
+        with_grad = torch.is_grad_enabled()
+        limit = CPU_ACTIVATIONS // len(self.blocks) if with_grad else CPU_CACHED
+        if not tokens.is_cpu or tokens.numel() <= limit:
             return self._encode(tokens, sizes, causal, read)
-        encode = partial(checkpoint, self._encode, use_reentrant=False) if learns else self._encode
-        groups = np.array_split(sizes, min(len(sizes), -(-tokens.numel() // most)))
+        recomputing = partial(checkpoint, self._encode, use_reentrant=False)
+        encode = recomputing if with_grad else self._encode
+        groups = np.array_split(sizes, min(len(sizes), -(-tokens.numel() // limit)))
         starts = offsets_of(np.array([group.sum() for group in groups]))
         reads = np.split(read, np.searchsorted(read, starts[1:-1]))
-        pieces = zip(tokens.split(np.diff(starts).tolist()), groups, reads, starts, strict=False)
-        return torch.cat([encode(x, own, causal, rows - start) for x, own, rows, start in pieces])
+        chunks = zip(tokens.split(np.diff(starts).tolist()), groups, reads, starts, strict=False)
+        return torch.cat([encode(x, group, causal, rows - at) for x, group, rows, at in chunks])
 
     def _encode(self, tokens: Tensor, lengths: Ints, causal: bool, read: Ints) -> Tensor:
-        layout = layout_for(lengths, causal, tokens.device, self.head_width)
-        x, rows = (
-            tokens.index_select(0, layout.gather),
-            to_device(layout.slots[read], tokens.device),
-        )
+        layout = choose_layout(lengths, causal, tokens.device, self.head_width)
+        x = tokens.index_select(0, layout.gather)  # [slots, width]
+        rows = to_device(layout.slots[read], tokens.device)
         if self.compiled and self.training and layout.mask is not None:
             return self.compiled(x, layout.mask, rows)
-        return self._through(x, layout.attend, rows)
+        return self._apply_blocks(x, layout.attend, rows)
 
-    def on_tiles(self, x: Tensor, mask: Tensor, read: Tensor) -> Tensor:
-        return self._through(x, partial(attend_in_tiles, mask), read)
+    def forward_packed(self, x: Tensor, mask: Tensor, read: Tensor) -> Tensor:
+        """Encode packed tiles. All the arguments are tensors, so this can be compiled."""
+        return self._apply_blocks(x, partial(attend_packed, mask), read)
 
-    def _through(self, x: Tensor, attend: Attend, read: Tensor) -> Tensor:
+    def _apply_blocks(self, x: Tensor, attend: Attend, read: Tensor) -> Tensor:
         *earlier, last = self.blocks
         for block in earlier:
             x = block(x, attend)

@@ -1,4 +1,4 @@
-"""From NumPy to a device."""
+"""Moves arrays and models to a device without needless waiting."""
 
 from typing import TypeVar
 
@@ -10,11 +10,11 @@ _Model = TypeVar("_Model", bound=nn.Module)
 
 
 def to_device(array: np.ndarray, device: torch.device) -> Tensor:
-    """A copy from memory that is not pinned would wait for all the GPU's earlier work."""
+    """Copy an array to a device. Pinning it keeps the copy from waiting for the GPU's queue."""
     tensor = torch.from_numpy(array)
     return (tensor.pin_memory() if device.type == "cuda" else tensor).to(device, non_blocking=True)
 
 
 def placed(model: _Model, device: torch.device) -> _Model:
-    """Even to where it is, moving a model takes a third as long as embedding a user."""
+    """Move a model only if needed: even a no-op `to` takes a third as long as embedding a user."""
     return model if next(model.parameters()).device == device else model.to(device)

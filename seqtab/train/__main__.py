@@ -1,17 +1,17 @@
-"""What torchrun starts on each rank: `torchrun --standalone -m seqtab.train job.json`."""
+"""The program that torchrun starts on each rank: `torchrun -m seqtab.train job.json`."""
 
 import logging
 import sys
 from pathlib import Path
 
-from seqtab.train.lifeline import hold_on
+from seqtab.train.lifeline import exit_with_launcher
 
 
 def main() -> None:
-    hold_on()  # before the seconds that torch takes to load
+    exit_with_launcher()  # first, because torch takes seconds to load
     from torch.distributed.elastic.multiprocessing.errors import record
 
-    record(_work)()
+    record(_work)()  # writes an exception to error.json, where the launcher looks for it
 
 
 def _work() -> None:
@@ -22,9 +22,8 @@ def _work() -> None:
     job = Job.read(Path(sys.argv[1]))
     with joined() as ranks:
         if ranks.rank == 0:
-            logging.getLogger("seqtab").addHandler(
-                logging.FileHandler(job.notices, encoding="utf-8")
-            )
+            notices = logging.FileHandler(job.notices, encoding="utf-8")
+            logging.getLogger("seqtab").addHandler(notices)
         do(job, ranks)
 
 

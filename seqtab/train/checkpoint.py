@@ -1,4 +1,7 @@
-"""The state from which an interrupted run continues. Batches and rates follow from the step."""
+"""Saves and restores the state from which interrupted training resumes.
+
+Batches, dropout and the learning rate are functions of the step, so they need not be saved.
+"""
 
 import hashlib
 import io
@@ -23,6 +26,7 @@ def save(
     history: list[Progress],
     best: Weights,
 ) -> None:
+    """Write a checkpoint that ends in its SHA-256, and keep the previous one as a fallback."""
     state = {
         "model": model.state_dict(),
         "best": best,
@@ -31,7 +35,8 @@ def save(
     }
     content = io.BytesIO()  # torch would hide a full disk behind an error of its own
     torch.save(state, content)
-    with (unfinished := path.with_suffix(".partial")).open("wb") as file:
+    unfinished = path.with_suffix(".partial")
+    with unfinished.open("wb") as file:
         file.write(content.getbuffer())
         file.write(hashlib.sha256(content.getbuffer()).digest())
         file.flush()
@@ -44,21 +49,22 @@ def save(
 def restore(
     path: Path, model: nn.Module, optimiser: torch.optim.Optimizer
 ) -> tuple[list[Progress], Weights]:
-    """The losses so far, whose last step is where to go on, and the best weights. Or neither."""
+    """Load the latest intact checkpoint, if any. Return the losses so far and the best weights."""
     for file in filter(Path.exists, (path, path.with_suffix(".earlier"))):
-        if (state := _intact(file)) is None:
-            _log.warning("The checkpoint %s is damaged, and is passed over.", file)
+        if (state := _load_if_intact(file)) is None:
+            _log.warning("The checkpoint %s is damaged, so it is skipped.", file)
             continue
         model.load_state_dict(state["model"])
         optimiser.load_state_dict(state["optimiser"])
         history = [Progress.model_validate(point) for point in state["history"]]
-        _log.warning("Training goes on from its checkpoint at step %d.", history[-1].step)
+        _log.warning("Training resumes from its checkpoint at step %d.", history[-1].step)
         return history, state["best"]
     return [], {}
 
 
-def _intact(file: Path) -> dict[str, Any] | None:
+def _load_if_intact(file: Path) -> dict[str, Any] | None:
     content = file.read_bytes()
-    if hashlib.sha256(body := memoryview(content)[:-32]).digest() != content[-32:]:
-        return None  # torch would load most damage without a word
+    body, checksum = memoryview(content)[:-32], content[-32:]
+    if hashlib.sha256(body).digest() != checksum:
+        return None  # torch would load most damaged files without an error
     return torch.load(io.BytesIO(body), map_location="cpu", weights_only=True)

@@ -1,4 +1,4 @@
-"""Embeddings of all rows: each rank writes one part, and the parts in order are the whole."""
+"""Exports embeddings. Each rank writes one part, and the parts in rank order hold every row."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -11,7 +11,7 @@ from seqtab.data.ragged import Ints
 from seqtab.train.objective import Embedder
 from seqtab.train.ranks import Ranks
 
-_ROWS_AT_ONCE = 512
+_BATCH_SIZE = 512
 
 
 def part_path(folder: Path, rank: int) -> Path:
@@ -19,14 +19,15 @@ def part_path(folder: Path, rank: int) -> Path:
 
 
 def export_share(embed: Embedder, ranks: Ranks, folder: Path, only: Ints | None = None) -> None:
-    mine = ranks.share(len(embed if only is None else only))
-    rows = range(mine.start, mine.stop) if only is None else only[mine]
+    """Write the embeddings of this rank's share of all rows, or of the rows in `only`."""
+    share = ranks.share(len(embed if only is None else only))
+    rows = range(share.start, share.stop) if only is None else only[share]
     save_array(part_path(folder, ranks.rank), embedded(embed, rows), (len(rows), embed.width))
 
 
 @torch.no_grad()
 def embedded(embed: Embedder, rows: range | Ints) -> Iterator[np.ndarray]:
-    """In float32 on every device, so that a row's embedding does not depend on its batch."""
+    """Yield embeddings in batches, always in float32 so that a row does not depend on its batch."""
     yield np.zeros((0, embed.width), np.float32)  # a share may be empty
-    for start in range(0, len(rows), _ROWS_AT_ONCE):
-        yield embed(np.array(rows[start : start + _ROWS_AT_ONCE])).cpu().numpy()
+    for start in range(0, len(rows), _BATCH_SIZE):
+        yield embed(np.array(rows[start : start + _BATCH_SIZE])).cpu().numpy()

@@ -1,4 +1,7 @@
-"""Ranks that end with whatever launched them, even if that or torchrun is killed outright."""
+"""Makes the ranks exit with their launcher, even if it or torchrun is killed outright.
+
+The launcher holds a file lock, which the system releases however the launcher ends.
+"""
 
 import fcntl
 import os
@@ -7,22 +10,24 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-_NAME = "SEQTAB_LIFELINE"
+_VARIABLE = "SEQTAB_LIFELINE"
 
 
 @contextmanager
 def held(file: Path) -> Iterator[dict[str, str]]:
-    """Yields the environment for the ranks. However the holder ends, its lock goes."""
-    with file.open("w") as line:
-        fcntl.flock(line, fcntl.LOCK_EX)
-        yield {_NAME: str(file)}
+    """Hold the lock, and yield the environment variable that tells the ranks where it is."""
+    with file.open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        yield {_VARIABLE: str(file)}
 
 
-def hold_on() -> None:
+def exit_with_launcher() -> None:
+    """Start a thread that ends this process as soon as the lock is released."""
+
     def wait(file: Path) -> None:
-        with suppress(FileNotFoundError), file.open() as line:
-            fcntl.flock(line, fcntl.LOCK_SH)
+        with suppress(FileNotFoundError), file.open() as lock:
+            fcntl.flock(lock, fcntl.LOCK_SH)
         os._exit(1)
 
-    if name := os.environ.get(_NAME):
+    if name := os.environ.get(_VARIABLE):
         threading.Thread(target=wait, args=(Path(name),), daemon=True).start()

@@ -1,4 +1,4 @@
-"""The one training loop."""
+"""The training loop that all models share: it takes steps, validates and saves checkpoints."""
 
 import math
 import time
@@ -14,45 +14,45 @@ from seqtab.train import checkpoint
 from seqtab.train.objective import Objective, Term
 from seqtab.train.optimisers import optimiser_for
 from seqtab.train.ranks import Ranks
-from seqtab.train.steps import stacked, steps_from
+from seqtab.train.steps import stack_terms, steps_from
 
-# Per run. Each validation is followed by a checkpoint.
-_VALIDATIONS = 8
-_TRAINING_POINTS = 200
-_UNSAVED_SECONDS = 300  # after which a training point is followed by a checkpoint too
+_VALIDATIONS_PER_RUN = 8
+_LOGS_PER_RUN = 200
+# A checkpoint follows each validation, and any logged step once the last checkpoint is this old.
+_CHECKPOINT_SECONDS = 300
 
 
 def train(
-    objective: Objective, ranks: Ranks, checkpoint_path: Path, tell: Callable[[Progress], None]
+    objective: Objective, ranks: Ranks, checkpoint_path: Path, report: Callable[[Progress], None]
 ) -> TrainingRecord:
     """Train `objective.model` in place, from the checkpoint if there is one."""
     plan, model = objective.optimisation, objective.model.to(ranks.device)
     optimiser = optimiser_for(model, plan)
     history, best = checkpoint.restore(checkpoint_path, model, optimiser)
 
-    def note(point: Progress) -> None:
+    def log(point: Progress) -> None:
         if not math.isfinite(point.losses["total"]):
             raise DivergedError(
-                f"the loss is not finite at step {point.step} ({point.losses}). "
+                f"Training diverged: the loss is not finite at step {point.step} ({point.losses}). "
                 "Lower `train.learning_rate`, or try another `train.optimiser`."
             )
         history.append(point)
-        tell(point)
+        report(point)
 
     if not history:
-        note(validate(objective, ranks, 0))
-    saved = time.monotonic()
+        log(validate(objective, ranks, 0))
+    saved_at = time.monotonic()
     for step, terms in steps_from(history[-1].step, objective, optimiser, ranks):
-        if _due(step, plan.steps, _TRAINING_POINTS):
-            note(Progress(step=step + 1, split="train", losses=_mean_losses([terms], ranks)))
-        if _due(step, plan.steps, _VALIDATIONS):
-            note(validate(objective, ranks, step + 1))
+        if logs := _is_due(step, plan.steps, _LOGS_PER_RUN):
+            log(Progress(step=step + 1, split="train", losses=_mean_losses([terms], ranks)))
+        if validates := _is_due(step, plan.steps, _VALIDATIONS_PER_RUN):
+            log(validate(objective, ranks, step + 1))
             if plan.keep_best and _best_step(history) == step + 1:
                 best = {name: value.cpu().clone() for name, value in model.state_dict().items()}
-        late = history[-1].split == "validation" or time.monotonic() - saved > _UNSAVED_SECONDS
-        if ranks.rank == 0 and history[-1].step == step + 1 and late:
+        overdue = time.monotonic() - saved_at > _CHECKPOINT_SECONDS
+        if ranks.rank == 0 and (validates or (logs and overdue)):
             checkpoint.save(checkpoint_path, model, optimiser, history, best)
-            saved = time.monotonic()
+            saved_at = time.monotonic()
     if best:
         model.load_state_dict(best)
 
@@ -79,7 +79,8 @@ def validate(objective: Objective, ranks: Ranks, step: int) -> Progress:
 
 
 def _mean_losses(batches: list[list[Term]], ranks: Ranks) -> dict[str, float]:
-    stacks = zip(*(stacked(terms, ranks) for terms in batches), strict=True)
+    """Return each head's loss per target, over all batches and ranks, and the heads' total."""
+    stacks = zip(*(stack_terms(terms, ranks) for terms in batches), strict=True)
     totals, targets = (ranks.sum(torch.stack(stack).sum(0)).tolist() for stack in stacks)
     losses = {
         term.name: total / count
@@ -94,6 +95,6 @@ def _best_step(history: list[Progress]) -> int:
     return min(trained, key=lambda point: point.losses["total"]).step
 
 
-def _due(step: int, steps: int, times: int) -> bool:
-    """True at `times` evenly spread steps, the last one among them."""
+def _is_due(step: int, steps: int, times: int) -> bool:
+    """Return true at `times` evenly spread steps, which include the last one."""
     return (step + 1) * times // steps > step * times // steps

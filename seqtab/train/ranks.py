@@ -1,4 +1,4 @@
-"""The processes of one torchrun call, and what passes between them."""
+"""Describes the processes (ranks) of distributed training, and sums tensors across them."""
 
 import os
 from collections.abc import Iterator
@@ -15,7 +15,7 @@ from seqtab.schemas.training import MEETING_PLACE
 
 @dataclass(frozen=True)
 class Ranks:
-    """This process's place. The default is one process on a CPU, with no process group."""
+    """This process's rank and device. The default is one CPU process, with no process group."""
 
     rank: int = 0
     count: int = 1
@@ -23,7 +23,7 @@ class Ranks:
 
     @classmethod
     def alone(cls) -> "Ranks":
-        """One process, on a GPU if there is one."""
+        """Return a single process, on a GPU if there is one."""
         return cls(device=torch.device("cuda" if torch.cuda.is_available() else "cpu"))
 
     @property
@@ -34,27 +34,26 @@ class Ranks:
         return torch.autocast(self.device.type, torch.bfloat16, enabled=self.bf16)
 
     def share(self, total: int) -> slice:
-        """This rank's part of `total` things. The parts cover each thing once; one may be empty."""
+        """Return this rank's part of `total` items. The parts do not overlap, and may be empty."""
         return slice(total * self.rank // self.count, total * (self.rank + 1) // self.count)
 
     def sum(self, values: Tensor) -> Tensor:
-        """The sum over ranks, without gradient."""
+        """Sum a tensor over all ranks, without a gradient."""
         values = values.detach().clone()
         if self.count > 1:
             dist.all_reduce(values)
         return values
 
     def gather(self, rows: Tensor, total: int) -> Tensor:
-        """Every rank's `share` of `total` rows, in order. Gradients flow back to their rank."""
+        """Concatenate every rank's `share` of `total` rows. Gradients flow back to their rank."""
         if self.count == 1:
             return rows
-        mine = self.share(total)
-        return _Sum.apply(
-            torch.nn.functional.pad(rows, (0, 0, mine.start, total - mine.stop)), self
-        )
+        share = self.share(total)
+        padded = torch.nn.functional.pad(rows, (0, 0, share.start, total - share.stop))
+        return _AllReduce.apply(padded, self)
 
 
-class _Sum(torch.autograd.Function):
+class _AllReduce(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, values: Tensor, ranks: Ranks) -> Tensor:
         ctx.ranks = ranks
@@ -69,17 +68,17 @@ class _Sum(torch.autograd.Function):
 def joined() -> Iterator[Ranks]:
     """Join the process group that torchrun describes: NCCL on GPUs, gloo on a CPU."""
     count = int(os.environ["WORLD_SIZE"])
-    meeting: dict[str, Any] = {"rank": int(os.environ["RANK"]), "world_size": count}
-    if place := os.environ.get(MEETING_PLACE):
-        meeting["store"] = dist.FileStore(place, count)  # type: ignore[attr-defined]
+    rendezvous: dict[str, Any] = {"rank": int(os.environ["RANK"]), "world_size": count}
+    if file := os.environ.get(MEETING_PLACE):
+        rendezvous["store"] = dist.FileStore(file, count)  # type: ignore[attr-defined]
     if torch.cuda.is_available():
         device = torch.device("cuda", int(os.environ["LOCAL_RANK"]))
         torch.cuda.set_device(device)
-        dist.init_process_group("nccl", device_id=device, **meeting)
+        dist.init_process_group("nccl", device_id=device, **rendezvous)
     else:
         device = torch.device("cpu")
-        dist.init_process_group("gloo", **meeting)
+        dist.init_process_group("gloo", **rendezvous)
     yield Ranks(dist.get_rank(), dist.get_world_size(), device)
-    # Not after an error: waiting for the other ranks would hide it.
+    # This is skipped after an error, which waiting for the other ranks would hide.
     dist.barrier()
     dist.destroy_process_group()

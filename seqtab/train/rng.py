@@ -1,4 +1,4 @@
-"""Randomness as a pure function of its keys.
+"""Provides counter-based random numbers: each draw is a pure function of its integer keys.
 
 A draw does not depend on the batch, the rank or what was drawn before it, so any number of ranks
 see the same views, and a resumed run continues exactly.
@@ -11,11 +11,11 @@ from numpy.typing import ArrayLike, NDArray
 
 from seqtab.data.ragged import Ints, offsets_of
 
-BLOCK = 2**20  # the most examples that are put in order at once
+BLOCK = 2**20  # the most examples that are shuffled at once
 
 
 def uniform(*keys: ArrayLike) -> NDArray[np.float64]:
-    """A number in [0, 1) for each element of the broadcast integer keys (SplitMix64's mixer)."""
+    """Return a number in [0, 1) for each element of the broadcast keys, hashed by SplitMix64."""
     state = np.zeros(1, np.uint64)
     for key in keys:
         state = (state ^ np.asarray(key).astype(np.uint64)) + np.uint64(0x9E3779B97F4A7C15)
@@ -30,17 +30,20 @@ def steps_per_epoch(examples: int, batch: int) -> int:
 
 
 def batch_at(step: int, examples: int, batch: int, seed: int) -> Ints:
-    """Which of `examples` a step reads. An epoch's last batch is filled up from its first."""
+    """Return the examples that a step reads. An epoch's last batch is filled up from its first."""
     epoch, index = divmod(step, steps_per_epoch(examples, batch))
-    places = index * batch + np.arange(min(batch, examples))
-    places, blocks = places % examples, -(-examples // BLOCK)
-    # An epoch takes every `blocks`-th example in turn, so no order of all of them is ever held.
+    positions = (index * batch + np.arange(min(batch, examples))) % examples
+    # Block b holds the examples b, b + blocks, b + 2 * blocks and so on. An epoch shuffles and
+    # reads one block after another, so a permutation of all examples is never in memory.
+    blocks = -(-examples // BLOCK)
     sizes = (examples - np.arange(blocks) + blocks - 1) // blocks
     starts = offsets_of(sizes)
-    block_of, chosen = np.searchsorted(starts, places, side="right") - 1, np.empty_like(places)
+    block_of = np.searchsorted(starts, positions, side="right") - 1
+    chosen = np.empty_like(positions)
     for block in np.unique(block_of).tolist():
-        own, order = block_of == block, _shuffled(int(sizes[block]), seed, epoch, block)
-        chosen[own] = block + blocks * order[places[own] - starts[block]]
+        inside = block_of == block
+        order = _shuffled(int(sizes[block]), seed, epoch, block)
+        chosen[inside] = block + blocks * order[positions[inside] - starts[block]]
     return chosen
 
 

@@ -1,4 +1,4 @@
-"""One step of training, with all that makes it quick on its device."""
+"""Takes optimiser steps, with what makes them fast on a GPU: prefetching and compilation."""
 
 from collections import deque
 from collections.abc import Iterator
@@ -17,21 +17,24 @@ from seqtab.train.optimisers import learning_rate_at
 from seqtab.train.ranks import Ranks
 from seqtab.train.rng import uniform
 
-_WORTH_COMPILING = 1000  # steps; compiling takes up to a minute
-_MOST_AHEAD = 6
+_MIN_STEPS_TO_COMPILE = 1000  # compiling takes up to a minute
+_MAX_PREFETCHED = 6
 
 
 def steps_from(
     first: int, objective: Objective, optimiser: torch.optim.Optimizer, ranks: Ranks
 ) -> Iterator[tuple[int, list[Term]]]:
-    """Takes a step each time it is asked for one. None of them waits for a GPU."""
-    plan, model, on_gpu = objective.optimisation, objective.model, ranks.device.type == "cuda"
-    if on_gpu and plan.steps - first >= _WORTH_COMPILING:
-        for encoder in (module for module in model.modules() if isinstance(module, Encoder)):
-            encoder.compiled = Compiled(encoder.on_tiles)
-    parallel, steps = in_parallel(model), range(first, plan.steps)
-    # On a CPU, building batches ahead would only take cores from the model.
-    batches = ahead(objective, steps, ranks) if on_gpu else map(objective.training_batch, steps)
+    """Take the steps from `first` on, and yield each one's losses without waiting for the GPU."""
+    plan, model = objective.optimisation, objective.model
+    on_gpu = ranks.device.type == "cuda"
+    if on_gpu and plan.steps - first >= _MIN_STEPS_TO_COMPILE:
+        for module in model.modules():
+            if isinstance(module, Encoder):
+                module.compiled = Compiled(module.forward_packed)
+    parallel = in_parallel(model)
+    steps = range(first, plan.steps)
+    # On a CPU, prefetching would only take cores from the model.
+    batches = prefetch(objective, steps, ranks) if on_gpu else map(objective.training_batch, steps)
     for step, batch in zip(steps, batches, strict=True):
         _seed_dropout(plan.seed, step, ranks)
         for group in optimiser.param_groups:
@@ -44,11 +47,11 @@ def steps_from(
         yield step, terms
 
 
-def ahead(objective: Objective, steps: range, ranks: Ranks) -> Iterator[Any]:
-    """The batches in order, built by threads while earlier ones train."""
-    count = min(_MOST_AHEAD, torch.get_num_threads() + 1)
-    own_gpu = ranks.device.index if ranks.device.index is not None else -1  # -1 changes nothing
-    start = (lambda: torch.cuda.set_device(own_gpu)) if ranks.device.type == "cuda" else None
+def prefetch(objective: Objective, steps: range, ranks: Ranks) -> Iterator[Any]:
+    """Yield the batches in order. Threads build later ones while earlier ones train."""
+    count = min(_MAX_PREFETCHED, torch.get_num_threads() + 1)
+    gpu = ranks.device.index if ranks.device.index is not None else -1  # -1 changes nothing
+    start = (lambda: torch.cuda.set_device(gpu)) if ranks.device.type == "cuda" else None
     waiting: deque[Future[Any]] = deque()
     with ThreadPoolExecutor(count, initializer=start) as pool:
         for step in steps:
@@ -59,22 +62,24 @@ def ahead(objective: Objective, steps: range, ranks: Ranks) -> Iterator[Any]:
 
 
 def in_parallel(model: nn.Module) -> nn.Module:
+    """Wrap the model in DDP if there are several ranks."""
     if not dist.is_initialized() or dist.get_world_size() == 1:
         return model
     return DistributedDataParallel(model, gradient_as_bucket_view=True)
 
 
 def backward(model: nn.Module, batch: Any, ranks: Ranks) -> list[Term]:
-    """Leave in `.grad` the gradient of the whole batch's loss, however it is shared out."""
+    """Compute the gradient of the whole batch's loss, however the ranks share the batch."""
     with ranks.autocast():
         terms: list[Term] = model(batch)
-    totals, targets = stacked(terms, ranks)
-    # DDP averages over ranks, and this loss is their sum.
-    ((totals / ranks.sum(targets).clamp(min=1)).sum() * ranks.count).backward()
+    totals, targets = stack_terms(terms, ranks)
+    loss = (totals / ranks.sum(targets).clamp(min=1)).sum()
+    (loss * ranks.count).backward()  # DDP averages over the ranks, and we need their sum
     return terms
 
 
-def stacked(terms: list[Term], ranks: Ranks) -> tuple[Tensor, Tensor]:
+def stack_terms(terms: list[Term], ranks: Ranks) -> tuple[Tensor, Tensor]:
+    """Return the heads' summed losses and their numbers of targets, both [heads]."""
     counts = [
         n if isinstance(n, Tensor) else torch.full((), n, device=ranks.device) for _, _, n in terms
     ]
@@ -82,7 +87,7 @@ def stacked(terms: list[Term], ranks: Ranks) -> tuple[Tensor, Tensor]:
 
 
 def _seed_dropout(seed: int, step: int, ranks: Ranks) -> None:
-    """Seeding every step keeps generator state out of the checkpoint."""
+    """Seed torch for this step, so that a checkpoint need not hold the generators' state."""
     number = int(uniform(seed, step, ranks.rank)[0] * 2**53)
     torch.default_generator.manual_seed(number)
     if ranks.device.type == "cuda":

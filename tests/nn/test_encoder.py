@@ -6,7 +6,7 @@ from torch._dynamo.testing import CompileCounterWithBackend
 
 from seqtab.data.ragged import spans
 from seqtab.nn import encoder as encoder_module
-from seqtab.nn.attention import end_to_end, in_tiles
+from seqtab.nn.attention import packed_layout, varlen_layout
 from seqtab.nn.compiled import Compiled
 from seqtab.nn.encoder import Encoder
 from seqtab.nn.tiles import pack
@@ -46,17 +46,17 @@ def test_a_ragged_batch_equals_torchs_layer_on_each_sequence(norm, causal):
     assert_same_with_gradients(encoder(tokens, LENGTHS, causal), torch.cat(expected), tokens)
 
 
-@pytest.mark.parametrize("learns", [False, True])
+@pytest.mark.parametrize("with_grad", [False, True])
 @pytest.mark.parametrize("read", [None, np.array([0, 20, 21, 110])])
-def test_pieces_and_read_rows_equal_the_whole(monkeypatch, learns, read):
+def test_pieces_and_read_rows_equal_the_whole(monkeypatch, with_grad, read):
     encoder, tokens = setup()
     whole = encoder(tokens, LENGTHS)[slice(None) if read is None else read]
     monkeypatch.setattr(encoder_module, "CPU_ACTIVATIONS", 1000)
     monkeypatch.setattr(encoder_module, "CPU_CACHED", 100)
-    with torch.set_grad_enabled(learns):
+    with torch.set_grad_enabled(with_grad):
         ours = encoder(tokens, LENGTHS, read=read)
     torch.testing.assert_close(ours, whole)
-    if learns:
+    if with_grad:
         assert_same_with_gradients(ours, whole, [tokens, *encoder.parameters()])
 
 
@@ -74,11 +74,15 @@ def test_tiles_hold_each_sequence_once_and_are_nearly_full(seed):
 @pytest.fixture
 def tiled(monkeypatch):
     """The layout of a GPU, on any device."""
-    return lambda: monkeypatch.setattr(encoder_module, "layout_for", lambda *a: in_tiles(*a[:3]))
+
+    def always_packed(lengths, causal, device, head_width):
+        return packed_layout(lengths, causal, device)
+
+    return lambda: monkeypatch.setattr(encoder_module, "choose_layout", always_packed)
 
 
 @pytest.mark.parametrize("causal", [False, True])
-def test_tiles_agree_with_runs(tiled, causal):
+def test_the_packed_layout_agrees_with_the_grouped_one(tiled, causal):
     encoder, tokens = setup()
     expected = encoder(tokens, LENGTHS, causal)
     tiled()
@@ -91,13 +95,11 @@ def test_tiles_compile_once_for_batches_of_any_size(tiled):
     encoder, _ = setup()
     tiled()
     counter = CompileCounterWithBackend("aot_eager")
-    compiled = Compiled(encoder.on_tiles, counter)
+    compiled = Compiled(encoder.forward_packed, counter)
     for copies in (3, 4, 7):
         lengths = LENGTHS.repeat(copies)
-        tokens, read = (
-            torch.randn(int(lengths.sum()), 16, requires_grad=True),
-            np.arange(0, 90 * copies, 7),
-        )
+        tokens = torch.randn(int(lengths.sum()), 16, requires_grad=True)
+        read = np.arange(0, 90 * copies, 7)
         encoder.compiled = None
         expected = encoder(tokens, lengths, read=read)
         encoder.compiled = compiled
@@ -114,7 +116,7 @@ def test_a_compiler_that_fails_is_said_once_and_changes_nothing(tiled, caplog):
     encoder, tokens = setup()
     expected = encoder(tokens, LENGTHS)
     tiled()
-    encoder.compiled = Compiled(encoder.on_tiles, broken)
+    encoder.compiled = Compiled(encoder.forward_packed, broken)
     for _ in range(2):
         torch.testing.assert_close(encoder(tokens, LENGTHS), expected)
     assert caplog.text.count("torch.compile cannot run") == 1
@@ -122,7 +124,7 @@ def test_a_compiler_that_fails_is_said_once_and_changes_nothing(tiled, caplog):
 
 def test_the_variable_length_kernel_accepts_our_arguments():
     qkv = torch.empty(int(LENGTHS.sum()), 3, 2, 8, dtype=torch.bfloat16, device="meta")
-    assert end_to_end(LENGTHS.numpy(), True, qkv.device).attend(qkv).shape == (len(qkv), 16)
+    assert varlen_layout(LENGTHS.numpy(), True, qkv.device).attend(qkv).shape == (len(qkv), 16)
 
 
 @pytest.mark.gpu
@@ -134,7 +136,7 @@ def test_each_gpu_path_agrees_with_the_cpu(path, causal):
     tokens = torch.randn(int(lengths.sum()), 16, requires_grad=True)
     weights, expected = torch.randn_like(tokens), encoder(tokens, lengths, causal)
     (gradient,) = torch.autograd.grad(expected, tokens, weights)
-    encoder.cuda().compiled = Compiled(encoder.on_tiles) if path == "compiled" else None
+    encoder.cuda().compiled = Compiled(encoder.forward_packed) if path == "compiled" else None
     with torch.autocast("cuda", torch.bfloat16):
         ours = encoder(tokens.cuda(), lengths, causal).float().cpu()
     torch.testing.assert_close(ours, expected, atol=0.1, rtol=0.05)

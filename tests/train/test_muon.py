@@ -3,7 +3,7 @@ import copy
 import torch
 from torch import nn
 
-from seqtab.train.muon import Muon, orthogonalised
+from seqtab.train.optimisers import Muon, orthogonalised
 
 
 def step(model: nn.Module, optimiser: Muon) -> float:

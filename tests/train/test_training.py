@@ -22,7 +22,7 @@ from seqtab.tasks.launch.launcher import launch
 from seqtab.tasks.launch.torchrun import TrainerError, torchrun
 from seqtab.train.loop import train
 from seqtab.train.ranks import Ranks
-from seqtab.train.steps import ahead, backward
+from seqtab.train.steps import backward, prefetch
 
 
 @pytest.fixture
@@ -76,18 +76,18 @@ def test_export_writes_every_user_exactly_once(tmp_path, on_cpu):
 
 def test_two_ranks_learn_like_one_and_listen_on_loopback_alone(arrays, tmp_path, on_cpu):
     work, job = setup(arrays, tmp_path)
-    told, listening = [], set()
+    reported, listening = [], set()
 
-    def tell(point):
-        told.append(point)
+    def report(point):
+        reported.append(point)
         for process in psutil.Process().children(recursive=True):
             if "seqtab.train" in " ".join(process.as_dict(["cmdline"])["cmdline"] or []):
                 sockets = process.as_dict(["net_connections"])["net_connections"] or []
                 listening.update(s.laddr.ip for s in sockets if s.status == "LISTEN")
 
-    launch(job, 2, tell)
+    launch(job, 2, report)
     two, one = TrainingRecord.read(job.record), train(work, Ranks(), tmp_path / "c", lambda _: None)
-    assert (two.ranks, two.backend, two.history) == (2, "gloo", told)
+    assert (two.ranks, two.backend, two.history) == (2, "gloo", reported)
     assert listening == {"127.0.0.1"}
     np.testing.assert_allclose(two.curve("validation"), one.curve("validation"), rtol=2e-3)
     assert two.curve("validation")[-1][1] < two.curve("validation")[0][1]
@@ -104,9 +104,9 @@ def test_a_run_continues_from_its_checkpoint_to_the_same_weights(arrays, tmp_pat
 
     with pytest.raises(KeyboardInterrupt):
         train(broken, Ranks(), tmp_path / "broken.pt", crash)
-    told = []
-    assert train(resumed, Ranks(), tmp_path / "broken.pt", told.append) == expected
-    assert told[0].step == 11
+    reported = []
+    assert train(resumed, Ranks(), tmp_path / "broken.pt", reported.append) == expected
+    assert reported[0].step == 11
     torch.testing.assert_close(
         resumed.model.state_dict(), unbroken.model.state_dict(), atol=0, rtol=0
     )
@@ -118,9 +118,9 @@ def test_a_run_resumes_on_another_number_of_ranks(arrays, tmp_path, on_cpu):
     job.scratch.mkdir()
     with pytest.raises(ZeroDivisionError):
         train(broken, Ranks(), job.scratch / "checkpoint.pt", lambda point: 1 / (point.step - 9))
-    launch(job, 2, (told := []).append)
+    launch(job, 2, (reported := []).append)
     resumed = TrainingRecord.read(job.record)
-    assert (told[0].step, resumed.ranks) == (9, 2)
+    assert (reported[0].step, resumed.ranks) == (9, 2)
     np.testing.assert_allclose(resumed.curve("validation"), expected.curve("validation"), rtol=1e-4)
 
 
@@ -135,9 +135,9 @@ def test_a_step_never_reads_a_value_from_its_device(arrays, name):
     assert all(parameter.grad.is_meta for parameter in work.model.parameters())
 
 
-def test_batches_built_ahead_are_the_same_and_in_order(arrays, tmp_path):
+def test_prefetched_batches_are_the_same_and_in_order(arrays, tmp_path):
     work, _ = setup(arrays, tmp_path, name="seqtab")
-    built = [batch.inputs.aggregates for batch in ahead(work, range(3, 16), Ranks())]
+    built = [batch.inputs.aggregates for batch in prefetch(work, range(3, 16), Ranks())]
     expected = [work.training_batch(step).inputs.aggregates for step in range(3, 16)]
     torch.testing.assert_close(built, expected, atol=0, rtol=0, equal_nan=True)
 
