@@ -1,4 +1,4 @@
-"""Settings as users write them: YAML, and `key.path=value`."""
+"""Parses settings as users write them: in a YAML file, or as `--set key.path=value`."""
 
 import re
 from pathlib import Path
@@ -10,7 +10,8 @@ from seqtab.data.read.formats.raw import DEEPEST_NESTING
 from seqtab.data.read.formats.text import lines_of, survey
 from seqtab.errors import bad_input
 
-_LONGEST, _MOST_VALUES = 2**20, 20_000
+_MAX_CHARACTERS, _MAX_VALUES = 2**20, 20_000
+# The only unquoted values that are not read as text.
 _KEPT_TYPES = {
     "null": r"~|null|Null|NULL|",
     "bool": r"true|false|True|False|TRUE|FALSE",
@@ -20,8 +21,8 @@ _KEPT_TYPES = {
 }
 
 
-class _Loader(yaml.SafeLoader):
-    """YAML without its guesses: keys are text, `no` and `007` are text, and no key comes twice."""
+class _StrictLoader(yaml.SafeLoader):
+    """A strict YAML loader. Keys, `no` and `007` all stay text, and a repeated key is an error."""
 
     yaml_implicit_resolvers: dict[Any, Any] = {  # noqa: RUF012
         None: [
@@ -33,10 +34,10 @@ class _Loader(yaml.SafeLoader):
     def __init__(self, stream: str) -> None:
         super().__init__(stream)
         self.depth, self.nodes = 0, 0
-        self.sizes: dict[int, int] = {}
+        self.sizes: dict[int, int] = {}  # the number of values below each finished node, by its id
 
     def compose_node(self, parent: Any, index: Any) -> Any:
-        """Aliases count at their full size, so a few lines cannot unfold into millions."""
+        """Limit depth and size. Aliases count in full, or a few lines could expand to millions."""
         mark, before = self.peek_event().start_mark, self.nodes
         aliased = self.check_event(yaml.AliasEvent)
         self.depth += 1
@@ -46,10 +47,10 @@ class _Loader(yaml.SafeLoader):
         node = super().compose_node(parent, index)
         self.depth -= 1
         # An alias of an unfinished node would contain itself.
-        self.nodes += self.sizes.get(id(node), _MOST_VALUES) if aliased else 1
+        self.nodes += self.sizes.get(id(node), _MAX_VALUES) if aliased else 1
         self.sizes.setdefault(id(node), self.nodes - before)
-        if self.nodes > _MOST_VALUES:
-            problem = f"there are more values than the limit of {_MOST_VALUES:,}"
+        if self.nodes > _MAX_VALUES:
+            problem = f"there are more values than the limit of {_MAX_VALUES:,}"
             raise yaml.MarkedYAMLError(problem=problem, problem_mark=mark)
         return node
 
@@ -66,25 +67,26 @@ class _Loader(yaml.SafeLoader):
 
 
 def read_yaml(path: Path) -> tuple[Any, yaml.Node | None]:
-    """The values, and the tree that knows their lines."""
+    """Return a file's values, and its tree of nodes, which holds their line numbers."""
     if not path.is_file():
-        raise bad_input(path, "no such file", "Give a project file's path")
+        raise bad_input(path, "no such file exists", "Give the path of a project file")
     content = ""
     for line in lines_of(path, survey(path, whole=False).encoding):
-        if len(content := content + line) > _LONGEST:
-            problem = f"it is longer than the limit of {_LONGEST:,} characters"
-            raise bad_input(path, problem, "Give a project file's path")
-    # Text from a web page has no-break spaces, and an editor may indent with tabs. Where it mixes
-    # them with spaces, a tab's width is not known, and YAML's refusal stands.
+        content += line
+        if len(content) > _MAX_CHARACTERS:
+            problem = f"it is longer than the limit of {_MAX_CHARACTERS:,} characters"
+            raise bad_input(path, problem, "Give the path of a project file")
+    # Text from a web page has no-break spaces, and an editor may indent with tabs. Both become
+    # spaces. But if tabs are mixed with spaces their width is unknown, so YAML's error stands.
     content = re.sub(r"(?m)^[ \xa0]+|(?<=:)\xa0|[\t\xa0]+$", lambda m: " " * len(m[0]), content)
     if not re.search(r"(?m)^\t* +[^\s#]", content):
         content = re.sub(r"(?m)^\t+", lambda m: "  " * len(m[0]), content)
-    return parse_yaml(content, path), yaml.compose(content, _Loader)
+    return parse_yaml(content, path), yaml.compose(content, _StrictLoader)
 
 
 def parse_yaml(content: str, source: Path | str) -> Any:
     try:
-        return yaml.load(content, _Loader)
+        return yaml.load(content, _StrictLoader)
     except yaml.MarkedYAMLError as error:
         line = f"line {error.problem_mark.line + 1}" if error.problem_mark else None
         raise bad_input(source, str(error.problem), "Correct the YAML there", row=line) from None
@@ -94,10 +96,11 @@ def parse_yaml(content: str, source: Path | str) -> Any:
 
 
 def apply_override(override: str, settings: dict[str, Any]) -> None:
+    """Set one `key.path=value` in the nested `settings`. The value is YAML."""
     key, equals, value = override.partition("=")
     source = f"--set {override}"
     if not equals or not key:
-        raise bad_input(source, "expected key.path=value", "Write, say, --set bots.fpr=0.05")
+        raise bad_input(source, "expected key.path=value", "For example, write --set bots.fpr=0.05")
     *parents, last = key.split(".")
     for parent in parents:
         if settings.get(parent) is None:
@@ -105,5 +108,5 @@ def apply_override(override: str, settings: dict[str, Any]) -> None:
         if not isinstance(settings[parent], dict):
             raise bad_input(source, f"`{parent}` has no keys", f"Set `{parent}` as a whole")
         settings = settings[parent]
-    # Alone, these two are no YAML, but they are what `decimal` and `delimiter` are set to.
+    # A lone comma or bar is not valid YAML, but is a usual value of `decimal` or `delimiter`.
     settings[last] = value if value in (",", "|") else parse_yaml(value, source)
