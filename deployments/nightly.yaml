@@ -1,4 +1,4 @@
-# One project every night, on the work pool `seqtab`. See docs/unattended.md.
+# Runs one project every night on the work pool `seqtab`, and prunes its cache. Deploy it with:
 #   SEQTAB_PROJECT=/abs/project.yaml prefect --no-prompt deploy --all --prefect-file nightly.yaml
 name: seqtab
 prefect-version: 3.9.8
@@ -28,7 +28,7 @@ deployments:
     schedules:
       - {cron: "0 2 * * *", timezone: UTC}
   - name: prune
-    description: Remove what the project's store no longer needs.
+    description: Remove old entries from the project's cache.
     entrypoint: seqtab.flows.prune.prune
     work_pool: *pool
     parameters:

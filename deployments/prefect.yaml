@@ -1,4 +1,5 @@
-# The deployments of `seqtab serve`, for a work pool. See docs/deploying.md.
+# Defines the deployments of `seqtab serve` for the work pool `seqtab`. Deploy them with:
+#   prefect --no-prompt deploy --all --prefect-file prefect.yaml
 name: seqtab
 prefect-version: 3.9.8
 
@@ -29,7 +30,7 @@ deployments:
     description: Embed and score new files with a model folder.
     entrypoint: seqtab.flows.embed.embed
     work_pool: *pool
-    # Put in your own paths, and make it active.
+    # To use this schedule, put in your own paths and set `active` to true.
     schedules:
       - cron: "0 3 * * *"
         timezone: UTC

@@ -1,4 +1,4 @@
-"""New files through a model folder, for a schedule."""
+"""The flow that embeds new files with a trained model, so that this can be scheduled."""
 
 from datetime import UTC, datetime
 from pathlib import Path
@@ -19,7 +19,7 @@ def embed(
     scores: str | None = None,
     overrides: list[str] | None = None,
 ) -> None:
-    """As `seqtab embed`. In a path, `{date}` is the day of the run, in UTC."""
+    """Do what `seqtab embed` does. In a path, `{date}` stands for the day of the run, in UTC."""
     today = datetime.now(UTC).date().isoformat()
     paths = {"model": model, "events": events, "users": users, "out": out, "scores": scores}
     dated = {name: Path(p.replace("{date}", today)) if p else None for name, p in paths.items()}
@@ -30,7 +30,7 @@ def embed(
 def _embed(**arguments: Any) -> None:
     from seqtab.inference.files import embed_files
 
-    *warnings, done = embed_files(**arguments)
+    warnings, summary = embed_files(**arguments)
     for warning in warnings:
         get_run_logger().warning("%s", warning)
-    get_run_logger().info("%s", done)
+    get_run_logger().info("%s", summary)

@@ -1,4 +1,4 @@
-"""Running and serving the flows from a terminal.
+"""Runs and serves the flows from a terminal.
 
 Prefect reads its settings when it is first imported, so it is imported late here.
 """
@@ -23,8 +23,8 @@ from seqtab.tasks.tracking.console import say
 
 
 def run_flow(store: Path, sweep: bool = False, **parameters: Any) -> None:
-    """Run against PREFECT_API_URL, or else a server that lasts as long as the run."""
-    # Stages announce themselves, and the server still gets Prefect's whole log.
+    """Run a flow on the server at PREFECT_API_URL, or else on a temporary one."""
+    # Stages print their own lines, so Prefect's log is hidden. The server still gets all of it.
     os.environ.setdefault("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "CRITICAL")
     with nullcontext() if os.environ.get("PREFECT_API_URL") else _own_server(store):
         from prefect import get_client
@@ -35,7 +35,7 @@ def run_flow(store: Path, sweep: bool = False, **parameters: Any) -> None:
         with get_client(sync_client=True) as client:
             if error := client.api_healthcheck():
                 raise ServerError(
-                    f"no Prefect server answers at {client.api_url} ({error}). "
+                    f"No Prefect server answers at {client.api_url} ({error}). "
                     "Start one with `seqtab serve`, or unset PREFECT_API_URL."
                 )
         try:
@@ -46,53 +46,58 @@ def run_flow(store: Path, sweep: bool = False, **parameters: Any) -> None:
 
 @contextmanager
 def _own_server(store: Path) -> Iterator[None]:
-    """Runs at the same time each get a database of their own."""
-    say("Starting a Prefect server. To skip this wait, see `seqtab serve`.")
+    """Run a server whose database is in the store. Concurrent runs each get their own database."""
+    say("Starting a Prefect server. To skip this wait, keep one running with `seqtab serve`.")
     with ExitStack() as stack:
         with blaming_resources(store):
             store.mkdir(parents=True, exist_ok=True)
-            for home in (store / f"prefect{f'-{n}' * bool(n)}" for n in itertools.count()):
+            for number in itertools.count():  # take the first home that no other run has locked
+                home = store / (f"prefect-{number}" if number else "prefect")
                 with suppress(Timeout):
                     stack.enter_context(FileLock(home.with_suffix(".lock"), blocking=False))
                     break
-            start = partial(local_server, home / "server.log", home=home, meanwhile=_load)
-            had_database = (home / "prefect.db").exists()
-            port = free_port()
+            log, had_database = home / "server.log", (home / "prefect.db").exists()
+            start = partial(local_server, log, free_port(), home, while_starting=_import_flows)
             try:
-                stack.enter_context(start(port))
+                stack.enter_context(start())
             except ServerError:
                 if not had_database:
                     raise
-                # A kill while it is being set up can leave it unusable. It holds only past logs.
-                shutil.rmtree(aside := home.with_suffix(".damaged"), ignore_errors=True)
-                say(f"Its database is damaged, and is moved to {home.rename(aside)}.")
-                stack.enter_context(start(port))
+                # A kill during its setup can leave the database unusable. It holds only old logs.
+                damaged = home.with_suffix(".damaged")
+                shutil.rmtree(damaged, ignore_errors=True)
+                home.rename(damaged)
+                say(f"Prefect's database is damaged. It was moved to {damaged}, to start afresh.")
+                stack.enter_context(start())
         yield
 
 
 def serve(port: int) -> None:
+    """Run a Prefect server with its web interface, and serve the deployments until interrupted."""
     os.environ.setdefault("PREFECT_RUNNER_POLL_FREQUENCY", "1")
     with (
         tempfile.TemporaryDirectory() as logs,
-        local_server(Path(logs) / "server.log", port, ui=True, meanwhile=_load) as url,
+        local_server(Path(logs) / "server.log", port, ui=True, while_starting=_import_flows) as url,
     ):
         from seqtab.flows.serving import serve_deployments
 
         serve_deployments(
-            f"Prefect is at {url.removesuffix('/api')}. In another terminal, run:\n\n"
+            f"Prefect's web interface is at {url.removesuffix('/api')}.\n"
+            "To start a run, use these commands in another terminal:\n\n"
             f"  export PREFECT_API_URL={url}\n"
             "  prefect deployment run seqtab/full --watch -p project=/abs/project.yaml\n\n"
-            "Without `-p project=...` it runs on simulated data. Ctrl-C stops the server."
+            "Without `-p project=...` the run uses simulated data. Press Ctrl-C to stop the server."
         )
 
 
-def _load(url: str) -> None:
+def _import_flows(url: str) -> None:
+    """Point Prefect at the server, and import the flows, which takes seconds."""
     os.environ["PREFECT_API_URL"] = url
     importlib.import_module("seqtab.flows.full")
 
 
 def _flush() -> None:
-    """Task states and logs are sent in the background, and must arrive before the server stops."""
+    """Wait until the task states and logs, which are sent in the background, have arrived."""
     from prefect.events.worker import EventsWorker
     from prefect.logging.handlers import APILogWorker
 

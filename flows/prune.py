@@ -1,4 +1,4 @@
-"""Pruning a store, for a schedule."""
+"""The flow that prunes the cache, so that pruning can be scheduled."""
 
 from pathlib import Path
 
@@ -6,12 +6,12 @@ from prefect import flow, get_run_logger
 
 from seqtab.project.loading import validated
 from seqtab.schemas.project.settings import Pruning
-from seqtab.tasks.cache import pruning as upkeep
 from seqtab.tasks.cache.locations import store_in
+from seqtab.tasks.cache.pruning import prune_store
 
 
 @flow(name="seqtab")
 def prune(project: str, older_than: str | None = None, max_size: str | None = None) -> None:
-    """As `seqtab cache prune`, on the store of `project`."""
+    """Remove old entries from the cache of `project`, as `seqtab cache prune` does."""
     rule = validated(Pruning, {"older_than": older_than, "max_size": max_size}, "the parameters")
-    get_run_logger().info("%s", upkeep.prune(store_in(Path(project).parent), rule))
+    get_run_logger().info("%s", prune_store(store_in(Path(project).parent), rule))

@@ -1,4 +1,4 @@
-"""The deployments that `seqtab serve` offers. deployments/prefect.yaml has the same for a pool."""
+"""Defines the deployments of `seqtab serve`. deployments/prefect.yaml has them for a work pool."""
 
 from typing import Any
 
@@ -9,6 +9,7 @@ from seqtab.flows.embed import embed
 from seqtab.flows.full import full
 from seqtab.tasks.tracking.console import say
 
+# The description and default parameters of each deployment.
 DEPLOYMENTS: dict[str, tuple[str, dict[str, Any]]] = {
     "full": ("Run every stage of a project.", {}),
     "stage": ("Run one stage of a project, and build what it needs.", {"stage": "validate"}),
@@ -17,6 +18,7 @@ DEPLOYMENTS: dict[str, tuple[str, dict[str, Any]]] = {
 
 
 def serve_deployments(message: str) -> None:
+    """Register the deployments, print `message`, and then carry out their runs."""
     deployments: list[Any] = [
         (embed if name == "embed" else full).to_deployment(
             name,
@@ -29,5 +31,5 @@ def serve_deployments(message: str) -> None:
     for deployment in deployments:
         deployment.apply()  # so that the message's command works as soon as it is shown
     say(message)
-    # One at a time: a run takes every core or GPU.
+    # Runs go one at a time, because each takes every core or GPU.
     serve(*deployments, limit=1, print_starting_message=False, pause_on_shutdown=False)

@@ -1,6 +1,7 @@
-"""The `seqtab` command. Heavy imports wait until a command needs them."""
+"""The `seqtab` command line. Each command imports what it needs late, so `--help` is quick."""
 
 import argparse
+import inspect
 import io
 import os
 import shlex
@@ -8,7 +9,7 @@ import signal
 import sys
 import tempfile
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from importlib import metadata
 from pathlib import Path
 from typing import Any, get_args
@@ -17,11 +18,17 @@ from seqtab.errors import IncompleteError, InputError, RunError
 from seqtab.schemas.stages import Stage
 from seqtab.tasks.cache.locations import DEMO, default_out, default_sweep_out, store_in
 
+AddArgument = Callable[..., object]
+_FILE: dict[str, Any] = {"type": Path, "metavar": "FILE"}
+_DIR: dict[str, Any] = {"type": Path, "metavar": "DIR"}
+_RESULTS_HELP = "Where to write the results. The default is {}, beside the project file NAME.yaml."
+
 
 def main(arguments: Sequence[str] | None = None) -> int:
+    """Run a command, and return its exit code."""
     options = _parser().parse_args(arguments)
     if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")  # a column name that the locale lacks
+        sys.stdout.reconfigure(errors="backslashreplace")  # the locale may lack a column's letters
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that children are stopped
     try:
         options.command(options)
@@ -29,7 +36,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         print(f"seqtab: {error}", file=sys.stderr)
         return 2
     except KeyboardInterrupt:
-        print("seqtab: interrupted", file=sys.stderr)
+        print("seqtab: The command was interrupted.", file=sys.stderr)
         return 1
     except RunError as error:
         print(f"seqtab: {error}", file=sys.stderr)
@@ -40,140 +47,128 @@ def main(arguments: Sequence[str] | None = None) -> int:
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         "seqtab",
-        description="Embeddings of event logs and of integer sequences, learned without labels.",
-        epilog="Exit codes: 0 done, 2 bad input, 3 written but incomplete, 1 anything else.",
+        description="Learn embeddings of users from an event log, or of integer sequences, without "
+        "labels. Start with `seqtab demo`, or with `seqtab init EVENTS` for your own data.",
+        epilog="The exit code is 0 on success, 2 for bad input, 3 if results were written but a "
+        "part of them is missing, and 1 for any other failure.",
         allow_abbrev=False,
     )
     parser.add_argument("--version", action="version", version=metadata.version("seqtab"))
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
 
-    def command(function: Any, summary: str) -> argparse.ArgumentParser:
-        name = function.__name__.lstrip("_")
-        added = commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
+    def command(function: Callable[[argparse.Namespace], None]) -> AddArgument:
+        """Add a command that has the function's name, and its docstring as help."""
+        name, text = function.__name__.lstrip("_"), inspect.getdoc(function) or ""
+        summary = text.partition("\n")[0]
+        added = commands.add_parser(name, help=summary, description=text, allow_abbrev=False)
         added.set_defaults(command=function)
-        return added
+        return added.add_argument
 
-    def settable(added: argparse.ArgumentParser, example: str) -> argparse.ArgumentParser:
-        text = f"set a key of the project file, such as {example}"
-        added.add_argument("--set", action="append", default=[], metavar="KEY=VALUE", help=text)
-        return added
+    add = command(_init)
+    _add_event_log(add, "By default, all events are read.")
+    add("--labels", **_FILE, help="A table of labels, with one row for each user.")
+    text = "Where to write the project file. The default is %(default)s."
+    add("-o", **_FILE, dest="out", default=Path("project.yaml"), help=text)
 
-    def on_project(function: Any, summary: str, results: str = "") -> argparse.ArgumentParser:
-        added = command(function, summary)
-        added.add_argument("project", type=Path, help="the project file")
-        if results:
-            text = f"default: {results} beside the project"
-            added.add_argument("--out", type=Path, metavar="DIR", help=text)
-        return settable(added, "train.steps=500")
+    _add_project(command(_check))
 
-    def on_files(added: argparse.ArgumentParser, as_of: str) -> None:
-        added.add_argument("events", type=Path, help="the event log: a file, a folder or a glob")
-        added.add_argument("--users", type=Path, metavar="FILE", help="attributes, a row a user")
-        text = f"read only events before it: a date, a time or `today`; default: {as_of}"
-        added.add_argument("--as-of", metavar="TIME", help=text)
-        settable(added, "events.dates=dmy")
+    add = command(_run)
+    _add_project(add)
+    add("--out", **_DIR, help=_RESULTS_HELP.format("runs/NAME"))
+    text = "Stop after this stage, which is one of: %(choices)s."
+    add("--stage", choices=get_args(Stage), default="report", metavar="NAME", help=text)
 
-    init = command(_init, "Write a project file for an event log.")
-    on_files(init, "all")
-    init.add_argument("--labels", type=Path, metavar="FILE", help="labels, a row a user")
-    init.add_argument(
-        "-o",
-        dest="out",
-        type=Path,
-        default=Path("project.yaml"),
-        metavar="FILE",
-        help="default: %(default)s",
-    )
-    on_project(_check, "Validate a project, and estimate its time and memory.")
-    on_project(_run, "Run a project's pipeline.", "runs/NAME").add_argument(
-        "--stage",
-        choices=get_args(Stage),
-        default="report",
-        metavar="NAME",
-        help="stop after this stage: %(choices)s",
-    )
-    sweep = on_project(_sweep, "Train a project under many settings.", "runs/NAME-sweep")
-    sweep.add_argument(
-        "--vary",
-        action="append",
-        required=True,
-        metavar="KEY=[A,B]",
-        help="the values to try for a key; every combination is a trial",
-    )
-    sweep.add_argument(
-        "--jobs", type=int, default=1, metavar="N", help="trials at once; default: 1"
-    )
-    embed = command(_embed, "Embed new files with a model folder.")
-    embed.add_argument("model", type=Path, help="a model folder of the ads flow")
-    on_files(embed, "that of training")
-    embed.add_argument(
-        "-o", dest="out", type=Path, required=True, metavar="FILE", help=".parquet or .csv"
-    )
-    embed.add_argument(
-        "--scores", type=Path, metavar="FILE", help="also write the probes' and bot scores"
-    )
-    predict = command(_predict, "Fill in the ? of integer sequences.")
-    predict.add_argument("model", type=Path, help="a model folder of the bertis flow")
-    predict.add_argument("file", type=Path, help="a sequence a line, each with one ?")
-    predict.add_argument(
-        "-o", dest="out", type=Path, required=True, metavar="FILE", help="gets an integer a line"
-    )
-    repeat = command(_repeat, "Run again what a record describes, and compare the results.")
-    repeat.add_argument("record", type=Path, help="a run's run.json")
-    repeat.add_argument(
-        "--out", type=Path, metavar="DIR", help="default: its folder's name with -repeat"
-    )
-    cache = command(_cache, "List or prune the store of cached stages.")
-    cache.add_argument("action", nargs="?", choices=["list", "prune"], default="list")
-    cache.add_argument(
-        "--store", type=Path, metavar="DIR", help="default: SEQTAB_STORE, or .seqtab"
-    )
-    cache.add_argument(
-        "--older-than",
-        metavar="AGE",
-        help="prune what was last used before, such as 7d; default: 30d, without --max-size",
-    )
-    cache.add_argument(
-        "--max-size", metavar="SIZE", help="prune the longest unused down to it, such as 50GB or 0"
-    )
-    demo = command(_demo, "Run both flows on simulated data.")
-    demo.add_argument(
-        "--out", type=Path, default=Path(DEMO), metavar="DIR", help=f"default: {DEMO}"
-    )
-    serve = command(_serve, "Start a local Prefect server, and serve the deployments.")
-    serve.add_argument("--port", type=int, default=4200, help="default: %(default)s")
+    add = command(_sweep)
+    _add_project(add)
+    add("--out", **_DIR, help=_RESULTS_HELP.format("runs/NAME-sweep"))
+    text = "The values to try for a key, such as 'train.batch=[16, 64]'. Repeat it for more keys."
+    add("--vary", action="append", required=True, metavar="KEY=[A,B]", help=text)
+    text = "How many trials run at the same time. The default is %(default)s."
+    add("--jobs", type=int, default=1, metavar="N", help=text)
+
+    add = command(_embed)
+    add("model", type=Path, help="A model folder that was trained on an event log.")
+    _add_event_log(add, "The default is the `as_of` that the model was trained with.")
+    text = "Where to write the embeddings. The name ends in .parquet or .csv."
+    add("-o", **_FILE, dest="out", required=True, help=text)
+    add("--scores", **_FILE, help="Also write each user's label and bot scores to this file.")
+
+    add = command(_predict)
+    add("model", type=Path, help="A model folder that was trained on integer sequences.")
+    add("file", type=Path, help="A file with one sequence on each line, each with one `?`.")
+    add("-o", **_FILE, dest="out", required=True, help="Where to write the answers, one to a line.")
+
+    add = command(_repeat)
+    add("record", type=Path, help="The run.json of the earlier run, or its folder.")
+    text = "Where to write the results. The default is the run's folder with -repeat added."
+    add("--out", **_DIR, help=text)
+
+    add = command(_cache)
+    add("action", nargs="?", choices=["list", "prune"], default="list", help="The default is list.")
+    add("--store", **_DIR, help="The cache's folder. The default is $SEQTAB_STORE, or .seqtab.")
+    text = "Remove entries unused for this long, such as 7d. With neither flag, that is 30d."
+    add("--older-than", metavar="AGE", help=text)
+    text = "Remove the least recently used entries until the rest fit this size, such as 50GB or 0."
+    add("--max-size", metavar="SIZE", help=text)
+
+    text = "Where to write the data and the results. The default is %(default)s."
+    command(_demo)("--out", **_DIR, default=Path(DEMO), help=text)
+
+    text = "The port of the server, on 127.0.0.1. The default is %(default)s."
+    command(_serve)("--port", type=int, default=4200, help=text)
     return parser
 
 
+def _add_project(add: AddArgument) -> None:
+    add("project", type=Path, help="The project file.")
+    _add_overrides(add, "train.steps=500")
+
+
+def _add_event_log(add: AddArgument, default_as_of: str) -> None:
+    add("events", type=Path, help="The event log, as a file, a folder or a glob.")
+    add("--users", **_FILE, help="A table of attributes, with one row for each user.")
+    text = f"Read only the events before this date or time, which may be `today`. {default_as_of}"
+    add("--as-of", metavar="TIME", help=text)
+    _add_overrides(add, "events.dates=dmy")
+
+
+def _add_overrides(add: AddArgument, example: str) -> None:
+    text = f"Set a key of the project file, such as {example}. Repeat it for more keys."
+    add("--set", action="append", default=[], metavar="KEY=VALUE", help=text)
+
+
 def _init(options: argparse.Namespace) -> None:
+    """Write a project file for an event log.
+
+    It guesses what each column holds, and gives its reasons in comments that you should read.
+    """
     from seqtab.project.check import profile_lines
     from seqtab.project.init import init
 
-    given = {name: getattr(options, name) for name in ("events", "users", "labels")}
+    given = {"events": options.events, "users": options.users, "labels": options.labels}
     tables = {name: path for name, path in given.items() if path}
     print(*profile_lines(init(tables, options.as_of, options.set, options.out)), sep="\n")
-    print(f"\nWrote {options.out}. Read it, then: seqtab run {shlex.quote(str(options.out))}")
+    command = f"seqtab run {shlex.quote(str(options.out))}"
+    print(f"\nWrote {options.out}. Check the guesses in it, and then train with: {command}")
 
 
 def _check(options: argparse.Namespace) -> None:
+    """Validate a project and its data, and estimate the time and memory of a run."""
     from seqtab.project.check import check
     from seqtab.project.loading import check_run, load_project
 
     path = options.project.absolute()
-    check_run(project := load_project(path, options.set), path, "report", [])
+    project = load_project(path, options.set)
+    check_run(project, path, "report", [])
     for line in check(project):
         print(line, flush=True)
 
 
-def _embed(options: argparse.Namespace) -> None:
-    from seqtab.inference.files import embed_files
-
-    names = ("model", "events", "users", "as_of", "out", "scores")
-    *warnings, done = embed_files(**{n: getattr(options, n) for n in names}, overrides=options.set)
-    print(*(f"Warning: {warning}" for warning in warnings), done, sep="\n", file=sys.stderr)
-
-
 def _run(options: argparse.Namespace) -> None:
+    """Train a project's models, and write their embeddings and a report.
+
+    A stage whose inputs have not changed since an earlier run is taken from the cache.
+    """
     from seqtab.project.loading import check_run, load_project
 
     path = options.project.absolute()
@@ -185,39 +180,8 @@ def _run(options: argparse.Namespace) -> None:
     run_flow(store, project=str(path), out=str(out), stage=options.stage, overrides=options.set)
 
 
-def _repeat(options: argparse.Namespace) -> None:
-    from seqtab.schemas.results.record import RECORD
-    from seqtab.tasks.tracking.records import differences, read_record, set_up
-
-    record = options.record.absolute()
-    record = record / RECORD if record.is_dir() else record
-    out = options.out or record.parent.with_name(f"{record.parent.name}-repeat")
-    project = set_up(old := read_record(record), out)
-    # A store of its own, or it would only copy. Inside the usual one, which a cluster may share.
-    (usual := Path(os.environ.get("SEQTAB_STORE") or out)).mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=".repeat-", dir=usual) as store:
-        os.environ["SEQTAB_STORE"] = store
-        _run(argparse.Namespace(project=project, out=out, stage=old.stage, set=[]))
-    new = read_record(out / RECORD)
-    if changed := [name for name, digest in old.outputs.items() if new.outputs.get(name) != digest]:
-        causes = ", ".join(differences(old, new)) or "nothing that is recorded"
-        raise RunError(f"the repeat differs in {', '.join(changed)}. What has changed: {causes}.")
-    print(f"All {len(old.outputs)} files are the same as the record's, byte for byte.")
-
-
-def _cache(options: argparse.Namespace) -> None:
-    from seqtab.project.loading import validated
-    from seqtab.schemas.project.settings import Pruning
-    from seqtab.tasks.cache.pruning import listing, prune
-
-    store = options.store.absolute() if options.store else store_in(Path())
-    rule = validated(Pruning, {n: getattr(options, n) for n in Pruning.model_fields}, "the flags")
-    if options.action == "list" and rule != Pruning():
-        raise InputError("--older-than and --max-size belong to `seqtab cache prune`.")
-    print(*(listing(store) if options.action == "list" else [prune(store, rule)]), sep="\n")
-
-
 def _sweep(options: argparse.Namespace) -> None:
+    """Train a project with every combination of some settings, and compare the trials."""
     from seqtab.project.loading import check_run, plan_trials
 
     if options.jobs < 1:
@@ -232,22 +196,85 @@ def _sweep(options: argparse.Namespace) -> None:
     run_flow(store, sweep=True, project=str(path), out=str(out), **parameters)
 
 
+def _embed(options: argparse.Namespace) -> None:
+    """Embed and score the users of an event log with a trained model."""
+    from seqtab.inference.files import embed_files
+
+    inputs = options.model, options.events, options.users, options.as_of
+    warnings, summary = embed_files(*inputs, options.out, options.scores, options.set)
+    print(*(f"Warning: {warning}" for warning in warnings), summary, sep="\n", file=sys.stderr)
+
+
 def _predict(options: argparse.Namespace) -> None:
+    """Fill in the missing term of each integer sequence in a file."""
     from seqtab.inference.sequences import predict_file
 
     answers = predict_file(options.model, options.file, options.out)
     sources = Counter(answer.source.split()[0] for answer in answers).most_common()
     counts = ", ".join(f"{source} {count:,}" for source, count in sources)
-    print(f"Wrote {len(answers):,} answers to {options.out} (from {counts}).", file=sys.stderr)
+    summary = f"Wrote {len(answers):,} answers to {options.out}. Their sources were: {counts}."
+    print(summary, file=sys.stderr)
+
+
+def _repeat(options: argparse.Namespace) -> None:
+    """Repeat an earlier run without the cache, and check that it gives the same files."""
+    from seqtab.schemas.results.record import RECORD
+    from seqtab.tasks.tracking.records import differences, prepare_repeat, read_record
+
+    record = options.record.absolute()
+    record = record / RECORD if record.is_dir() else record
+    out = options.out or record.parent.with_name(f"{record.parent.name}-repeat")
+    old = read_record(record)
+    project = prepare_repeat(old, out)
+    # The repeat needs an empty store, or it would only copy the cached results. That store goes
+    # inside the usual one, which may be the only folder that a cluster's nodes share.
+    usual = Path(os.environ.get("SEQTAB_STORE") or out)
+    usual.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix=".repeat-", dir=usual) as store:
+        os.environ["SEQTAB_STORE"] = store
+        _run(argparse.Namespace(project=project, out=out, stage=old.stage, set=[]))
+    new = read_record(out / RECORD)
+    if changed := [name for name, digest in old.outputs.items() if new.outputs.get(name) != digest]:
+        causes = ", ".join(differences(old, new)) or "nothing that run.json records"
+        raise RunError(
+            f"The repeat differs from the original run in {', '.join(changed)}. "
+            f"What has changed since then: {causes}."
+        )
+    print(f"All {len(old.outputs)} files are the same as in the original run, byte for byte.")
+
+
+def _cache(options: argparse.Namespace) -> None:
+    """List the cached results of stages, or remove old ones.
+
+    Entries that a running flow uses are never removed.
+    """
+    from seqtab.project.loading import validated
+    from seqtab.schemas.project.settings import Pruning
+    from seqtab.tasks.cache.pruning import list_store, prune_store
+
+    store = options.store.absolute() if options.store else store_in(Path())
+    flags = {"older_than": options.older_than, "max_size": options.max_size}
+    rule = validated(Pruning, flags, "the flags")
+    if options.action == "prune":
+        print(prune_store(store, rule))
+    elif rule != Pruning():
+        raise InputError("--older-than and --max-size work only with `seqtab cache prune`.")
+    else:
+        print(*list_store(store), sep="\n")
 
 
 def _demo(options: argparse.Namespace) -> None:
+    """Run both pipelines, for event logs and for integer sequences, on simulated data."""
     from seqtab.flows.local import run_flow
 
     run_flow(store_in(options.out), out=str(options.out))
 
 
 def _serve(options: argparse.Namespace) -> None:
+    """Start a local Prefect server with its web interface, and serve seqtab's deployments.
+
+    While PREFECT_API_URL points to it, runs skip the wait for a server of their own.
+    """
     from seqtab.flows.local import serve
 
     serve(options.port)

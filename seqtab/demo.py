@@ -1,4 +1,4 @@
-"""Projects on simulated data."""
+"""Writes the projects on simulated data that `seqtab demo` runs."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -9,7 +9,7 @@ from seqtab.ads import simulated as fixture
 from seqtab.data.tables import SIMULATED
 
 _SEQUENCES = """\
-# Constant, periodic and evenly stepping sequences. They say nothing about real ones.
+# These sequences are constant, periodic or arithmetic. Results on them say nothing about real ones.
 flow: bertis
 synthetic: {count: 3000, periodic_fraction: 0.3}
 models: [bertis]

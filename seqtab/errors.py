@@ -1,4 +1,4 @@
-"""Errors that are shown as a message, without a traceback."""
+"""Defines the errors that users see as a message, without a traceback."""
 
 import re
 from pathlib import Path
@@ -13,7 +13,7 @@ class InputWarning(UserWarning):
 
 
 class RunError(Exception):
-    """The run cannot go on, for a cause that the message names."""
+    """The run cannot continue, for a reason that the message gives. The exit code is 1."""
 
 
 class DivergedError(RunError):
@@ -36,7 +36,7 @@ def bad_input(
     column: str | None = None,
     row: str | None = None,
 ) -> InputError:
-    """`row` is a phrase such as "row 3" or "line 4"."""
+    """Return an error that reads "file, column, row: problem. Cure." `row` is like "line 4"."""
     place = [re.sub("^s3:/(?!/)", "s3://", str(file))]  # a Path keeps only one slash
     if column is not None:
         place.append(f"column {column!r}")
@@ -46,6 +46,6 @@ def bad_input(
 
 
 def excerpt(value: object, limit: int = 60) -> str:
-    """A user's value, quoted and short enough for a message."""
+    """Quote a user's value, and shorten it to fit in a message."""
     text = str(value)
     return repr(text if len(text) <= limit else text[:limit] + "...")

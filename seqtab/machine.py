@@ -1,4 +1,4 @@
-"""What this process may use of its machine."""
+"""Counts the cores and threads that this process may use."""
 
 import os
 import sys
@@ -9,6 +9,6 @@ def cores() -> int:
 
 
 def threads() -> int:
-    """The cores, unless OMP_NUM_THREADS says otherwise."""
+    """Return OMP_NUM_THREADS if it is set, and otherwise the number of cores."""
     asked = os.environ.get("OMP_NUM_THREADS", "")
     return int(asked) if asked.isdigit() and int(asked) else cores()

@@ -24,12 +24,13 @@ def hash_file(file: Path) -> str:
 
 
 def hashes_in(folder: Path) -> dict[str, str]:
-    """The SHA-256 of every file below `folder`, by its path from there."""
+    """Return the SHA-256 of every file below `folder`, by its relative path."""
     files = sorted(path for path in folder.rglob("*") if path.is_file())
     return {file.relative_to(folder).as_posix(): hash_file(file) for file in files}
 
 
 def check_hash(described: Described, folder: Path, name: str, found: str) -> None:
+    """Refuse a file whose hash, `found`, is not the one that model.json records."""
     if described.format_version > 1 and described.files.get(name) != found:
         raise stranger(folder / name, "its hash is not the one that model.json records")
 
@@ -37,7 +38,7 @@ def check_hash(described: Described, folder: Path, name: str, found: str) -> Non
 def check_shapes(
     file: Path, tensors: Mapping[str, np.ndarray], expected: Mapping[str, Shape]
 ) -> None:
-    """Refuses a file whose arrays are not exactly the expected ones."""
+    """Refuse a file whose arrays are not exactly the expected ones."""
     if odd := sorted(tensors.keys() ^ expected.keys()):
         raise stranger(file, f"it {'has' if odd[0] in tensors else 'lacks'} the array {odd[0]!r}")
     for name, shape in expected.items():
@@ -46,11 +47,13 @@ def check_shapes(
 
 
 def stranger(file: Path, evidence: str) -> InputError:
+    """Return the error for a file that does not belong in its model folder."""
     return bad_input(file, f"this file is damaged, or comes from another run: {evidence}", _CURE)
 
 
 @contextmanager
 def blaming_damage(file: Path) -> Iterator[None]:
+    """Report any failure to load `file` within the block as a damaged model folder."""
     try:
         yield
     except (OSError, ValueError, LookupError, TypeError, RuntimeError, SafetensorError):

@@ -1,4 +1,4 @@
-"""Writing an array that need not fit in memory."""
+"""Writes a .npy file part by part, so that the array need not fit in memory."""
 
 from collections.abc import Iterable
 from pathlib import Path
@@ -8,7 +8,7 @@ from numpy.lib.format import dtype_to_descr, write_array_header_1_0
 
 
 def save_array(file: Path, parts: Iterable[np.ndarray], shape: tuple[int, ...]) -> None:
-    """One or more parts, joined. Through a mapping, a full disk would kill without a word."""
+    """Write one or more parts as one array. With a memory map, a full disk would be a crash."""
     with file.open("wb") as out:
         for part in parts:
             if not out.tell():

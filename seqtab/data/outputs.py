@@ -1,4 +1,4 @@
-"""The Parquet files that a run hands to the user, written and read a row group at a time."""
+"""Writes and reads the Parquet files that a run hands to the user, one row group at a time."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import chain
@@ -18,26 +18,28 @@ Columns = Mapping[str, pa.Array | np.ndarray]
 def write_embeddings(
     name: str, ids: Iterable[pa.Array], parts: Sequence[Path | np.ndarray], file: Path
 ) -> None:
-    """`parts` are arrays or .npy files, which in order have a row for each id."""
+    """Write ids and embeddings. `parts` are arrays or .npy files, with a row for each id in all."""
     arrays = [np.load(part, mmap_mode="r") if isinstance(part, Path) else part for part in parts]
     starts = offsets_of(np.array([len(array) for array in arrays]))
 
     def groups() -> Iterator[Columns]:
         done = 0
-        for some in ids:
-            low, high = (done - starts).clip(min=0), (done + len(some) - starts).clip(min=0)
+        for batch in ids:
+            # The range of this batch's rows within each part. It is empty for most parts.
+            low, high = (done - starts).clip(min=0), (done + len(batch) - starts).clip(min=0)
             rows = np.concatenate([array[low[i] : high[i]] for i, array in enumerate(arrays)])
-            done += len(some)
+            done += len(batch)
             if done <= starts[-1]:
                 vectors = pa.FixedSizeListArray.from_arrays(rows.ravel(), rows.shape[1])
-                yield {name: some, "embedding": vectors}
+                yield {name: batch, "embedding": vectors}
         if done != starts[-1]:
-            raise RuntimeError(f"the ranks embedded {starts[-1]} of {done} rows")
+            raise RuntimeError(f"There are {starts[-1]} embeddings for {done} ids.")
 
     write_columns(groups(), file)
 
 
 def write_columns(groups: Iterable[Columns], file: Path) -> None:
+    """Write each group of columns as a row group of one Parquet file."""
     tables = (pa.table(dict(columns), metadata=_METADATA) for columns in groups)
     first = next(tables)
     with pq.ParquetWriter(file, first.schema, use_dictionary=False) as writer:
@@ -46,7 +48,7 @@ def write_columns(groups: Iterable[Columns], file: Path) -> None:
 
 
 def row_groups(file: Path, column: str) -> Iterator[tuple[int, np.ndarray]]:
-    """The number of each group's first row, and its values."""
+    """Yield the index of each row group's first row, and the group's values of one column."""
     table, start = pq.ParquetFile(file), 0
     for group in range(table.num_row_groups):
         values = table.read_row_group(group, [column])[column].combine_chunks()
@@ -62,7 +64,7 @@ def count_rows(file: Path) -> int:
 
 
 def read_rows(file: Path, column: str, rows: Ints | None = None) -> np.ndarray:
-    """`rows` are sorted. A file that has just as many holds no others."""
+    """Read a column at the sorted `rows`. A file with just that many rows holds only those."""
     if rows is None or len(rows) == count_rows(file):
         return np.concatenate([values for _, values in row_groups(file, column)])
     return np.concatenate(

@@ -1,4 +1,4 @@
-"""From files to files: what `seqtab embed` and the deployment `seqtab/embed` do."""
+"""Applies a model to files and writes the results, for `seqtab embed` and its deployment."""
 
 import os
 from collections.abc import Iterator, Sequence
@@ -14,7 +14,8 @@ from seqtab.data.read.files import find_files
 from seqtab.errors import bad_input
 from seqtab.inference.events import EventModel
 
-# A spreadsheet runs a cell that starts so. An apostrophe does too, so that it can be undone.
+# A spreadsheet runs a cell that starts like this as a formula, so it is escaped with an apostrophe.
+# A cell that already starts with an apostrophe is escaped too, so that escaping can be undone.
 _FORMULA, _NUMBER = r"^\s*[=+\-@]|^['\t\r]", r"^-\d+(\.\d+)?$"
 
 
@@ -26,33 +27,37 @@ def embed_files(
     out: Path,
     scores: Path | None,
     overrides: Sequence[str],
-) -> list[str]:
-    """Returns the warnings, then what was done. No file is replaced until all is computed."""
-    outputs = [out, *([scores] if scores else [])]
-    _check_outputs(
-        outputs, [file for table in (events, users) if table for file in find_files(table)]
-    )
+) -> tuple[list[str], str]:
+    """Write embeddings and scores, and return the warnings and a summary of what was written.
+
+    No file is replaced until everything has been computed.
+    """
+    outputs = [out, scores] if scores else [out]
+    inputs = [file for table in (events, users) if table for file in find_files(table)]
+    _check_outputs(outputs, inputs)
     loaded = EventModel(SavedModel.open(model))
     if scores:
         loaded._check_scores()
     with loaded._applied(events, users, as_of, overrides) as applied, ExitStack() as drafts:
-        lines, draft = applied.warnings, drafts.enter_context(_replacing(out))
+        warnings = applied.warnings
+        draft = drafts.enter_context(_replacing(out))
         if _is_csv(out):
             table = applied.embeddings()
             width = table["embedding"].arr.len()[0]
             columns = pl.col("embedding").arr.to_struct([f"embedding_{i}" for i in range(width)])
-            lines += _write_csv(table.with_columns(columns).unnest("embedding"), draft, out)
+            warnings += _write_csv(table.with_columns(columns).unnest("embedding"), draft, out)
         else:
             assert applied.folder
             write_embeddings(applied.user, id_batches(applied.folder), [applied.vectors], draft)
         if scores:
-            table, draft = applied.scores(), drafts.enter_context(_replacing(scores))
+            table = applied.scores()
+            draft = drafts.enter_context(_replacing(scores))
             if _is_csv(scores):
-                lines += _write_csv(table, draft, scores)
+                warnings += _write_csv(table, draft, scores)
             else:
                 rest = {column.name: column.to_numpy() for column in table.get_columns()[1:]}
                 write_columns([{applied.user: applied.ids, **rest}], draft)
-        return [*lines, f"Wrote {len(applied.ids):,} users to {' and '.join(map(str, outputs))}."]
+        return warnings, f"Wrote {len(applied.ids):,} users to {' and '.join(map(str, outputs))}."
 
 
 def _is_csv(file: Path) -> bool:
@@ -63,19 +68,19 @@ def _check_outputs(outputs: Sequence[Path], inputs: Sequence[Path]) -> None:
     taken = {file.resolve() for file in inputs}
     for file in outputs:
         if file.suffix.lower() not in (".csv", ".parquet"):
-            raise bad_input(file, "the name tells no format", "End it in .parquet or .csv")
+            raise bad_input(file, "the format is not clear", "End the name in .parquet or .csv")
         if file.resolve() in taken:
-            raise bad_input(
-                file, "this would replace an input, or the other output", "Name another file"
-            )
+            problem = "this would replace an input file or the other output"
+            raise bad_input(file, problem, "Choose another name")
         folder = file.absolute().parent
         if file.is_dir() or not (folder.is_dir() and os.access(folder, os.W_OK)):
-            raise bad_input(file, "cannot be written", "Name a file in a folder that exists")
+            raise bad_input(file, "this file cannot be written", "Choose an existing folder")
         taken.add(file.resolve())
 
 
 @contextmanager
 def _replacing(file: Path) -> Iterator[Path]:
+    """Yield a temporary path, which replaces `file` if the block succeeds."""
     draft = file.with_name(f".{file.name}.{os.getpid()}")
     try:
         yield draft
@@ -85,16 +90,20 @@ def _replacing(file: Path) -> Iterator[Path]:
 
 
 def _write_csv(table: pl.DataFrame, draft: Path, name: Path) -> list[str]:
-    ids, header = table.to_series(0), _as_text(pl.Series(table.columns)).to_list()
-    safe = ids if ids.dtype.is_numeric() else _as_text(ids.cast(pl.String))
+    """Write a table with its ids and header escaped, and return a warning if any id changed."""
+    ids = table.to_series(0)
+    safe = ids if ids.dtype.is_numeric() else _escape_formulas(ids.cast(pl.String))
     changed = int((safe != ids.cast(safe.dtype)).sum())
     table = table.with_columns(safe)
-    table.columns = header
+    table.columns = _escape_formulas(pl.Series(table.columns)).to_list()
     table.write_csv(draft)
-    note = f"In {name}, {changed:,} ids got an apostrophe in front, so no spreadsheet runs them."
-    return [note] * bool(changed)
+    warning = (
+        f"In {name}, {changed:,} ids got an apostrophe in front, so that a spreadsheet does not "
+        "run them as formulas."
+    )
+    return [warning] if changed else []
 
 
-def _as_text(cells: pl.Series) -> pl.Series:
+def _escape_formulas(cells: pl.Series) -> pl.Series:
     risky = cells.str.contains(_FORMULA) & ~cells.str.contains(_NUMBER)
     return ("'" + cells).zip_with(risky, cells).alias(cells.name)

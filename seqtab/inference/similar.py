@@ -1,4 +1,4 @@
-"""Users with similar embeddings."""
+"""Finds the users whose embeddings are nearest to those of given users."""
 
 from collections.abc import Iterable
 from os import PathLike
@@ -15,21 +15,22 @@ from seqtab.nn.nearest import Nearest
 
 
 def similar(embeddings: object, users: object, k: int = 10) -> pl.DataFrame:
-    """The `k` nearest others of each of `users`: the id column, `neighbour` and `similarity`.
+    """Return the `k` nearest other users of each of `users`, which is one id or several.
 
-    `embeddings` is what `embed` returns, or the path of an embeddings.parquet.
+    `embeddings` is what `embed` returns, or the path of an embeddings.parquet. The result has the
+    id column, `neighbour` and `similarity`, which is a cosine.
     """
-    table = _table(embeddings)
+    table = _read_embeddings(embeddings)
     if not isinstance(k, int | np.integer) or k < 1:
-        raise InputError(f"`k` is {k!r}. Give an int of 1 or more.")
+        raise InputError(f"`k` is {k!r}. Give a whole number of 1 or more.")
     ids = table.drop("embedding").to_series(0)
-    one = isinstance(users, str) or not isinstance(users, Iterable)
-    listed: Any = [users] if one else users
+    single = isinstance(users, str) or not isinstance(users, Iterable)
+    listed: Any = [users] if single else users
     asked = rows_of(listed, ids, "users")
     vectors = table["embedding"].explode().to_numpy().reshape(len(table), -1)
     k = min(k, len(ids) - 1)
     rows, cosines = Nearest(vectors).find(vectors[asked], k + 1)
-    # A user is its own nearest, unless equal embeddings have pushed it further down.
+    # Drop each user from its own neighbours. It need not come first if other embeddings equal it.
     others = np.argsort(rows == asked[:, None], 1, kind="stable")[:, :k]
     found, scores = (np.take_along_axis(each, others, 1).ravel() for each in (rows, cosines))
     return pl.DataFrame(
@@ -38,7 +39,7 @@ def similar(embeddings: object, users: object, k: int = 10) -> pl.DataFrame:
 
 
 def rows_of(users: Iterable[object], ids: pl.Series, argument: str) -> np.ndarray:
-    """Where each of `users` is among `ids`. They match as text."""
+    """Return the position of each of `users` among `ids`, comparing them as text."""
     row_of = {str(id_): row for row, id_ in enumerate(ids)}
     texts = [str(user) for user in users]
     if not texts:
@@ -50,15 +51,15 @@ def rows_of(users: Iterable[object], ids: pl.Series, argument: str) -> np.ndarra
     return np.array([row_of[text] for text in texts])
 
 
-def _table(embeddings: object) -> pl.DataFrame:
+def _read_embeddings(embeddings: object) -> pl.DataFrame:
     cure = "Give what `embed` returns, or the path of an embeddings.parquet"
     if isinstance(embeddings, str | PathLike):
         try:
             table = read(Path(embeddings))
         except (OSError, pl.exceptions.PolarsError):
-            raise bad_input(Path(embeddings), "cannot be read as Parquet", cure) from None
+            raise bad_input(Path(embeddings), "it cannot be read as Parquet", cure) from None
     else:
         table = pl.DataFrame(as_arrow(embeddings, "embeddings"))
     if "embedding" not in table.columns or table.width < 2 or table.is_empty():
-        raise bad_input("embeddings", "expected rows of an id and `embedding`", cure)
+        raise bad_input("embeddings", "it needs rows with an id and an `embedding`", cure)
     return table

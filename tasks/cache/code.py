@@ -1,4 +1,4 @@
-"""The code that a stage depends on, found by reading imports rather than running them."""
+"""Finds the code that a stage depends on, by reading import statements without running them."""
 
 import ast
 import hashlib
@@ -22,24 +22,26 @@ _OPTIONAL = ("sentence_transformers",)
 def dependencies(
     build: Callable[..., Any], extra: Iterable[str] = ()
 ) -> tuple[dict[str, str], dict[str, str]]:
-    """The digest of `build` and of each module it reaches, and the versions of their libraries.
+    """Return the hashes of `build` and of each module it reaches, and their libraries' versions.
 
     `extra` names modules that it runs without importing. Modules in `seqtab.tasks` only start and
     watch the work, so they do not count.
     """
     source = textwrap.dedent(inspect.getsource(build))
     tree = ast.parse(source)
+    # `build` reaches the modules that it imports, and those that define the globals it uses.
     used = (build.__globals__.get(node.id) for node in ast.walk(tree) if isinstance(node, ast.Name))
-    homes = (str(getattr(value, "__module__", "")) for value in used)
-    waiting = [*extra, *_imports(tree), *(home for home in homes if home.startswith("seqtab."))]
-    code, libraries = {"<stage>": hashlib.sha256(source.encode()).hexdigest()}, {}
-    while waiting:
-        name = waiting.pop()
+    modules = (str(getattr(value, "__module__", "")) for value in used)
+    pending = [*extra, *_imports(tree), *(name for name in modules if name.startswith("seqtab."))]
+    code = {"<stage>": hashlib.sha256(source.encode()).hexdigest()}
+    libraries = {}
+    while pending:
+        name = pending.pop()
         package = name.partition(".")[0]
         if package == "seqtab":
             if name not in code and not name.startswith("seqtab.tasks") and (found := _read(name)):
-                code[name] = found[0]
-                waiting += found[1]
+                code[name], imports = found
+                pending += imports
         elif package not in sys.stdlib_module_names:
             libraries[package] = _version(package)
     return dict(sorted(code.items())), dict(sorted(libraries.items()))
@@ -47,8 +49,8 @@ def dependencies(
 
 @cache
 def source_digest() -> str:
-    """Of all of seqtab's code."""
-    walk = os.walk(_ROOT, followlinks=True)
+    """Return one hash of all of seqtab's source."""
+    walk = os.walk(_ROOT, followlinks=True)  # in a checkout, three packages are links
     files = sorted(
         Path(at, n) for at, _, names in walk for n in names if n.endswith((".py", ".html"))
     )
@@ -57,7 +59,7 @@ def source_digest() -> str:
 
 @cache  # a process keeps running the code that it has imported
 def _read(module: str) -> tuple[str, list[str]] | None:
-    """A module's digest, which covers files of the same stem such as its template, and imports."""
+    """Return a module's hash and imports. The hash covers files of its stem, like a template."""
     file = _ROOT.joinpath(*module.split(".")[1:]).with_suffix(".py")
     if module == "seqtab" or not file.is_file():
         return None  # a package, or a name inside a module

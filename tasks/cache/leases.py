@@ -1,4 +1,4 @@
-"""Which entries of a store the running flows use."""
+"""Records which cache entries the running flows use, so that pruning leaves them alone."""
 
 import uuid
 import weakref
@@ -9,14 +9,14 @@ from filelock import BaseFileLock, FileLock, Timeout
 
 
 class Lease:
-    """One run's list of entries. It counts while its lock is held, so a killed run's does not."""
+    """The list of entries that one run uses. It is valid only while the run holds its lock."""
 
     def __init__(self, store: Path) -> None:
         (store / "leases").mkdir(exist_ok=True)
         self.file = store / "leases" / f"{uuid.uuid4().hex}.txt"
         lock = FileLock(self.file.with_suffix(".lock"), thread_local=False)
         lock.acquire()
-        weakref.finalize(self, _end, self.file, lock)
+        weakref.finalize(self, _release, self.file, lock)
 
     def add(self, entry: Path) -> None:
         with self.file.open("a") as lines:
@@ -24,20 +24,20 @@ class Lease:
 
 
 def leased(store: Path) -> set[str]:
-    """The entries' names. What killed runs left is removed on the way."""
+    """Return the names of the entries in use, and remove the leases that killed runs left."""
     names = set()
     for file in store.glob("leases/*.txt"):
         lock = FileLock(file.with_suffix(".lock"))
         try:
             lock.acquire(blocking=False)
-            _end(file, lock)
-        except Timeout:
+            _release(file, lock)
+        except Timeout:  # its run is alive
             with suppress(FileNotFoundError):
                 names.update(file.read_text().split())
     return names
 
 
-def _end(file: Path, lock: BaseFileLock) -> None:
+def _release(file: Path, lock: BaseFileLock) -> None:
     file.unlink(missing_ok=True)
     file.with_suffix(".lock").unlink(missing_ok=True)
     lock.release()

@@ -1,4 +1,4 @@
-"""Where things go unless the user says otherwise."""
+"""Gives the default locations of the cache's store and of a run's results."""
 
 import os
 from pathlib import Path

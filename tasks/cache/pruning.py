@@ -1,4 +1,4 @@
-"""Listing and pruning a store."""
+"""Lists the entries of the cache's store and removes old ones, for `seqtab cache`."""
 
 import re
 import shutil
@@ -18,61 +18,64 @@ from seqtab.tasks.cache.leases import leased
 from seqtab.tasks.cache.store import MANIFEST, lock_of, note_of
 
 _FOLDER = re.compile(r"[0-9a-f]{24}(\.building|\.scratch)?")
-_KINDS = {"": "", ".building": "unfinished", ".scratch": "checkpoints"}
-_USUAL_AGE = timedelta(days=30)
+_NOTES = {".building": "unfinished", ".scratch": "checkpoints"}
+_DEFAULT_AGE = timedelta(days=30)
 
 
 class StoredItem(NamedTuple):
-    """An entry, or what an unfinished stage left: its half-built folder, or its checkpoints."""
+    """A cache entry, or what an unfinished stage left: its half-built folder or its checkpoints."""
 
     folder: Path
     size: int
-    used: float
+    last_used: float
 
 
-def contents(store: Path) -> list[StoredItem]:
-    """The longest unused first."""
+def _items(store: Path) -> list[StoredItem]:
+    """Return what the store holds, least recently used first."""
     if not (store / "digests").is_dir():
-        raise bad_input(store, "there is no store here", "Give --store, or set SEQTAB_STORE")
-    found = []
+        raise bad_input(store, "there is no cache here", "Give --store, or set SEQTAB_STORE")
+    items = []
     for folder in store.glob("*/*"):
         if _FOLDER.fullmatch(folder.name):
-            with suppress(FileNotFoundError):  # a run has just finished it
+            with suppress(FileNotFoundError):  # a run has just finished it, and renamed it
                 stamp = folder / MANIFEST if (folder / MANIFEST).exists() else folder
-                found.append(StoredItem(folder, _size(folder), stamp.stat().st_mtime))
-    return sorted(found, key=lambda each: each.used)
+                items.append(StoredItem(folder, _size(folder), stamp.stat().st_mtime))
+    return sorted(items, key=lambda item: item.last_used)
 
 
-def listing(store: Path) -> Iterator[str]:
-    found, busy = contents(store), leased(store)
-    for folder, size, used in found:
-        notes = (_KINDS[folder.suffix], "in use" * (folder.stem in busy))
+def list_store(store: Path) -> Iterator[str]:
+    """Yield the lines of a table of the store's entries, and their total."""
+    items, in_use = _items(store), leased(store)
+    yield f"{'Stage':10} {'Key':24} {'Size':>9}  Last used"
+    for folder, size, last_used in items:
+        notes = (_NOTES.get(folder.suffix), "in use" if folder.stem in in_use else None)
         note = ", ".join(filter(None, notes))
-        when = f"{datetime.fromtimestamp(used):%Y-%m-%d %H:%M}"
-        yield f"{folder.parent.name:10} {folder.stem} {_shown(size):>9}  {when}  {note}".rstrip()
-    yield f"{len(found):,} entries, {_shown(sum(each.size for each in found))}, in {store}."
+        when = f"{datetime.fromtimestamp(last_used):%Y-%m-%d %H:%M}"
+        yield f"{folder.parent.name:10} {folder.stem} {_human(size):>9}  {when}  {note}".rstrip()
+    total = _human(sum(item.size for item in items))
+    yield f"The cache in {store} holds {len(items):,} entries, which take {total}."
     if logs := _size(store / "wandb"):
-        yield f"W&B's logs take {_shown(logs)} more. Delete {store / 'wandb'} once they are synced."
+        yield f"W&B's logs take {_human(logs)} more. Delete {store / 'wandb'} once they are synced."
 
 
-def prune(store: Path, rule: Pruning) -> str:
-    """Returns what was done, in words."""
-    age = rule.older_than or (None if rule.max_size is not None else _USUAL_AGE)
-    found, removed, spared = contents(store), [], 0
-    size = sum(each.size for each in found)
-    for each in found:
-        old = age is not None and time.time() - each.used > age.total_seconds()
-        over = rule.max_size is not None and size > rule.max_size
-        if old or over or each.folder.suffix == ".building":
-            if _remove(store, each.folder):
-                removed.append(each.size)
-                size -= each.size
+def prune_store(store: Path, rule: Pruning) -> str:
+    """Remove old, surplus and half-built entries, and return a summary for the user."""
+    age = rule.older_than or (_DEFAULT_AGE if rule.max_size is None else None)
+    items = _items(store)
+    left = total = sum(item.size for item in items)
+    removed = in_use = 0
+    for item in items:
+        too_old = age is not None and time.time() - item.last_used > age.total_seconds()
+        too_large = rule.max_size is not None and left > rule.max_size
+        if too_old or too_large or item.folder.suffix == ".building":
+            if _remove(store, item.folder):
+                removed += 1
+                left -= item.size
             else:
-                spared += 1
-    kept = f" Running flows use {spared:,} others, which stay." * bool(spared)
-    return (
-        f"Removed {len(removed):,} entries, {_shown(sum(removed))}; {_shown(size)} are left.{kept}"
-    )
+                in_use += 1
+    kept = f" Running flows use {in_use:,} others, so those were kept." if in_use else ""
+    freed = f"Removed {removed:,} entries and freed {_human(total - left)}."
+    return f"{freed} The cache now takes {_human(left)}.{kept}"
 
 
 def _remove(store: Path, folder: Path) -> bool:
@@ -90,5 +93,5 @@ def _size(folder: Path) -> int:
     return sum(file.stat().st_size for file in folder.rglob("*") if file.is_file())
 
 
-def _shown(size: int) -> str:
+def _human(size: int) -> str:
     return ByteSize(size).human_readable(decimal=True, separator=" ")

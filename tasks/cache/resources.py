@@ -1,4 +1,4 @@
-"""A full disk, or too little memory, in plain words. Each library has its own for them."""
+"""Turns each library's own error for a full disk, or too little memory, into a plain message."""
 
 import re
 from collections.abc import Iterator
@@ -7,7 +7,7 @@ from pathlib import Path
 
 from seqtab.errors import RunError
 
-_FULL = re.compile(
+_DISK_FULL = re.compile(
     r"No space left on device|Disk quota exceeded"
     r"|\d requested and \d+ written|max_temp_directory_size"  # NumPy's, and DuckDB's
 )
@@ -15,16 +15,15 @@ _FULL = re.compile(
 
 @contextmanager
 def blaming_resources(folder: Path) -> Iterator[None]:
-    """`folder` is what is being written to."""
+    """Raise a `RunError` if the block, which writes to `folder`, runs out of disk or memory."""
     try:
         yield
     except Exception as error:
-        if _FULL.search(str(error)):
-            cure = "Free some space, for one with `seqtab cache prune`, and run again"
+        if _DISK_FULL.search(str(error)):
+            cure = "Free some space, for example with `seqtab cache prune`, and run again"
             raise RunError(f"No space left on the disk of {folder}. {cure}.") from error
         if type(error).__name__ == "OutOfMemoryException":  # DuckDB's
             reason = str(error).splitlines()[0]
-            raise RunError(
-                f"A stage needs more memory: raise `scale.memory`. ({reason})"
-            ) from error
+            message = f"A stage ran out of memory. Raise `scale.memory`. ({reason})"
+            raise RunError(message) from error
         raise

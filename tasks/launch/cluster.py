@@ -1,4 +1,4 @@
-"""A Ray cluster that the user runs. seqtab connects to it, and never starts one."""
+"""Runs work on the user's Ray cluster. seqtab connects to a cluster, and never starts one."""
 
 import signal
 import socket
@@ -15,10 +15,12 @@ from seqtab.tasks.launch.torchrun import Node
 from seqtab.tasks.tracking.console import warn
 
 _CONNECTING = threading.Lock()
-_PATIENCE_SECONDS = 10
+_TIMEOUT_SECONDS = 10
 
 
 class RayCluster:
+    """The cluster at `scale.ray`. It is connected to when it is first used."""
+
     def __init__(self, scale: Scale) -> None:
         assert scale.ray
         self.address, self.nodes, self.memory = scale.ray, scale.nodes, int(scale.memory)
@@ -29,9 +31,9 @@ class RayCluster:
 
     @contextmanager
     def task_runner(self, gpu: bool) -> Iterator[Any]:
-        """Whose tasks each reserve a core, the memory of a shard, and with `gpu` one of those."""
-        if (most := max(node.get("memory", 0) for node in self._resources())) < self.memory:
-            problem = f"the cluster's largest node has only {most / 1e9:.1f} GB for tasks"
+        """Yield a task runner whose tasks each reserve a core, `scale.memory` and maybe a GPU."""
+        if (largest := max(node.get("memory", 0) for node in self._resources())) < self.memory:
+            problem = f"the cluster's largest node has only {largest / 1e9:.1f} GB for tasks"
             raise bad_input("scale.memory", problem, "Lower it")
         from prefect_ray import RayTaskRunner
         from prefect_ray.context import remote_options
@@ -43,33 +45,34 @@ class RayCluster:
     def cancel(self, reference: object) -> None:
         self._ray.cancel(reference, force=True)
 
-    def on_nodes(self, start: Callable[..., None], meanwhile: Callable[[], None]) -> None:
-        """Call `start(node=...)` on each of `scale.nodes` whole nodes. A failure ends all."""
+    def on_nodes(self, start: Callable[..., None], poll: Callable[[], None]) -> None:
+        """Call `start(node=...)` on each of `scale.nodes` whole nodes. One failure ends all."""
         ray = self._ray
         sizes = sorted((node.get("GPU", 0), node.get("CPU", 0)) for node in self._resources())
-        if len(sizes := [size for size in sizes if size[1]]) < self.nodes:
+        sizes = [(gpus, cpus) for gpus, cpus in sizes if cpus]
+        if len(sizes) < self.nodes:
             problem = f"it is {self.nodes}, but the cluster has {len(sizes)}"
             raise bad_input("scale.nodes", problem, "Lower it, or add nodes with `ray start`")
         gpus, cpus = map(min, zip(*sizes[-self.nodes :], strict=True))
-        # All at once, or two runs could each hold a node and wait for the other's.
+        # Reserve all nodes at once, or two runs could each hold a node and wait for the other's.
         group = ray.util.placement_group([{"CPU": cpus, "GPU": gpus}] * self.nodes, "STRICT_SPREAD")
         try:
-            if not group.wait(_PATIENCE_SECONDS):
+            if not group.wait(_TIMEOUT_SECONDS):
                 warn(f"Waiting for {self.nodes} free nodes of the Ray cluster.")
                 ray.get(group.ready())
-            place = ray.util.scheduling_strategies.PlacementGroupSchedulingStrategy(group)
-            options = {"num_cpus": cpus, "num_gpus": gpus, "scheduling_strategy": place}
+            strategy = ray.util.scheduling_strategies.PlacementGroupSchedulingStrategy(group)
+            options = {"num_cpus": cpus, "num_gpus": gpus, "scheduling_strategy": strategy}
             remote = ray.remote(max_retries=0, **options)(_on_node)
             running = [remote.remote(start, self.nodes, source_digest()) for _ in range(self.nodes)]
             while running:
                 done, running = ray.wait(running, timeout=0.25)
-                meanwhile()
+                poll()
                 if error := next(filter(None, ray.get(done)), None):
                     raise error
         except ray.exceptions.RayError as error:
             raise RunError(f"A node of the Ray cluster failed: {error}") from None
         finally:
-            ray.util.remove_placement_group(group)  # which ends what still runs in it
+            ray.util.remove_placement_group(group)  # this ends whatever still runs in it
 
     def _resources(self) -> list[dict[str, float]]:
         return [node["Resources"] for node in self._ray.nodes() if node["Alive"]]
@@ -84,41 +87,44 @@ class RayCluster:
             raise bad_input("scale.ray", "prefect-ray is not installed", cure) from None
         with _CONNECTING:
             if not ray.is_initialized():
-                self._knock()
+                self._check_reachable()
+                # Ray replaces the handler of SIGTERM, which is how Prefect cancels a run.
                 handler = signal.getsignal(signal.SIGTERM)
                 ray.init(self.address, logging_level="ERROR", log_to_driver=False)
                 if threading.current_thread() is threading.main_thread():
-                    signal.signal(signal.SIGTERM, handler)  # by which Prefect cancels a run
+                    signal.signal(signal.SIGTERM, handler)
         return ray
 
-    def _knock(self) -> None:
-        """Ray itself would keep trying for many minutes."""
+    def _check_reachable(self) -> None:
+        """Fail at once if nothing listens, as Ray itself would keep trying for many minutes."""
         host, _, port = self.address.rpartition(":")
         try:
-            socket.create_connection((host.strip("[]"), int(port)), _PATIENCE_SECONDS).close()
+            socket.create_connection((host.strip("[]"), int(port)), _TIMEOUT_SECONDS).close()
         except (OSError, OverflowError) as error:
             raise ServerError(
-                f"no Ray cluster answers at {self.address} ({error}). "
+                f"No Ray cluster answers at {self.address} ({error}). "
                 "Start one with `ray start --head`, or remove `scale.ray`."
             ) from None
 
 
 def check_same_code(digest: str) -> None:
-    """A node's result is stored under the key of the flow's own code."""
+    """Refuse a node whose code differs, as its result would be cached under the flow's code."""
     if digest != source_digest():
-        problem = f"{socket.gethostname()} has another version of seqtab than the flow"
-        raise bad_input("scale.ray", problem, "Install the same on every node")
+        problem = f"{socket.gethostname()} has a different version of seqtab from the flow's"
+        raise bad_input("scale.ray", problem, "Install the same version on every node")
 
 
 def _on_node(start: Callable[..., None], nodes: int, code: str) -> Exception | None:
+    """Call `start` on this node of the cluster, and return any error that the user should see."""
     import psutil
     import ray
 
-    address, interfaces = ray.util.get_node_ip_address(), psutil.net_if_addrs().items()
-    names = [name for name, own in interfaces if address in [each.address for each in own]]
+    address = ray.util.get_node_ip_address()
+    interfaces = psutil.net_if_addrs().items()
+    names = [name for name, bound in interfaces if any(b.address == address for b in bound)]
     try:
         check_same_code(code)
         start(node=Node(nodes, address, *names[:1]))
     except (InputError, RunError) as error:
-        return error  # raised, it would arrive wrapped in a traceback
+        return error  # if it were raised, Ray would wrap it in a traceback
     return None

@@ -1,4 +1,4 @@
-"""Child processes that never outlive their parent."""
+"""Starts child processes that never outlive their parent."""
 
 import ctypes
 import signal
@@ -16,6 +16,7 @@ _GRACE_SECONDS = 30
 def child(
     command: list[str], environment: Mapping[str, str], log: Path
 ) -> Iterator["subprocess.Popen[bytes]"]:
+    """Run a command for the length of the block, with its output in `log`."""
     with log.open("wb") as output:
         process = subprocess.Popen(
             command,
@@ -42,7 +43,7 @@ def tail(log: Path, characters: int = 2000) -> str:
 
 
 def _end_with_parent() -> Callable[[], object] | None:
-    """A parent that is killed runs no `finally`. Only Linux can pass that on."""
+    """Have Linux stop the child when the parent dies, since a killed parent runs no `finally`."""
     if sys.platform != "linux":
         return None
     prctl = ctypes.CDLL(None).prctl

@@ -1,4 +1,4 @@
-"""A real Prefect server on loopback. Prefect's ephemeral one is slower, and loses task runs."""
+"""Starts a real Prefect server on loopback, as the ephemeral one is slower and loses task runs."""
 
 import os
 import socket
@@ -23,11 +23,12 @@ def local_server(
     port: int = 0,
     home: Path | None = None,
     ui: bool = False,
-    meanwhile: Callable[[str], object] = lambda _: None,
+    while_starting: Callable[[str], object] = lambda _: None,
 ) -> Iterator[str]:
-    """Yield the API's URL. Port 0 is any free one, and `home` holds a database of its own.
+    """Run a server for the length of the block, and yield the URL of its API.
 
-    `meanwhile` is called with the URL while the server starts.
+    Port 0 is any free port. With `home`, the server keeps a database of its own in that folder.
+    `while_starting` is called with the URL, to make use of the wait.
     """
     port = free_port(port)
     url = f"http://{HOST}:{port}/api"
@@ -38,24 +39,25 @@ def local_server(
     command = [sys.executable, "-P", "-m", "prefect", "--no-prompt", "server", "start"]
     command += ["--host", HOST, "--port", str(port), "--ui" if ui else "--no-ui"]
     with child(command, environment, log) as process:
-        meanwhile(url)
+        while_starting(url)
         deadline = time.monotonic() + _STARTUP_SECONDS
-        while not _answers(url):
+        while not _is_up(url):
             if process.poll() is not None or time.monotonic() > deadline:
-                raise ServerError(f"the Prefect server did not start:\n{tail(log)}")
+                raise ServerError(f"The Prefect server did not start. Its log ends:\n{tail(log)}")
             time.sleep(0.1)
         yield url
 
 
 def free_port(port: int = 0) -> int:
+    """Return `port` if it is free, or any free port if it is 0."""
     try:
         with socket.create_server((HOST, port)) as trial:
             return trial.getsockname()[1]
     except OSError:
-        raise ServerError(f"port {port} is in use. Stop what has it, or give --port.") from None
+        raise ServerError(f"Port {port} is in use. Free it, or give another --port.") from None
 
 
-def _answers(url: str) -> bool:
+def _is_up(url: str) -> bool:
     with suppress(httpx.TransportError):
         # Loading certificates would cost more than the request.
         return httpx.get(f"{url}/health", trust_env=False, verify=False).is_success

@@ -1,4 +1,4 @@
-"""What a run shows while it works."""
+"""Prints a run's messages, warnings and training progress on the terminal."""
 
 import threading
 import time
@@ -19,7 +19,7 @@ def say(line: str) -> None:
 
 
 def warn(line: str) -> None:
-    """On the terminal, and in Prefect's log."""
+    """Print a warning, and add it to Prefect's log."""
     from prefect.exceptions import MissingContextError
     from prefect.logging import get_run_logger
 
@@ -30,7 +30,7 @@ def warn(line: str) -> None:
 
 @contextmanager
 def progress_bar(name: str, steps: int) -> Iterator[Callable[[Progress], None]]:
-    """A bar with the time left on a terminal, and a line now and then anywhere else."""
+    """Yield a function that shows progress: as a bar on a terminal, and as lines elsewhere."""
     console = Console()
     # The trials of a sweep run in threads, and their bars would overwrite each other.
     live = console.is_terminal and threading.current_thread() is threading.main_thread()
@@ -39,11 +39,12 @@ def progress_bar(name: str, steps: int) -> Iterator[Callable[[Progress], None]]:
         *(bars.TextColumn("{task.description}"), bars.TimeRemainingColumn(), "left"),
     )
     with bars.Progress(*columns, console=console, transient=True, disable=not live) as bar:
-        task, said = bar.add_task("starting", total=steps), time.monotonic()
+        task = bar.add_task("starting", total=steps)
+        printed_at = time.monotonic()
         started = False
 
         def show(point: Progress) -> None:
-            nonlocal said, started
+            nonlocal printed_at, started
             if not started:  # steps before a checkpoint must not count towards the speed
                 bar.reset(task, completed=point.step)
                 started = True
@@ -51,9 +52,9 @@ def progress_bar(name: str, steps: int) -> Iterator[Callable[[Progress], None]]:
                 loss = f"loss {point.losses['total']:.3f}"
                 bar.update(task, completed=point.step, description=loss)
                 left = bar.tasks[0].time_remaining
-                if not live and left and time.monotonic() - said > _LOG_SECONDS:
-                    said = time.monotonic()
-                    clock = timedelta(seconds=left)
-                    say(f"  {name}: step {point.step}/{steps}, {loss}, {clock} left")
+                if not live and left and time.monotonic() - printed_at > _LOG_SECONDS:
+                    printed_at = time.monotonic()
+                    position = f"step {point.step:,} of {steps:,}"
+                    say(f"  {name}: {position}, {loss}, {timedelta(seconds=left)} left")
 
         yield show

@@ -1,11 +1,13 @@
-"""Writing a run's record, and setting a run up from one."""
+"""Writes a run's record, run.json, and prepares `seqtab repeat` from one."""
 
+import copy
 import json
 import os
 import platform
 from collections.abc import Iterator
 from importlib import metadata
 from pathlib import Path
+from typing import Any
 
 import yaml
 from pydantic import ValidationError
@@ -22,18 +24,21 @@ from seqtab.tasks.cache.code import source_digest
 from seqtab.tasks.cache.publish import Publication
 from seqtab.tasks.cache.store import Entry
 
-_HEAD = "# Written by `seqtab repeat`.\n"
+_REPEAT_HEADER = "# Written by `seqtab repeat`.\n"
 
 
 def add_record(results: Publication, project: Project, stage: Stage, trained: list[Entry]) -> None:
-    store, models = results.store, {}
+    """Add run.json to the results: what the run was made from, and the hashes of what it made."""
+    store = results.store
+    models = {}
     for name, entry in zip(project.models, trained, strict=True):
         how = TrainingRecord.read(entry.folder / "training.json")
         recipe = json.loads((entry.folder / "recipe.json").read_bytes())
         models[name] = Trained(
             recipe=recipe, device=how.device, ranks=how.ranks, threads=how.threads
         )
-    ours = {name: metadata.version(name) for name in ("seqtab", "prefect")}
+    versions = {"python": platform.python_version()}
+    versions |= {name: metadata.version(name) for name in ("seqtab", "prefect")}
     record = RunRecord(
         project=project.model_dump(mode="json"),
         stage=stage,
@@ -41,11 +46,7 @@ def add_record(results: Publication, project: Project, stage: Stage, trained: li
         models=models,
         threads=threads(),
         code=source_digest(),
-        versions={
-            "python": platform.python_version(),
-            **ours,
-            **dict(sorted(store.libraries.items())),
-        },
+        versions=versions | dict(sorted(store.libraries.items())),
         outputs={
             str(f.relative_to(results.out)): digest for f, (_, digest) in results.files.items()
         },
@@ -58,6 +59,7 @@ def add_record(results: Publication, project: Project, stage: Stage, trained: li
 
 
 def _origin(file: Path, store: Path) -> str:
+    """Return an input's path, or its URL if it is a downloaded copy."""
     if file.is_relative_to(store / "download"):
         return "s3://" + "/".join(file.relative_to(store).parts[2:])
     return str(file)
@@ -67,37 +69,40 @@ def read_record(file: Path) -> RunRecord:
     try:
         return RunRecord.read(file)
     except (OSError, ValidationError) as error:
-        problem = error.strerror if isinstance(error, OSError) else "this is no record of a run"
+        problem = error.strerror if isinstance(error, OSError) else "this is not a run's record"
         raise bad_input(file, str(problem), f"Give the {RECORD} of a run") from None
 
 
-def set_up(record: RunRecord, out: Path) -> Path:
-    """Returns a project file in `out`, and gives this process the threads of the run."""
+def prepare_repeat(record: RunRecord, out: Path) -> Path:
+    """Check the run's inputs, restore its thread count, and write its project file to `out`."""
     for name, digest in record.inputs.items():
         if not name.startswith("s3://"):
             if not Path(name).is_file():
-                raise bad_input(name, "this file is gone", "Restore it")
+                raise bad_input(name, "this input of the run no longer exists", "Restore it")
             if hash_file(Path(name)) != digest:
                 raise bad_input(name, "this file has changed since the run", "Restore it")
     project = out / "project.yaml"
     check_writable(out)
     if out.exists() and any(out.iterdir()) and not _is_repeat(project):
-        raise bad_input(out, "this is neither new nor an earlier repeat", "Give another --out")
-    settings, first = json.loads(json.dumps(record.project)), next(iter(record.models.values()))
+        raise bad_input(out, "this folder already holds other files", "Give another --out")
+    # Results are the same byte for byte only with the same ranks, and threads for each rank.
+    settings: dict[str, Any] = copy.deepcopy(record.project)
+    first = next(iter(record.models.values()))
     ranks = settings["train"]["processes"] = max(1, first.ranks // settings["scale"]["nodes"])
-    agree = max(1, record.threads // ranks) == first.threads
-    os.environ["OMP_NUM_THREADS"] = str(record.threads if agree else ranks * first.threads)
+    # Cached weights may come from an earlier run, which had another number of threads.
+    same = max(1, record.threads // ranks) == first.threads
+    os.environ["OMP_NUM_THREADS"] = str(record.threads if same else ranks * first.threads)
     out.mkdir(parents=True, exist_ok=True)
-    project.write_text(_HEAD + yaml.safe_dump(settings, sort_keys=False), encoding="utf-8")
+    project.write_text(_REPEAT_HEADER + yaml.safe_dump(settings, sort_keys=False), encoding="utf-8")
     return project
 
 
 def _is_repeat(project: Path) -> bool:
-    return project.is_file() and project.read_bytes().startswith(_HEAD.encode())
+    return project.is_file() and project.read_bytes().startswith(_REPEAT_HEADER.encode())
 
 
 def differences(old: RunRecord, new: RunRecord) -> Iterator[str]:
-    """What may explain outputs that differ."""
+    """Yield the differences between two runs that may explain why their outputs differ."""
     if old.code != new.code:
         yield "seqtab's code"
     for before, now in ((old.inputs, new.inputs), (old.versions, new.versions)):

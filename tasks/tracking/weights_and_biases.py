@@ -1,6 +1,7 @@
-"""Weights & Biases: a group for each flow run, with a run for each training and one for the report.
+"""Logs to Weights & Biases. A flow run is a group, with a run for each training and the report.
 
-Only aggregates are logged. Model folders hold vocabularies, so they are referenced, not copied.
+Only aggregates are logged. Model folders hold the user's values in their vocabularies, so they are
+referenced and not uploaded.
 """
 
 import os
@@ -20,15 +21,16 @@ from seqtab.tasks.tracking.console import warn
 if TYPE_CHECKING:
     import wandb
 
-
-_PATIENCE_SECONDS = 30
+_TIMEOUT_SECONDS = 30
 
 
 class Tracker:
+    """Logs one flow run. A failure of W&B is added to `failures`, and never stops the run."""
+
     def __init__(self, settings: Tracking, store: Path, project: Mapping[str, Any]) -> None:
         self.settings, self.project, self.mode = settings, project, settings.mode
         self.group = f"{datetime.now(UTC):%Y%m%d-%H%M%S}-{uuid.uuid4().hex[:6]}"
-        self.title: str | None = None  # of a sweep's trial, which names its run
+        self.title: str | None = None  # the name of a sweep's trial, which its W&B run takes
         self.folder = store / "wandb" / self.group
         self.failures: list[Failure] = []
 
@@ -36,17 +38,17 @@ class Tracker:
     def training(
         self, name: str, recipe: Mapping[str, Any]
     ) -> Iterator[Callable[[Progress], None]]:
-        """Yields the function that logs a point of progress."""
+        """Start a W&B run for one training, and yield the function that logs its losses."""
         if self.mode == "disabled":
             yield lambda _: None
             return
         run = None
-        with self._tolerant():
+        with self._disable_on_error():
             run = self._start(self.title or name, "pretrain", {"recipe": recipe})
 
         def log(point: Progress) -> None:
             if run and self.mode != "disabled":
-                with self._tolerant():
+                with self._disable_on_error():
                     losses = point.losses.items()
                     run.log({f"{point.split}/{head}": loss for head, loss in losses}, point.step)
 
@@ -56,21 +58,21 @@ class Tracker:
             failed = False
         finally:
             if run:
-                with self._tolerant():
+                with self._disable_on_error():
                     run.finish(int(failed))
 
     def report(
         self, folder: Path, figures: Mapping[str, float], models: Mapping[str, Path]
     ) -> None:
-        """`folder` is the report stage's, and `models` are model folders by name."""
+        """Log the report in `folder`, and a reference to each of the model folders."""
         if self.mode == "disabled":
             return
         report = Report.read(folder / "public/report.json")
-        with self._tolerant(), ExitStack() as stack:
+        with self._disable_on_error(), ExitStack() as stack:
             import wandb
 
             run = self._start("report", "report", {})
-            stack.callback(run.finish)  # as a context, the run would print any error's traceback
+            stack.callback(run.finish)  # `with run` would print the traceback of any error
             run.notes = report.summary
             tables = {
                 _slug(table.title): wandb.Table(columns=list(table.columns), data=table.rows)
@@ -88,15 +90,15 @@ class Tracker:
                 run.log_artifact(reference)
 
     def sync_command(self) -> str | None:
-        """The command that uploads what this flow run has logged offline."""
+        """Return the command that uploads what this flow run has logged offline."""
         runs = self.folder / "wandb"
         if not any(runs.glob("offline-run-*")):
             return None
         return f"wandb sync {shlex.quote(str(runs))}/offline-run-*"
 
     @contextmanager
-    def _tolerant(self) -> Iterator[None]:
-        """A night's training is worth more than its charts."""
+    def _disable_on_error(self) -> Iterator[None]:
+        """Turn W&B off if the block fails, because the training matters more than its charts."""
         try:
             yield
         except Exception as error:
@@ -105,6 +107,7 @@ class Tracker:
             self.mode = "disabled"
 
     def _start(self, name: str, job_type: str, config: Mapping[str, Any]) -> "wandb.Run":
+        """Start a W&B run, and fall back to offline mode if it cannot go online."""
         import wandb
 
         self.folder.mkdir(parents=True, exist_ok=True)
@@ -124,8 +127,8 @@ class Tracker:
                 reinit="create_new",
                 settings=wandb.Settings(
                     silent=True,
-                    init_timeout=float(os.environ.get("WANDB_INIT_TIMEOUT", _PATIENCE_SECONDS)),
-                    finish_timeout=2 * _PATIENCE_SECONDS,  # by default it would wait for ever
+                    init_timeout=float(os.environ.get("WANDB_INIT_TIMEOUT", _TIMEOUT_SECONDS)),
+                    finish_timeout=2 * _TIMEOUT_SECONDS,  # by default it would wait for ever
                     console="off",  # the terminal may show a user's values, in an error
                     disable_git=True,
                     save_code=False,

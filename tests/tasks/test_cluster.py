@@ -72,5 +72,5 @@ def test_two_nodes_give_the_single_nodes_result(server, cluster, tmp_path):
 
 def test_a_cluster_that_does_not_answer_is_said_at_once():
     pytest.importorskip("prefect_ray")
-    with pytest.raises(ServerError, match="no Ray cluster answers"):
+    with pytest.raises(ServerError, match="No Ray cluster answers"):
         RayCluster(Scale(ray=f"127.0.0.1:{free_port()}")).on_nodes(print, print)

@@ -1,4 +1,4 @@
-"""`seqtab cache`, and a store in trouble."""
+"""Tests of `seqtab cache`, and of inputs that change while a stage reads them."""
 
 import os
 import subprocess
@@ -63,15 +63,18 @@ def test_what_a_running_flow_uses_or_builds_stays(tmp_path, capsys):
         pruned.set()
     assert used.exists() and not idle.exists() and list(later.result().files) == ["result"]
     said = capsys.readouterr().out
-    assert said.count("in use") == 2 and "3 entries, 3.0 MB" in said and "use 2 others" in said
+    assert said.count("in use") == 2 and "use 2 others" in said
+    assert "3 entries, which take 3.0 MB" in said
 
 
 def test_a_killed_runs_lease_holds_nothing(tmp_path):
     program = (
-        "import os, pathlib, sys, test_upkeep as t; store = t.Store(pathlib.Path(sys.argv[1]));"
+        "import os, pathlib, sys, test_pruning as t; store = t.Store(pathlib.Path(sys.argv[1]));"
         "store.obtain('a', t.write, 1); os._exit(0)"
     )
-    subprocess.run([sys.executable, "-c", program, tmp_path], cwd=ROOT / "tests", check=True)
+    folders = os.pathsep.join(str(ROOT / name) for name in ("", "tests", "tests/tasks"))
+    environment = os.environ | {"PYTHONPATH": folders}
+    subprocess.run([sys.executable, "-c", program, tmp_path], env=environment, check=True)
     assert list(tmp_path.glob("leases/*.txt")) and list(tmp_path.glob("a/*/result"))
     assert main(["cache", "prune", "--max-size=0", f"--store={tmp_path}"]) == 0
     assert not list(tmp_path.glob("leases/*")) and not list(tmp_path.glob("a/*/"))
