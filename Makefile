@@ -22,4 +22,4 @@ lint: install
 	$(BIN)/lint-imports
 
 docs: install
-	$(BIN)/python scripts/keys.py > docs/keys.md
+	$(BIN)/python scripts/keys.py > docs/reference/keys.md

@@ -1,4 +1,4 @@
-"""Print docs/keys.md, the reference of every key, from the schemas of the project file."""
+"""Print docs/reference/keys.md, the table of every key, from the schemas of the project file."""
 
 import json
 import sys
@@ -10,10 +10,19 @@ from seqtab.schemas.project.bertis import BertisProject
 from seqtab.schemas.project.reading import Container, Reading
 
 HEAD = "| Key | Default | Meaning |\n|---|---|---|"
+INTRODUCTION = """\
+# Keys of the project file
+
+<!-- Written by `make docs`, from the schemas. -->
+
+[Describe your data](../guides/describe-your-data.md) shows the keys in use, and
+[the glossary](glossary.md) defines their terms. A dot separates a section from a key inside it, so
+`events.path` is written `events: {path: ...}`. A key that is marked as required inside a section is
+required only if you write that section."""
 
 
 def parts_of(field: dict[str, Any], known: dict[str, Any]) -> Iterator[tuple[str, dict[str, Any]]]:
-    """Every form that a value may take, with what its keys are written after."""
+    """Yield each form that a value may take, and the text that joins its keys to the parent's."""
     field = known[field["$ref"].rpartition("/")[2]] if "$ref" in field else field
     yield ".", field
     for form in (*field.get("anyOf", ()), *field.get("oneOf", ())):
@@ -24,20 +33,22 @@ def parts_of(field: dict[str, Any], known: dict[str, Any]) -> Iterator[tuple[str
 
 
 def rows_of(schema: dict[str, Any], known: dict[str, Any], prefix: str = "") -> Iterator[str]:
+    """Yield a table row for each key of a schema, and for the keys of the sections inside it."""
     fields = schema["properties"]
+    # The keys of any table are listed once, under their own heading.
     shared = Reading.model_fields if prefix and "encoding" in fields else ()
     for name, field in fields.items():
         if name in shared:
             continue
         parts = list(parts_of(field, known))
-        choices = [choice for _, part in parts for choice in part.get("enum", ())]
         if "description" in field:
-            default = field.get("default")
-            shown = default if isinstance(default, str) else json.dumps(default)
-            listed = ", ".join(f"`{choice}`" for choice in choices)
-            meaning = ". ".join(filter(None, [field["description"], listed and f"One of {listed}"]))
-            required = "required" if name in schema.get("required", ()) else ""
-            cell = required if default is None else f"`{shown}`"
+            meaning = field["description"] + "."
+            if choices := [f"`{choice}`" for _, part in parts for choice in part.get("enum", ())]:
+                meaning += f" Choices: {', '.join(choices)}."
+            if (default := field.get("default")) is None:
+                cell = "required" if name in schema.get("required", ()) else ""
+            else:
+                cell = f"`{default if isinstance(default, str) else json.dumps(default)}`"
             yield f"| `{prefix}{name}` | {cell} | {meaning} |"
         elif not any("properties" in part for _, part in parts):
             raise ValueError(f"{prefix}{name} has no description")
@@ -47,18 +58,21 @@ def rows_of(schema: dict[str, Any], known: dict[str, Any], prefix: str = "") -> 
 
 
 def main() -> None:
-    sys.stdout.reconfigure(encoding="utf-8")
-    print("# Every key\n\n<!-- Written by `make docs`, from the schemas. -->\n")
-    print("[The project file](project-file.md) shows them in use.")
+    schemas = (model.model_json_schema() for model in (AdsProject, BertisProject, Reading))
+    ads, bertis, reading = (list(rows_of(schema, schema.get("$defs", {}))) for schema in schemas)
+    both = [row for row in ads if row in bertis]
     plain = ", ".join(f"`{name}`" for name in Container.model_fields)
     sections = {
-        "Event logs: `flow: ads`": AdsProject,
-        "Integer sequences: `flow: bertis`": BertisProject,
-        f"Any table\n\nBeside a `path`. Tables of sequences take only {plain}.": Reading,
+        "Event logs: `flow: ads`": [row for row in ads if row not in both],
+        "Integer sequences: `flow: bertis`": [row for row in bertis if row not in both],
+        "Both flows": both,
+        "Any table\n\nThese keys can stand beside any `path`, and say how [the file](files.md) is "
+        f"read.\nTables of sequences take only {plain}.": reading,
     }
-    for title, model in sections.items():
-        schema = model.model_json_schema()
-        print(f"\n## {title}\n", HEAD, *rows_of(schema, schema.get("$defs", {})), sep="\n")
+    sys.stdout.reconfigure(encoding="utf-8")
+    print(INTRODUCTION)
+    for title, rows in sections.items():
+        print(f"\n## {title}\n", HEAD, *rows, sep="\n")
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""The project file."""
+"""The project file of the ads flow, which embeds the users of an event log."""
 
 from datetime import UTC, datetime, time
 from typing import Literal, Self
@@ -27,33 +27,39 @@ ModelName = Literal["seqtab", "sequence-mlm", "sequence-gpt", "sequence-tab-mlm"
 
 class AdsProject(Schema):
     version: Version = 1
-    flow: Literal["ads"] = Field(description="The kind of data")
-    events: Events = Field(description="The event log")
-    users: Users | None = Field(default=None, description="Attributes, one row a user")
-    timezone: str = Field(default="UTC", description="The zone of times that name none")
+    flow: Literal["ads"] = Field(description="`ads` selects the flow for event logs")
+    events: Events = Field(description="The event log, with one row for each event")
+    users: Users | None = Field(
+        default=None, description="A table of attributes, with one row for each user"
+    )
+    timezone: str = Field(default="UTC", description="The time zone of times that do not name one")
     as_of: datetime | None = Field(
         default=None,
-        description="Only events before it are read: a date, a time, or `today` (its first "
-        "moment). Without it, each history ends at its own last event",
+        description="Only events before this moment are read. It is a date, a time, or `today`, "
+        "which means the start of today. Without it, each history ends at its own last event",
     )
     lookback: Duration | None = Field(
         default=None,
-        description="How far back from a history's end to read, in `s`, `m`, `h`, `d` or `w`. "
-        "Default: everything",
+        description="How far back from the end of a history to read, as a whole number of `s`, "
+        "`m`, `h`, `d` or `w`, such as `90d`. By default the whole history is read",
     )
     text_model: str | None = Field(
         default=None,
-        description="A sentence-transformers model, by name or absolute path, that reads every "
-        "`text` feature too",
+        description="The name or absolute path of a sentence-transformers model. Each `text` "
+        "feature is then read through that model as well as word by word",
     )
-    labels: Labels | None = Field(default=None, description="For the probe alone")
+    labels: Labels | None = Field(
+        default=None, description="What the probe learns to predict. Pretraining never reads it"
+    )
     compare: Compare | None = Field(
-        default=None, description="Your own features, one row a user, for the report"
+        default=None,
+        description="A table of your own features, with one row for each user. The report compares "
+        "the embeddings with it",
     )
-    bots: Bots | None = Field(default=None, description="Turns bot detection on")
+    bots: Bots | None = Field(default=None, description="This section turns bot detection on")
     models: Models[ModelName] = Field(default=["seqtab"], description="A list of those to train")
     start_from: Location | None = Field(
-        default=None, description="A model folder, whose pretraining is continued"
+        default=None, description="A model folder whose pretraining this project continues"
     )
     recipe: RecipeSettings = RecipeSettings()
     train: Train = Train()

@@ -1,4 +1,4 @@
-"""The project file of the bertis flow."""
+"""The project file of the bertis flow, which learns from integer sequences."""
 
 from typing import Any, Literal, Self
 
@@ -17,37 +17,59 @@ Format = Literal[
 
 
 class SequenceFiles(Container):
-    path: Location = Field(description="A file, a folder or a glob, here or at `s3://`")
-    format: Format | None = Field(default=None, description="Default: by content and name")
-    column: str = Field(default="sequence", description="A table's column of terms")
-    id: str | None = Field(default=None, description="Default: `oeis_id` or `id`, if there is one")
+    path: Location = Field(description="A file, a folder or a glob, on this machine or at `s3://`")
+    format: Format | None = Field(
+        default=None,
+        description="The format. By default it is told from the file's content and name",
+    )
+    column: str = Field(default="sequence", description="In a table, the column of terms")
+    id: str | None = Field(
+        default=None,
+        description="The id column. By default it is `oeis_id` or `id`, if there is one",
+    )
 
 
 class CategoryFile(Container):
-    path: Location = Field(description="A table with one row a sequence")
-    id: str | None = Field(default=None, description="Default: `oeis_id` or `id`")
+    path: Location = Field(description="A table with one row for each sequence")
+    id: str | None = Field(
+        default=None, description="The id column. By default it is `oeis_id` or `id`"
+    )
     columns: list[str] | None = Field(
-        default=None, min_length=1, description="Default: all but the id and `sequence`"
+        default=None,
+        min_length=1,
+        description="The columns of categories. By default, all but the id and `sequence`",
     )
     yes_from: StrictInt | None = Field(
-        default=None, description="The lowest grade that means yes. Without it, only 0 and 1 pass"
+        default=None,
+        description="For graded categories, the lowest grade that counts as yes. Without it, every "
+        "value must be 0 or 1",
     )
 
 
 class Cases(Schema):
-    test: StrictInt = Field(default=3000, ge=1, description="The most questions of each test")
+    test: StrictInt = Field(
+        default=3000, ge=1, description="The largest number of cases in each test"
+    )
     ranking: StrictInt = Field(
-        default=6000, ge=1, description="The most questions that the ranking is fitted on"
+        default=6000, ge=1, description="The largest number of cases that the ranking is fitted on"
     )
 
 
 class BertisProject(Schema):
     version: Version = 1
-    flow: Literal["bertis"] = Field(description="The kind of data")
-    sequences: SequenceFiles | None = Field(default=None, description="What to train on")
-    synthetic: Synthetic | None = Field(default=None, description="Or the thesis's generator")
-    sample: SequenceFiles | None = Field(default=None, description="Only ever tested on")
-    labels: CategoryFile | None = Field(default=None, description="Categories, for the probe")
+    flow: Literal["bertis"] = Field(description="`bertis` selects the flow for sequences")
+    sequences: SequenceFiles | None = Field(
+        default=None, description="The sequences to train on. Give either this or `synthetic`"
+    )
+    synthetic: Synthetic | None = Field(
+        default=None, description="Generates sequences as the thesis does, in place of `sequences`"
+    )
+    sample: SequenceFiles | None = Field(
+        default=None, description="Further sequences, which are tested on and never trained on"
+    )
+    labels: CategoryFile | None = Field(
+        default=None, description="The categories that the probe learns to predict"
+    )
     models: Models[Literal["bertis", "bertis-thesis"]] = Field(
         default=["bertis"], description="A list of those to train"
     )

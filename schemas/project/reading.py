@@ -1,4 +1,4 @@
-"""The keys that settle what a file leaves open. Any table of a project may have them."""
+"""The keys that say how to read an ambiguous file. Any table of a project may have them."""
 
 import codecs
 from typing import Literal, Self
@@ -12,32 +12,42 @@ Epoch = Literal["s", "ms", "us", "ns", "days", "excel"]
 
 
 class Spelling(Schema):
+    """How numbers and times are written. A model remembers this from its training files."""
+
     decimal: Literal[".", ","] | None = Field(
-        default=None, description="The decimal mark. Default: what the values show"
+        default=None, description="The decimal mark. By default it is inferred from the values"
     )
     dates: Order | None = Field(
-        default=None, description="The order in dates such as 03/04/2024. Default: what they show"
+        default=None,
+        description="The order of day, month and year in dates such as 03/04/2024. By default it "
+        "is inferred from the values",
     )
     epoch: Epoch | None = Field(
         default=None,
-        description="The unit of times that are numbers, counted from 1970 or as Excel does. "
-        "Default: the unit that puts them between 1973 and 2103",
+        description="The unit of times that are written as numbers. They count from 1970, or as "
+        "Excel counts. By default it is the unit that puts them between 1973 and 2103",
     )
 
 
 class Container(Schema):
+    """How to get a table out of a file."""
+
     table: str | None = Field(
         default=None,
-        description="A database's table or a workbook's sheet. Default: the one with the columns",
+        description="The table of a database, or the sheet of a workbook. By default it is the one "
+        "that has the project's columns",
     )
-    query: str | None = Field(default=None, description="A SELECT on a SQLite or DuckDB file")
+    query: str | None = Field(
+        default=None, description="A SELECT statement to run on a SQLite or DuckDB file"
+    )
     encoding: str | None = Field(
-        default=None, description="Default: what a byte order mark says, else UTF-8, else cp1252"
+        default=None, description="The encoding of a text file. By default it is detected"
     )
     delimiter: str | None = Field(
         default=None,
         pattern=r"^[\t!#-~]$",
-        description="Default: the comma, semicolon, tab or bar that the header shows",
+        description="The character between cells. By default it is the comma, semicolon, tab or "
+        "bar that the header uses",
     )
 
     @field_validator("encoding")
@@ -56,19 +66,22 @@ class Container(Schema):
 
 
 class Reading(Spelling, Container):
+    """Every key that says how a table is read."""
+
     nulls: list[str] = Field(
-        default_factory=list, description="More spellings of a missing value, in every column"
+        default_factory=list,
+        description="Further spellings of a missing value. They apply to every column",
     )
 
     @field_validator("nulls", mode="before")
     @classmethod
     def _as_written(cls, words: object) -> object:
-        """YAML reads the word null, and numbers such as -999, as no text."""
+        """Turn back into text what YAML has parsed: the word null, and numbers such as -999."""
         if not isinstance(words, list):
             return words
         return ["null" if w is None else str(w) if type(w) in (int, float) else w for w in words]
 
     @classmethod
     def of(cls, table: Container) -> "Reading":
-        """Without the other keys of the table."""
+        """Return only those of a table's keys that say how it is read."""
         return Reading.model_validate(table.model_dump(include=set(Reading.model_fields)))

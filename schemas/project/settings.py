@@ -1,4 +1,4 @@
-"""Project-file settings that do not depend on the kind of data."""
+"""The sections of the project file that both flows have: `train`, `scale` and `wandb`."""
 
 import re
 from typing import Annotated, Literal, Self, TypeVar
@@ -21,35 +21,51 @@ def _each_once(names: list[str]) -> list[str]:
 Models = Annotated[list[_Name], Field(min_length=1), AfterValidator(_each_once)]
 
 
-Version = Annotated[Literal[1], Field(description="The format of this file")]
-_BY_SIZE = "Default: by model, size and data"
+Version = Annotated[Literal[1], Field(description="The version of the project file's format")]
+_BY_SIZE = "The default depends on the model, its size and the data"
 
 
 class Train(Schema):
     size: Literal["tiny", "small", "paper", "large"] | None = Field(
-        default=None, description="Default: `small`"
+        default=None, description="The size of the network. By default it is `small`"
     )
-    steps: int | None = Field(default=None, ge=1, strict=True, description=_BY_SIZE)
+    steps: int | None = Field(
+        default=None, ge=1, strict=True, description=f"The number of training steps. {_BY_SIZE}"
+    )
     batch: int | None = Field(
-        default=None, ge=2, strict=True, description=f"Over all processes. {_BY_SIZE}"
+        default=None,
+        ge=2,
+        strict=True,
+        description=f"The batch size, summed over all processes. {_BY_SIZE}",
     )
     learning_rate: float | None = Field(
-        default=None, gt=0, allow_inf_nan=False, strict=True, description=_BY_SIZE
+        default=None,
+        gt=0,
+        allow_inf_nan=False,
+        strict=True,
+        description=f"The learning rate. {_BY_SIZE}",
     )
-    optimiser: Optimiser | None = Field(default=None, description="Default: by model")
+    optimiser: Optimiser | None = Field(
+        default=None, description="The optimiser. The default depends on the model"
+    )
     processes: int | None = Field(
         default=None,
         ge=1,
         strict=True,
-        description="torchrun's ranks on each node. Default: one a GPU, or 1",
+        description="The number of training processes on each node. By default there is one for "
+        "each GPU, or one if there is no GPU",
     )
     seed: int = Field(
-        default=0, ge=0, lt=2**32, strict=True, description="Seeds the weights, views and clusters"
+        default=0,
+        ge=0,
+        lt=2**32,
+        strict=True,
+        description="The seed of the initial weights, the training views and the clusters",
     )
 
 
 def _with_a_unit(size: object) -> object:
-    """A bare number is bytes only where it cannot be meant as gigabytes."""
+    """Require a unit, unless a number is 0 or so large that it can only mean bytes."""
     if not re.fullmatch(r"0|\d{7,}|\d+(\.\d+)? ?[kmgt]i?b", str(size), re.IGNORECASE):
         raise ValueError("expected a number and a unit, such as 8GB")
     return size
@@ -74,13 +90,17 @@ class Scale(Schema):
     memory: Annotated[Size, AfterValidator(_at_least_a_megabyte)] = Field(
         default="2GB",
         validate_default=True,
-        description="What a stage may use for data, from 1MB. It sizes the shards and the samples",
+        description="How much memory a stage may use for data, at least 1MB. It sets the size of "
+        "the shards and of the samples",
     )
     ray: Annotated[str, AfterValidator(_host_and_port)] | None = Field(
         default=None,
-        description="The `HOST:PORT` of a Ray cluster's head. Shards and training then run on it",
+        description="The `HOST:PORT` of a Ray cluster's head. Work on shards and training then run "
+        "on that cluster",
     )
-    nodes: int = Field(default=1, ge=1, strict=True, description="How many of its nodes train")
+    nodes: int = Field(
+        default=1, ge=1, strict=True, description="How many nodes of the cluster train"
+    )
 
     @model_validator(mode="after")
     def _nodes_exist(self) -> Self:
@@ -98,9 +118,12 @@ class Pruning(Schema):
 
 class Tracking(Schema):
     mode: Literal["offline", "online", "disabled"] = Field(
-        default="offline", description="Whether runs are uploaded as they go"
+        default="offline",
+        description="Whether Weights & Biases runs are kept locally, uploaded, or not recorded",
     )
     project: str = Field(
-        default="seqtab", pattern=r"^[^/\\#?%:]{1,128}$", description="Where runs go"
+        default="seqtab", pattern=r"^[^/\\#?%:]{1,128}$", description="The W&B project of the runs"
     )
-    entity: str | None = Field(default=None, description="Default: W&B's")
+    entity: str | None = Field(
+        default=None, description="The W&B user or team. By default W&B chooses"
+    )

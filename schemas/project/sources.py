@@ -1,4 +1,4 @@
-"""The project file's description of the user's tables."""
+"""The sections of the project file that describe tables: events, attributes and labels."""
 
 import re
 from datetime import UTC, datetime, timedelta
@@ -23,7 +23,7 @@ _EPOCH, _MICROSECOND = datetime(1970, 1, 1, tzinfo=UTC), timedelta(microseconds=
 
 
 def url_of(location: Path) -> str | None:
-    """If it is on S3."""
+    """Return the `s3://` URL that a path stands for, or None if the path is local."""
     return f"s3://{'/'.join(location.parts[1:])}" if location.parts[:1] == ("s3:",) else None
 
 
@@ -52,28 +52,33 @@ Duration = Annotated[
 
 
 class TableSettings(Reading):
-    path: Location = Field(description="A file, a folder or a glob, here or at `s3://`")
+    path: Location = Field(description="A file, a folder or a glob, on this machine or at `s3://`")
 
 
 class UserTable(TableSettings):
-    """One row a user."""
+    """A table with one row for each user."""
 
-    user: str | None = Field(default=None, description="The id column. Default: `events.user`")
+    user: str | None = Field(
+        default=None,
+        description="The column of user ids. By default it is named as in `events.user`",
+    )
 
 
 class Events(TableSettings):
-    user: str = Field(default="user_id", description="The id column")
-    time: str = Field(default="time", description="The time column")
+    user: str = Field(default="user_id", description="The column of user ids")
+    time: str = Field(default="time", description="The column with each event's time")
     clock: str | None = Field(
         default=None, description="A column with the time of day, if `time` holds only the date"
     )
     anonymous: Literal["refuse", "skip"] = Field(
         default="refuse",
-        description="What to do with rows of any table that have no id; `skip` counts them",
+        description="What to do with a row of any table that has no user id. `refuse` stops with "
+        "an error, and `skip` leaves such rows out and counts them",
     )
     features: Features = Field(
         default_factory=dict,
-        description="Column: kind. The time since the previous event is always added",
+        description="The columns that models read, each with its kind. The time since the previous "
+        "event is always added",
     )
 
     @model_validator(mode="after")
@@ -89,20 +94,26 @@ class Events(TableSettings):
 
 
 class Users(UserTable):
-    features: Features = Field(min_length=1, description="Column: kind")
+    features: Features = Field(
+        min_length=1, description="The columns that models read, each with its kind"
+    )
 
 
 class Compare(UserTable):
     features: dict[str, Literal["categorical", "numeric"]] | None = Field(
-        default=None, min_length=1, description="Column: kind. Default: every column, as numeric"
+        default=None,
+        min_length=1,
+        description="The columns to use, each with its kind. By default, all are used as numeric",
     )
 
 
 class Outcome(Schema):
-    """Whether a user has an event that meets the SQL condition, soon after `as_of`."""
+    """A derived label: whether a user has an event that meets a condition soon after `as_of`."""
 
-    within: Duration = Field(description="The horizon after `as_of`, such as `28d`")
-    where: str = Field(default="true", description="An SQL condition on an event")
+    within: Duration = Field(
+        description="How far after `as_of` to look for an event, such as `28d`"
+    )
+    where: str = Field(default="true", description="An SQL condition that the event must meet")
 
 
 def _binary_if_listed(columns: object) -> object:
@@ -117,18 +128,28 @@ LabelKind = Literal["binary", "multiclass", "numeric"]
 
 
 class Labels(Reading):
-    path: Location | None = Field(default=None, description="A table with one row a user")
-    user: str | None = Field(default=None, description="The id column. Default: `events.user`")
+    path: Location | None = Field(
+        default=None, description="A table of labels, with one row for each user"
+    )
+    user: str | None = Field(
+        default=None,
+        description="The column of user ids. By default it is named as in `events.user`",
+    )
     columns: Annotated[dict[str, LabelKind], BeforeValidator(_binary_if_listed)] = Field(
         default={"label": "binary"},
         min_length=1,
-        description="Column: kind, or a list of binary ones. An empty cell leaves that user out",
+        description="The label columns, each with its kind, or a list of binary ones. An empty "
+        "cell leaves that user out for that label",
     )
     fold: str | None = Field(
-        default=None, description="A column that assigns the folds. Default: five stratified ones"
+        default=None,
+        description="A column that assigns each user to a cross-validation fold. By default there "
+        "are five stratified folds",
     )
     derived: dict[str, Outcome] = Field(
-        default_factory=dict, description="Labels from the log, by name. They need no `path`"
+        default_factory=dict,
+        description="Labels that are computed from the events after `as_of`, by name. They need no "
+        "`path`",
     )
 
     @model_validator(mode="after")
@@ -144,23 +165,26 @@ class Labels(Reading):
 class ByLabel(Schema):
     """The users whose `label` column, in the labels' file, holds `value`."""
 
-    label: str = Field(description="Any column of the labels' file")
-    value: bool | int | float | str = Field(default=1, description="What it holds for these users")
+    label: str = Field(description="The column of the labels' file that picks the users")
+    value: bool | int | float | str = Field(
+        default=1, description="The value that the column holds for these users"
+    )
 
 
 class Window(Schema):
-    """Which events are read."""
+    """The period from which events are read."""
 
     as_of: datetime | None
     lookback: timedelta | None
     timezone: str
-    # For a model trained without `as_of`: it only filters, and a history ends at its last event.
+    # True if the model was trained without `as_of`. Then `as_of` only leaves later events out,
+    # and each history still ends at its own last event.
     own_clocks: bool = False
-    inherited: bool = False  # nobody asked for this `as_of`, so it may leave no event out
+    inherited: bool = False  # True if `as_of` is the model's default, which must leave no event out
 
     @property
     def end(self) -> int | None:
-        """`as_of` as times are stored: in microseconds since 1970."""
+        """`as_of` in microseconds since 1970, which is how times are stored."""
         return (self.as_of - _EPOCH) // _MICROSECOND if self.as_of else None
 
     @property

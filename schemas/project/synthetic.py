@@ -10,20 +10,25 @@ _Fraction = Annotated[float, Field(ge=0, le=1, strict=True)]
 
 
 class Synthetic(Schema):
-    """Sequences that are neither constant nor periodic ascend or descend in equal steps."""
+    """Which sequences to generate. Each is constant, periodic, or moves in equal steps."""
 
-    count: StrictInt = Field(default=10_000, ge=1, description="How many sequences")
-    length: StrictInt = Field(default=50, ge=2, description="Terms in each")
+    count: StrictInt = Field(default=10_000, ge=1, description="The number of sequences")
+    length: StrictInt = Field(default=50, ge=2, description="The number of terms in each")
     min_value: StrictInt = Field(default=0, description="The smallest term allowed")
     max_value: StrictInt = Field(default=1000, description="The largest term allowed")
-    constant_fraction: _Fraction = Field(default=0.1, description="The share of constant ones")
-    periodic_fraction: _Fraction = Field(default=0.05, description="The share of periodic ones")
+    constant_fraction: _Fraction = Field(
+        default=0.1, description="The share of sequences that are constant"
+    )
+    periodic_fraction: _Fraction = Field(
+        default=0.05, description="The share of sequences that are periodic"
+    )
     descending_fraction: _Fraction = Field(
-        default=0.5, description="Of the rest; the others ascend"
+        default=0.5,
+        description="The share of the remaining sequences that descend. The others ascend",
     )
     min_period: StrictInt = Field(default=2, ge=2, description="The shortest period")
     max_period: StrictInt = Field(default=10, ge=2, description="The longest period")
-    seed: StrictInt = Field(default=0, ge=0, description="Seeds the generator")
+    seed: StrictInt = Field(default=0, ge=0, description="The seed of the generator")
 
     @model_validator(mode="after")
     def _can_be_generated(self) -> Self:

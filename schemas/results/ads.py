@@ -1,4 +1,4 @@
-"""What the probe and the bot rules measure, and how models compare."""
+"""What the ads flow measures: the results of its stages, and the content of metrics.json."""
 
 from typing import Literal
 
@@ -11,7 +11,7 @@ from seqtab.schemas.tables import Profile
 
 Metric = Literal["AUC", "R²"]
 Baseline = Literal["trees", "regression", "own-features"]
-# The title of each one's row, which is also its key in metrics.json.
+# The title of each baseline's row in the report, which is also its key in metrics.json.
 BASELINES: dict[Baseline, str] = {
     "trees": "trees on aggregates",
     "own-features": "trees on your features",
@@ -21,17 +21,19 @@ TREES, REGRESSION = BASELINES["trees"], BASELINES["regression"]
 
 
 class LabelResult(Schema):
+    """The cross-validated score of a probe or a baseline on one label."""
+
     metric: Metric
     score: Measured
     by_fold: list[float]
-    few_labels: dict[int, Measured]  # by the number of labelled users that it was fitted on
+    few_labels: dict[int, Measured]  # the score with fewer labelled users, by their number
     users: int
 
 
 class ProbeResult(Schema):
     labels: dict[str, LabelResult]
-    outputs: list[str]  # of each row of probes.safetensors
-    kinds: list[LabelKind]  # as `outputs`
+    outputs: list[str]  # the name of each row of probes.safetensors
+    kinds: list[LabelKind]  # the kind of label behind each of `outputs`
 
 
 class BaselineResult(Schema):
@@ -44,46 +46,48 @@ class FlaggedCluster(Schema):
     flagged: int
     events: int
     known_humans: int
-    score: float  # the members' mean
+    score: float  # the mean bot score of its users
     description: str
 
 
 class Flags(Schema):
-    """Cross-validated."""
+    """How well one method flags bots, measured by cross-validation."""
 
     fpr: Measured
     recall: Measured | None
-    recall_by_fold: list[float]  # of the folds that have known bots
+    recall_by_fold: list[float]  # only for the folds that have known bots
     flagged_users: int
-    curve: list[tuple[float, float]]  # (false-positive rate, recall) at several asked rates
+    curve: list[tuple[float, float]]  # (false-positive rate, recall) at several target rates
 
 
 class BotsResult(Schema):
-    """`methods` are measured. The rest describes the rule that is handed out."""
+    """The bots stage's result. All but `methods` describes the rule fitted on all known humans."""
 
     asked_fpr: float
     unit: Literal["events", "users"]
     method: str
     methods: dict[str, Flags]
     clusters: int
-    cut: float | None  # none if nobody can be flagged
-    limit: float | None  # of events, above which volume alone ranks a user
-    weights: dict[str, float]  # of each heuristic
+    cut: float | None  # the threshold of the bot score; None if nobody can be flagged
+    limit: float | None  # users with more events than this rank above all others
+    weights: dict[str, float]  # the fitted weight of each heuristic
     flagged_users: int
     flagged_clusters: list[FlaggedCluster]
     warnings: list[str]
 
 
 class Comparison(Schema):
+    """A figure, with its ratio to Sequence MLM in this run and in the paper."""
+
     absolute: Estimate
-    relative: Estimate | None  # to Sequence MLM, where it was run and its figure is above 0
+    relative: Estimate | None  # the ratio to Sequence MLM, if that ran and scored above 0
     paper_relative: float | None
 
 
 class MethodMetrics(Schema):
     fpr: Estimate
     recall: Comparison | None
-    flagged_users: int  # by the cross-validated rules
+    flagged_users: int  # as flagged in cross-validation
     curve: list[tuple[float, float]]
 
 
@@ -102,16 +106,18 @@ class ModelMetrics(Schema):
     recipe: Recipe
     differs_from_paper: list[str]
     first_validation_loss: dict[str, float]
-    last_validation_loss: dict[str, float]  # of the weights that were kept
+    last_validation_loss: dict[str, float]  # at the checkpoint that was kept
     probe: dict[str, Comparison]  # by label
     bots: BotMetrics | None
 
 
 class Contender(Schema):
+    """One row of a label's table in the report: a model's probe, or a baseline."""
+
     score: Estimate
-    # Paired differences. Each is none where the other row has failed.
+    # These differences are paired. Each is None if the other row has failed.
     minus_trees: Estimate | None
-    minus_regression: Estimate | None = None  # these two are the first model's alone
+    minus_regression: Estimate | None = None  # only the first model has this and the next
     minus_untrained: Estimate | None = None
     few_labels: dict[int, Estimate]
 
@@ -123,6 +129,8 @@ class LabelMetrics(Schema):
 
 
 class AdsMetrics(Schema):
+    """The content of metrics.json for an event log."""
+
     format_version: Literal[1] = 1
     flow: Literal["ads"] = "ads"
     data: Profile

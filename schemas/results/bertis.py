@@ -1,4 +1,4 @@
-"""What the bertis flow measures."""
+"""What the bertis flow measures: the results of its stages, and the content of metrics.json."""
 
 from typing import Literal
 
@@ -9,7 +9,7 @@ from seqtab.schemas.results.report import Failure
 
 
 class SequenceProfile(Schema):
-    sequences: dict[str, int]  # by split
+    sequences: dict[str, int]  # the number in each split
     terms: int
     shortest: int
     longest: int
@@ -20,43 +20,44 @@ class SequenceProfile(Schema):
 
 
 class SequenceViews(Schema):
-    """What a recipe will see of the data."""
+    """A summary of the training examples that a recipe draws from the data."""
 
     epochs: float
-    windows: WindowCounts | None  # the thesis's
-    preview: list[str]  # a line a view: `.` a term, `#` one that is asked for from both sides
+    windows: WindowCounts | None  # only for the thesis's model
+    preview: list[str]  # one line for each view: `.` is a term, `#` one predicted from both sides
 
 
 class Answers(Schema):
-    """How one way of answering does on one test."""
+    """How well one method answers the cases of one test."""
 
     exact: Estimate
     exact_without_near_duplicates: Estimate | None
-    log_error: Estimate  # mean |sign(x) log10(1 + |x|)| between answer and truth
-    squared_error_ratio: Estimate | None  # to answering the mean of the truths
+    log_error: Estimate  # the mean absolute error of sign(x) log10(1 + |x|)
+    squared_error_ratio: Estimate | None  # relative to always answering the true terms' mean
 
 
 class Test(Schema):
     cases: int
     near_duplicates: int
-    answers: dict[str, Answers]  # by who answers
-    sources: dict[str, int] = {}  # noqa: RUF012 (of the right answers of network and rules)
+    answers: dict[str, Answers]  # by method, such as `network`, `rules` or `both`
+    # How many of the right answers of `both` came from the network and from each rule.
+    sources: dict[str, int] = {}  # noqa: RUF012
 
 
 class CategoryScores(Schema):
-    """ROC AUC on the test split, of classifiers fitted on the training split."""
+    """The ROC AUC on the test split of classifiers that were fitted on the training split."""
 
     mean: Estimate
     each: dict[str, Estimate]
 
 
 class Similarity(Schema):
-    shifted_copy: Estimate | None  # how often it is nearest to its own sequence
-    category_precision: Estimate | None  # of the ten nearest training sequences
+    shifted_copy: Estimate | None  # how often a shifted copy is nearest to its own sequence
+    category_precision: Estimate | None  # among the ten nearest training sequences
 
 
 class Baselines(Schema):
-    """What needs no network."""
+    """The results of the methods that need no network."""
 
     tests: dict[str, Test]
     trees: CategoryScores | None
@@ -65,8 +66,8 @@ class Baselines(Schema):
 class Evaluation(Schema):
     tests: dict[str, Test]
     next_part: dict[str, Estimate]  # accuracy, by the kind of negative
-    categories: dict[str, CategoryScores]  # "trained" and "untrained"
-    similarity: dict[str, Similarity]  # the same
+    categories: dict[str, CategoryScores]  # for the "trained" and the "untrained" network
+    similarity: dict[str, Similarity]  # with the same two keys
 
 
 class SequenceModelMetrics(Evaluation):
@@ -78,6 +79,8 @@ class SequenceModelMetrics(Evaluation):
 
 
 class BertisMetrics(Schema):
+    """The content of metrics.json for integer sequences."""
+
     format_version: Literal[1] = 1
     flow: Literal["bertis"] = "bertis"
     data: SequenceProfile

@@ -1,4 +1,4 @@
-"""Figures with their uncertainty."""
+"""The two forms in which a measured figure is kept with its uncertainty."""
 
 from seqtab.schemas.base import Schema
 
@@ -11,14 +11,15 @@ class Estimate(Schema):
     high: float
 
     def shown(self, form: str = ".3f") -> str:
+        """Format the estimate as `value [low, high]`."""
         form = form if max(-self.low, self.high) < 1000 else ".3g"
         return f"{self.value:{form}} [{self.low:{form}}, {self.high:{form}}]"
 
 
 class Measured(Schema):
-    """A figure, and the same figure under each resampling of the users.
+    """A figure, and its value in each bootstrap draw of the users.
 
-    All models are resampled alike, so the interval of a ratio between two of them is paired.
+    All models share the draws, so the interval of a ratio or difference between two is paired.
     """
 
     value: float

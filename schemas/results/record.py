@@ -1,4 +1,4 @@
-"""What a run was made from, and what it made."""
+"""The content of run.json, which records what a run read and wrote so that it can be repeated."""
 
 from typing import Literal
 
@@ -11,12 +11,12 @@ RECORD = "run.json"
 
 
 class Trained(Schema):
-    """By the run that built the weights, which may be an earlier one."""
+    """How a model was trained. If its weights were cached, this describes an earlier run."""
 
     recipe: JsonValue
     device: str
     ranks: int
-    threads: int  # of each rank
+    threads: int  # the number in each rank
 
 
 class RunRecord(Schema):
@@ -28,4 +28,4 @@ class RunRecord(Schema):
     threads: int
     code: str  # SHA-256 of seqtab's source
     versions: dict[str, str]
-    outputs: dict[str, str]  # SHA-256, by path from this file
+    outputs: dict[str, str]  # SHA-256, by path relative to run.json

@@ -1,4 +1,4 @@
-"""A report's content, apart from where it is shown."""
+"""The content of a report, whether it is shown as a page, in the terminal, in Prefect or W&B."""
 
 from seqtab.schemas.base import Schema
 
@@ -10,9 +10,10 @@ class ReportTable(Schema):
     note: str = ""
     columns: list[str]
     rows: list[list[str]]
-    private_columns: int = 0  # this many last ones name users, and never leave the machine
+    private_columns: int = 0  # so many last columns name users, and never leave the machine
 
     def public(self) -> "ReportTable":
+        """Return the table without the columns that name users."""
         kept = len(self.columns) - self.private_columns
         rows = [row[:kept] for row in self.rows]
         return ReportTable(title=self.title, note=self.note, columns=self.columns[:kept], rows=rows)
@@ -41,14 +42,14 @@ class Failure(Schema):
 class Report(Schema):
     title: str
     summary: str
-    headline: list[ReportTable]  # these go to the terminal and to Prefect too
+    headline: list[ReportTable]  # the tables that the terminal and Prefect show too
     warnings: list[str]
     figures: list[Figure]
     details: list[ReportTable]
     failures: tuple[Failure, ...] = ()
 
     def public(self) -> "Report":
-        """Without whatever may name a user, as an error's text may."""
+        """Return the report without anything that may name a user, including errors' texts."""
         withheld = tuple(Failure(what=f.what, why="see report.html") for f in self.failures)
         details = [table.public() for table in self.details]
         return self.model_copy(update={"details": details, "failures": withheld})

@@ -1,4 +1,4 @@
-"""The results of a sweep."""
+"""The content of a sweep's metrics.json."""
 
 from typing import Literal
 
@@ -9,7 +9,7 @@ from seqtab.schemas.results.report import Failure
 
 class Scores(Schema):
     figures: dict[str, Estimate]
-    by_fold: dict[str, list[float]]  # to search on some folds, and confirm on the others
+    by_fold: dict[str, list[float]]  # for choosing on some folds and confirming on the others
     first_validation_loss: dict[str, float]
     last_validation_loss: dict[str, float]
     parameters: int
@@ -17,8 +17,8 @@ class Scores(Schema):
 
 class Trial(Schema):
     model: str
-    settings: list[str]  # as `--set` takes them
-    scores: Scores | None  # none if its loss was not finite
+    settings: list[str]  # each as KEY=VALUE, the form that `--set` takes
+    scores: Scores | None  # None if training diverged
 
 
 class SweepMetrics(Schema):

@@ -141,4 +141,4 @@ def test_help_loads_no_large_library():
 
 def test_the_reference_of_keys_is_that_of_the_schemas():
     page = subprocess.check_output([sys.executable, ROOT / "scripts/keys.py"], encoding="utf-8")
-    assert page == (ROOT / "docs/keys.md").read_text("utf-8"), "run `make docs`"
+    assert page == (ROOT / "docs/reference/keys.md").read_text("utf-8"), "run `make docs`"
