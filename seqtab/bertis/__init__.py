@@ -1,1 +1,1 @@
-"""The models of integer sequences."""
+"""The `bertis` flow: models that embed integer sequences and fill in their missing terms."""

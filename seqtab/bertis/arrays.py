@@ -1,6 +1,6 @@
-"""A corpus as the memory-mapped arrays that training reads."""
+"""The encode stage, which turns a corpus into the memory-mapped arrays that training reads."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Self, get_args
@@ -8,17 +8,17 @@ from typing import Self, get_args
 import numpy as np
 from numpy.typing import NDArray
 
-from seqtab.bertis.corpus import Corpus, load_array
+from seqtab.bertis.corpus import Corpus, NpyFolder
 from seqtab.bertis.splits import Split, splits_of
-from seqtab.bertis.terms import Terms, describe
+from seqtab.bertis.terms import Terms, term_records
 from seqtab.data.ragged import Ints
 
 _SPLITS = get_args(Split)
 
 
 @dataclass(frozen=True, eq=False)
-class SequenceArrays:
-    """Whole sequences, in the corpus's order."""
+class SequenceArrays(NpyFolder):
+    """The term records and the split of every sequence, in the corpus's order."""
 
     table: Terms  # [distinct terms]
     codes: NDArray[np.int32]  # [terms] into the table
@@ -28,17 +28,8 @@ class SequenceArrays:
     @classmethod
     def of(cls, corpus: Corpus) -> Self:
         splits = [_SPLITS.index(split) for split in splits_of(corpus)]
-        table = describe(corpus.distinct())
+        table = term_records(corpus.distinct())
         return cls(table, corpus.codes, corpus.offsets, np.array(splits, np.int8))
-
-    @classmethod
-    def open(cls, folder: Path) -> Self:
-        return cls(*(load_array(folder / f"{field.name}.npy") for field in fields(cls)))
-
-    def save(self, folder: Path) -> None:
-        folder.mkdir(parents=True, exist_ok=True)
-        for field in fields(self):
-            np.save(folder / f"{field.name}.npy", getattr(self, field.name), allow_pickle=False)
 
     def __len__(self) -> int:
         return len(self.splits)
@@ -55,6 +46,6 @@ class SequenceArrays:
 
 
 def encode(corpus: Path, out: Path) -> SequenceArrays:
-    """The arrays serve every recipe, and nothing in them is fitted."""
+    """Write the arrays of a saved corpus. Nothing in them is fitted, so they serve every model."""
     SequenceArrays.of(Corpus.load(corpus)).save(out)
     return SequenceArrays.open(out)

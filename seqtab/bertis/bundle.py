@@ -1,4 +1,4 @@
-"""The bundle stage: a network, its ranking and the training sequences, as one movable folder."""
+"""The bundle stage, which gathers all that a trained model needs into one movable folder."""
 
 import shutil
 from pathlib import Path
@@ -19,13 +19,15 @@ def bundle(
     evaluated: Path | None,
     out: Path,
 ) -> None:
-    """`vectors` are the embeddings of the sequences in `index`: the training split."""
+    """Write the model folder. `vectors` are the embeddings of the sequences in `index`."""
     rankings = list(ranked.glob("*.safetensors")) if ranked else []
-    # Only the rules search the suffix arrays, which are most of the index.
-    kept = "" if rankings else "corpus"
-    shutil.copytree(index / kept, out / "known" / kept, ignore=shutil.ignore_patterns("*.json"))
+    # The suffix arrays are most of the index, and only a model with a ranking searches them.
+    subfolder = "" if rankings else "corpus"
+    no_json = shutil.ignore_patterns("*.json")
+    shutil.copytree(index / subfolder, out / "known" / subfolder, ignore=no_json)
     np.save(out / "known" / "embeddings.npy", vectors.astype(np.float16))
-    files, probes = [trained / "weights.safetensors", *rankings], None
+    files = [trained / "weights.safetensors", *rankings]
+    probes = None
     if evaluated:
         files += evaluated.glob("*.safetensors")
         probes = Evaluation.read(evaluated / "evaluation.json").categories.get("trained")

@@ -1,6 +1,6 @@
-"""Exact integer sequences, stored compactly and memory-mapped."""
+"""A corpus of integer sequences, stored exactly in a few memory-mapped arrays."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence, Sized
 from dataclasses import dataclass, fields
 from functools import cached_property
 from pathlib import Path
@@ -17,7 +17,7 @@ BIG = 1 << 62
 
 
 def load_array(path: Path) -> NDArray[Any]:
-    """Memory-mapped, but typed as a plain array: slicing an `np.memmap` is far slower."""
+    """Memory-map a .npy file as a plain array, which is far faster to slice than `np.memmap`."""
     try:
         return np.asarray(np.load(path, mmap_mode="r", allow_pickle=False))
     except (OSError, ValueError, EOFError) as error:
@@ -26,8 +26,22 @@ def load_array(path: Path) -> NDArray[Any]:
 
 
 @dataclass(frozen=True, eq=False)
-class Corpus:
-    """Sequence `i` is `decode(codes[offsets[i] : offsets[i + 1]])`.
+class NpyFolder:
+    """A dataclass of arrays that is stored as a folder, with a .npy file for each field."""
+
+    @classmethod
+    def open(cls, folder: Path) -> Self:
+        return cls(*(load_array(folder / f"{field.name}.npy") for field in fields(cls)))
+
+    def save(self, folder: Path) -> None:
+        folder.mkdir(parents=True, exist_ok=True)
+        for field in fields(self):
+            np.save(folder / f"{field.name}.npy", getattr(self, field.name), allow_pickle=False)
+
+
+@dataclass(frozen=True, eq=False)
+class Corpus(NpyFolder):
+    """Sequences and their ids. Sequence `i` is `decode(codes[offsets[i] : offsets[i + 1]])`.
 
     Equal terms share a code, so work that depends only on a term is done once for each of
     `distinct()` and then gathered with `codes`.
@@ -36,7 +50,7 @@ class Corpus:
     codes: NDArray[np.int32]  # [terms]
     offsets: NDArray[np.int64]  # [sequences + 1]
     table: NDArray[np.int64]  # [distinct terms]
-    big_bytes: NDArray[np.uint8]  # two's complement, little-endian
+    big_bytes: NDArray[np.uint8]  # the terms too large for the table, little-endian and signed
     big_offsets: NDArray[np.int64]
     id_bytes: NDArray[np.uint8]  # UTF-8
     id_offsets: NDArray[np.int64]
@@ -61,19 +75,20 @@ class Corpus:
         names = [name.encode() for name in ids]
         return cls(
             codes=codes,
-            offsets=_offsets(map(len, sequences)),
+            offsets=_offsets(sequences),
             table=np.array(table, np.int64),
             big_bytes=np.frombuffer(b"".join(big), np.uint8),
-            big_offsets=_offsets(map(len, big)),
+            big_offsets=_offsets(big),
             id_bytes=np.frombuffer(b"".join(names), np.uint8),
-            id_offsets=_offsets(map(len, names)),
+            id_offsets=_offsets(names),
         )
 
     @classmethod
     def load(cls, folder: Path) -> Self:
-        corpus = cls(*(load_array(folder / f"{field.name}.npy") for field in fields(cls)))
+        """Open a saved corpus, and check that its files belong together."""
+        corpus = cls.open(folder)
         with blaming_damage(folder):
-            sizes = {  # each array's length, as another array has it
+            sizes = {  # the length that the first array must have, according to the second
                 ("codes", "offsets"): corpus.offsets[-1],
                 ("table", "codes"): corpus.codes.max(initial=-1) + 1,
                 ("big_offsets", "table"): (corpus.table >= BIG).sum() + 1,
@@ -86,11 +101,6 @@ class Corpus:
                 raise stranger(folder / f"{name}.npy", f"its length does not fit {other}.npy")
         return corpus
 
-    def save(self, folder: Path) -> None:
-        folder.mkdir(parents=True, exist_ok=True)
-        for field in fields(self):
-            np.save(folder / f"{field.name}.npy", getattr(self, field.name), allow_pickle=False)
-
     @cached_property
     def ids(self) -> list[str]:
         text, ends = self.id_bytes.tobytes(), self.id_offsets.tolist()
@@ -100,7 +110,7 @@ class Corpus:
         return len(self.offsets) - 1
 
     def __getitem__(self, index: int) -> list[int]:
-        index = range(len(self))[index]
+        index = range(len(self))[index]  # resolves a negative index, or raises IndexError
         return self.decode(self.codes[self.offsets[index] : self.offsets[index + 1]])
 
     def __iter__(self) -> Iterator[list[int]]:
@@ -110,7 +120,7 @@ class Corpus:
         return [t if t < BIG else self._big(t - BIG) for t in self.table[codes].tolist()]
 
     def distinct(self) -> list[int]:
-        """The term of every code, in the order of the codes."""
+        """Return each distinct term once, in the order of the codes."""
         return self.decode(np.arange(len(self.table)))
 
     def _big(self, index: int) -> int:
@@ -118,5 +128,5 @@ class Corpus:
         return int.from_bytes(self.big_bytes[start:stop].tobytes(), "little", signed=True)
 
 
-def _offsets(lengths: Iterable[int]) -> NDArray[np.int64]:
-    return np.cumsum([0, *lengths], dtype=np.int64)
+def _offsets(parts: Sequence[Sized]) -> NDArray[np.int64]:
+    return np.cumsum([0, *map(len, parts)], dtype=np.int64)

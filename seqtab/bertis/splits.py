@@ -1,4 +1,4 @@
-"""Which split a sequence belongs to, whatever else is in its file."""
+"""Assigns each sequence to a split by its id or its terms, so other sequences have no effect."""
 
 import hashlib
 import re
@@ -13,7 +13,7 @@ _A_NUMBER = re.compile(r"A[0-9]{6,7}", re.IGNORECASE)
 
 
 def split_of(id: str, terms: Sequence[int]) -> Split:
-    """A-numbers ending in 0 are test and in 1 validation; a hash of the terms splits the rest."""
+    """Return the split that an OEIS A-number's last digit, or else a hash of the terms, gives."""
     if _A_NUMBER.fullmatch(id):
         digit = int(id[-1])
     else:
@@ -28,5 +28,6 @@ def splits_of(corpus: Corpus) -> list[Split]:
 
 
 def part_of(corpus: Corpus, split: Split) -> Corpus:
-    rows = [row for row, own in enumerate(splits_of(corpus)) if own == split]
+    """Return a corpus of the sequences in one split."""
+    rows = [row for row, found in enumerate(splits_of(corpus)) if found == split]
     return Corpus.build([corpus.ids[row] for row in rows], [corpus[row] for row in rows])

@@ -1,4 +1,4 @@
-"""The thesis's synthetic sequences: constant, periodic, ascending and descending."""
+"""Generates the thesis's synthetic sequences: constant, periodic, ascending and descending."""
 
 from random import Random
 
@@ -12,36 +12,36 @@ def corpus_of(settings: Synthetic) -> Corpus:
 
 
 def generate(settings: Synthetic) -> list[list[int]]:
-    """Each kind gets its exact share, to the nearest sequence, and the order is random."""
+    """Return shuffled sequences, in which each kind has its share to the nearest sequence."""
     # Unlike NumPy's generators, this one draws integers of any size.
-    random = Random(settings.seed)
+    rng = Random(settings.seed)
     count = settings.count
     constant = round(count * settings.constant_fraction)
-    regular = round(count * (settings.constant_fraction + settings.periodic_fraction))
-    descending = round((count - regular) * settings.descending_fraction)
-    sequences = [[_term(settings, random)] * settings.length for _ in range(constant)]
-    sequences += [_periodic(settings, random) for _ in range(regular - constant)]
-    sequences += [_ascending(settings, random)[::-1] for _ in range(descending)]
-    sequences += [_ascending(settings, random) for _ in range(count - regular - descending)]
-    random.shuffle(sequences)
+    repeating = round(count * (settings.constant_fraction + settings.periodic_fraction))
+    descending = round((count - repeating) * settings.descending_fraction)
+    sequences = [[_term(settings, rng)] * settings.length for _ in range(constant)]
+    sequences += [_periodic(settings, rng) for _ in range(repeating - constant)]
+    sequences += [_ascending(settings, rng)[::-1] for _ in range(descending)]
+    sequences += [_ascending(settings, rng) for _ in range(count - repeating - descending)]
+    rng.shuffle(sequences)
     return sequences
 
 
-def _term(settings: Synthetic, random: Random) -> int:
-    return random.randint(settings.min_value, settings.max_value)
+def _term(settings: Synthetic, rng: Random) -> int:
+    return rng.randint(settings.min_value, settings.max_value)
 
 
-def _periodic(settings: Synthetic, random: Random) -> list[int]:
-    period = random.randint(settings.min_period, settings.max_period)
+def _periodic(settings: Synthetic, rng: Random) -> list[int]:
+    period = rng.randint(settings.min_period, settings.max_period)
     while True:
-        cycle = [_term(settings, random) for _ in range(period)]
+        cycle = [_term(settings, rng) for _ in range(period)]
         # A cycle that equals a rotation of itself has a shorter period than was asked for.
         if all(cycle != cycle[shift:] + cycle[:shift] for shift in range(1, period)):
             return [cycle[i % period] for i in range(settings.length)]
 
 
-def _ascending(settings: Synthetic, random: Random) -> list[int]:
+def _ascending(settings: Synthetic, rng: Random) -> list[int]:
     steps = settings.length - 1
-    step = random.randint(1, (settings.max_value - settings.min_value) // steps)
-    start = random.randint(settings.min_value, settings.max_value - steps * step)
+    step = rng.randint(1, (settings.max_value - settings.min_value) // steps)
+    start = rng.randint(settings.min_value, settings.max_value - steps * step)
     return [start + i * step for i in range(settings.length)]

@@ -1,4 +1,4 @@
-"""Fixed-width records of integers of any size: what the networks know about a term."""
+"""Term records: fixed-width summaries of integers of any size, which the networks read."""
 
 import math
 import sys
@@ -13,7 +13,7 @@ PRIME = 2_177_342_782_468_422_707
 # Every modulus that the network reads or predicts divides this one.
 MODULUS = math.lcm(16, 9, 7, 11, 13, 1000)
 
-TERM = np.dtype(
+TERM_RECORD = np.dtype(
     [
         ("value", np.float64),  # rounded, and infinite beyond the range of float64
         ("log", np.float64),  # ln(1 + |x|), always finite
@@ -27,16 +27,22 @@ Terms = NDArray[np.void]
 _LARGEST = int(sys.float_info.max)
 
 
-def describe(values: Iterable[int]) -> Terms:
-    return np.fromiter((_record(int(value)) for value in values), TERM)
+def term_records(values: Iterable[int]) -> Terms:
+    return np.fromiter((_record(int(value)) for value in values), TERM_RECORD)
 
 
-def difference(a: NDArray[np.int64], b: NDArray[np.int64]) -> NDArray[np.int64]:
-    """The fingerprint of a difference, from the fingerprints of its two terms."""
+def fingerprint_difference(a: NDArray[np.int64], b: NDArray[np.int64]) -> NDArray[np.int64]:
+    """Return the fingerprint of a difference, given the fingerprints of its two terms."""
     return (a - b + PRIME // 2) % PRIME - PRIME // 2
 
 
+def signed_log(x: int) -> float:
+    """Return sign(x) ln(1 + |x|), also for an integer that no float can hold."""
+    return math.copysign(math.log(1 + abs(x)), -1 if x < 0 else 1)
+
+
 def signed_log10(terms: Terms) -> NDArray[np.float64]:
+    """Return sign(x) log10(1 + |x|) for each record."""
     return np.sign(terms["value"]) * terms["log"] / math.log(10)
 
 

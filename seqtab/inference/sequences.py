@@ -14,7 +14,7 @@ from seqtab.bertis.answering.ranking import Candidate, Ranking
 from seqtab.bertis.answering.solver import RANKING, load_network, network_alone
 from seqtab.bertis.corpus import Corpus, load_array
 from seqtab.bertis.read.sequences import parse_question, read_questions
-from seqtab.bertis.read.text import MAX_DIGITS, Place, parse_terms
+from seqtab.bertis.read.text import MAX_DIGITS, Location, parse_terms
 from seqtab.bertis.rules.lookup import Lookup
 from seqtab.bertis.rules.propose import propose
 from seqtab.data.integrity import blaming_damage, check_hash, check_shapes, hash_file
@@ -114,7 +114,7 @@ def predict_file(model: Path, questions: Path, out: Path) -> list[Candidate]:
 
 def _terms(terms: Terms) -> list[int]:
     if isinstance(terms, str):
-        return parse_terms(terms, Place(f"the sequence {excerpt(terms)}"))
+        return parse_terms(terms, Location(f"the sequence {excerpt(terms)}"))
     return [_integer(term, position) for position, term in enumerate(_listed(terms), 1)]
 
 

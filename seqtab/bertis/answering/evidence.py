@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from seqtab.bertis.answering.predictor import Network, Question
 from seqtab.bertis.rules.primes import looks_prime
 from seqtab.bertis.rules.proposal import Proposal, Support, sides
+from seqtab.bertis.terms import signed_log
 
 NETWORK = "network"
 _NETWORK_PROPOSALS = 10
@@ -39,10 +40,6 @@ def gather(
     values = [list(dict.fromkeys(proposal.value for proposal in own)) for own in proposals]
     opinions = network.log_probs(questions, values) if network else [[0.0] * len(v) for v in values]
     return [_evidence(*each) for each in zip(questions, proposals, values, opinions, strict=True)]
-
-
-def signed_log(x: int) -> float:
-    return math.copysign(math.log(1 + abs(x)), -1 if x < 0 else 1)
 
 
 def _evidence(

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from seqtab.bertis.terms import Terms, describe
+from seqtab.bertis.terms import Terms, term_records
 from seqtab.errors import InputError
 
 Question = Sequence[int | None]  # exactly one None
@@ -60,7 +60,7 @@ class Network(ABC):
         """[sequences, embedding width]"""
         _refuse_empty(map(len, sequences), "Sequence {} is empty")
         rows = _in_chunks(
-            sequences, lambda some: self.model.embed([describe(s) for s in some]).cpu().numpy()
+            sequences, lambda some: self.model.embed([term_records(s) for s in some]).cpu().numpy()
         )
         return np.array(rows, np.float32).reshape(len(sequences), self.model.embedding_width)
 

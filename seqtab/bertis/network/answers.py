@@ -9,7 +9,7 @@ from seqtab.bertis.network import decoding
 from seqtab.bertis.network.distribution import TermDistribution
 from seqtab.bertis.network.features import DirectedBatch, DirectedTerms
 from seqtab.bertis.network.model import Bertis
-from seqtab.bertis.terms import describe
+from seqtab.bertis.terms import term_records
 
 
 class BertisNetwork(Network):
@@ -26,11 +26,11 @@ class BertisNetwork(Network):
             after = after[: max(window - 1 - len(before), window // 2)]
             before = before[max(len(before) + 1 + len(after) - context, 0) :]
             streams += [
-                DirectedTerms(describe(before)),
-                DirectedTerms(describe(after), True, len(before) + 1),
+                DirectedTerms(term_records(before)),
+                DirectedTerms(term_records(after), True, len(before) + 1),
             ]
         # A question with no known term still needs a token for its absent neighbours to index.
-        reading = DirectedBatch.of([*streams, DirectedTerms(describe([0]))])
+        reading = DirectedBatch.of([*streams, DirectedTerms(term_records([0]))])
         last = np.where(reading.lengths > 0, reading.first + reading.lengths - 1, -1)[:-1]
         return self.model.fill(reading, self.model.read(reading), last[::2], last[1::2])
 
@@ -49,7 +49,7 @@ class BertisNetwork(Network):
         length = self.recipe.part
         cropped = [(first[-length:], second[:length]) for first, second in pairs]
         reading = DirectedBatch.of(
-            [DirectedTerms(describe(first + second)) for first, second in cropped]
+            [DirectedTerms(term_records(first + second)) for first, second in cropped]
         )
         seams = reading.first + [len(first) for first, _ in cropped]
         tokens = np.stack([reading.first, seams, reading.first + reading.lengths], 1)

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from seqtab.bertis.network.distribution import MODULI, NEVER, PERIODS, SIZES, TermDistribution
 from seqtab.bertis.network.features import LAGS, STEPS, VALUES
-from seqtab.bertis.terms import TERM, describe, signed_log10
+from seqtab.bertis.terms import TERM_RECORD, signed_log10, term_records
 from seqtab.data.ragged import owners_of
 
 # The terms on the left and on the right of a gap, nearest first.
@@ -31,7 +31,7 @@ _LARGEST_LOG = 1e4  # no proposal takes long to build, whatever the weights
 def log_probs(distribution: TermDistribution, values: Sequence[Sequence[int]]) -> list[list[float]]:
     """Of each gap's own values."""
     gaps = owners_of(np.array([len(each) for each in values], np.int64))
-    terms = describe(value for each in values for value in each)
+    terms = term_records(value for each in values for value in each)
     flat = iter(distribution.log_prob(terms, gaps).clamp(max=0).tolist())
     return [list(islice(flat, len(each))) for each in values]
 
@@ -62,10 +62,10 @@ def median_magnitudes(
     distribution: TermDistribution, sides: Sequence[Sides]
 ) -> NDArray[np.float64]:
     """The median of signed log10(1 + |x|), which is its best estimate under absolute error."""
-    near = np.zeros((len(sides), 3, LAGS), TERM)  # the third side is the value 0
+    near = np.zeros((len(sides), 3, LAGS), TERM_RECORD)  # the third side is the value 0
     for row, both in zip(near, sides, strict=True):
         for side, terms in enumerate(both):
-            row[side, : min(len(terms), LAGS)] = describe(terms[:LAGS])
+            row[side, : min(len(terms), LAGS)] = term_records(terms[:LAGS])
     side, lag, added = np.array([(2 if s is None else s, lag, add) for s, lag, add in _WAYS]).T
     value = near["value"][:, side, lag] + added  # [gaps, listed ways]
     listed = np.sign(value) * np.log10(1 + np.abs(value))
@@ -86,7 +86,7 @@ def median_magnitudes(
 
 def _plausible(ranked: list[tuple[int, float]], median: float) -> list[tuple[int, float]]:
     """Where a term is huge, each value near it is less likely than a wild guess such as 0."""
-    misses = np.abs(signed_log10(describe(value for value, _ in ranked)) - median)
+    misses = np.abs(signed_log10(term_records(value for value, _ in ranked)) - median)
     pairs = zip(ranked, misses <= misses.min() + _NEAR, strict=True)
     return [each for each, near in pairs if near or each[1] > _LIKELY]
 

@@ -22,7 +22,7 @@ from torch import Tensor
 from torch.nn.functional import logsigmoid, pad
 
 from seqtab.bertis.network.features import LAGS, STEPS, VALUES, DirectedBatch
-from seqtab.bertis.terms import Terms, difference
+from seqtab.bertis.terms import Terms, fingerprint_difference
 from seqtab.data.ragged import Ints
 
 MODULI = (4, 3, 5, 7, 11, 13)  # pairwise coprime
@@ -100,7 +100,9 @@ class TermDistribution:
         """Of each term in its gap: by default, one term for each gap in order."""
         rows = slice(None) if gaps is None else gaps
         exact, near = terms["fingerprint"][:, None], self.neighbours.fingerprints[rows]
-        offset = np.concatenate([exact - VALUES[0], difference(exact, near[..., 0]) - STEPS[0]], 1)
+        offset = np.concatenate(
+            [exact - VALUES[0], fingerprint_difference(exact, near[..., 0]) - STEPS[0]], 1
+        )
         fits = (offset >= 0) & (offset < [VALUE_COUNT, STEP_COUNT, STEP_COUNT])  # [terms, 3]
         column = (offset + np.array([0, VALUE_COUNT, VALUE_COUNT + STEP_COUNT])) * fits
         rest = np.broadcast_to(np.arange(sum(WAYS[:2]), sum(WAYS)), (len(terms), sum(WAYS[2:])))

@@ -10,7 +10,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from seqtab.bertis.terms import TERM, Terms, difference
+from seqtab.bertis.terms import TERM_RECORD, Terms, fingerprint_difference
 from seqtab.data.ragged import Ints, offsets_of, positions_of
 
 LAGS = 32  # how far back a term is compared with others
@@ -51,7 +51,7 @@ class DirectedBatch:
         position = np.where(backward, lengths.repeat(lengths) - 1 - depth, depth)
         position += np.array([stream.start for stream in streams], np.int64).repeat(lengths)
         ordered = (s.terms[::-1] if s.backward else s.terms for s in streams)
-        terms = np.concatenate([np.zeros(0, TERM), *ordered])
+        terms = np.concatenate([np.zeros(0, TERM_RECORD), *ordered])
         return cls(terms, lengths, first, depth, position, backward)
 
     def history(self, tokens: Ints, count: int) -> tuple[Ints, NDArray[np.bool_]]:
@@ -100,8 +100,8 @@ def term_features(reading: DirectedBatch, context: int) -> Features:
 
     exact, log, value = terms["fingerprint"].copy(), terms["log"].copy(), _bounded(terms)
     residue = terms["residue"].astype(np.int64)
-    step = difference(exact, exact[past[:, 1]])
-    bend = difference(step, step[past[:, 1]])
+    step = fingerprint_difference(exact, exact[past[:, 1]])
+    bend = fingerprint_difference(step, step[past[:, 1]])
     first = change(value, 1)
     second = change(first, 2)
     third = change(second, 3)
@@ -140,7 +140,7 @@ def gap_features(reading: DirectedBatch, left: Ints, right: Ints) -> Features:
     a, b, both = reading.terms[left], reading.terms[right], (left >= 0) & (right >= 0)
     span = _signed_log(_bounded(b) - _bounded(a))
     fields = [
-        _category(difference(b["fingerprint"], a["fingerprint"]), STEPS, both),
+        _category(fingerprint_difference(b["fingerprint"], a["fingerprint"]), STEPS, both),
         ((left >= 0) + 2 * (right >= 0), 4),
     ]
     numbers = [_zoomed((b["log"] - a["log"])[:, None]), _waves(span[:, None])]

@@ -21,7 +21,7 @@ from seqtab.bertis.network.features import (
     term_features,
 )
 from seqtab.bertis.network.views import ClozeBatch
-from seqtab.bertis.terms import Terms, describe
+from seqtab.bertis.terms import Terms, term_records
 from seqtab.data.ragged import Ints, spans
 from seqtab.nn.encoder import Encoder
 from seqtab.schemas.bertis_recipes import BertisRecipe
@@ -35,7 +35,7 @@ class Bertis(nn.Module):
         super().__init__()
         self.recipe, width = recipe, recipe.encoder.width
         self.embedding_width = 2 * width
-        example, token = DirectedBatch.of([DirectedTerms(describe([0]))]), np.zeros(1, np.int64)
+        example, token = DirectedBatch.of([DirectedTerms(term_records([0]))]), np.zeros(1, np.int64)
         self.terms = FeatureEmbedding(term_features(example, recipe.context), width)
         self.encoder = Encoder(recipe.encoder)
         self.gap = FeatureEmbedding(gap_features(example, token, token), width)

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from seqtab.bertis.terms import describe, signed_log10
+from seqtab.bertis.terms import signed_log10, term_records
 
 
 def profiles(logs: NDArray[np.float64]) -> NDArray[np.float64]:
@@ -31,7 +31,7 @@ def matched_negatives(parts: Sequence[Sequence[int]]) -> list[int]:
     exact = [tuple(part) for part in parts]
     if len(set(exact)) < 2 or not all(exact):
         raise ValueError("Matching needs at least two different parts, and no empty one.")
-    pool = np.stack([profiles(signed_log10(describe(part))) for part in exact], 1)
+    pool = np.stack([profiles(signed_log10(term_records(part))) for part in exact], 1)
 
     def match(index: int) -> int:
         found = closest(pool[:, index], pool, lambda other: exact[other] != exact[index])

@@ -1,4 +1,4 @@
-"""Yes-or-no categories of sequences, from a table with a row for each."""
+"""Reads the labels of sequences: a table with an id column and yes-or-no categories."""
 
 import re
 from collections.abc import Sequence
@@ -8,8 +8,8 @@ from typing import NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from seqtab.bertis.read.tables import USUAL_IDS, id_in, read_rows, usual_id
-from seqtab.bertis.read.text import Place
+from seqtab.bertis.read.tables import ID_COLUMNS, default_id_column, parse_id, read_rows
+from seqtab.bertis.read.text import Location
 from seqtab.data.read.formats.headers import find_column, folded
 from seqtab.data.read.formats.opening import format_of
 from seqtab.data.read.formats.raw import Wanted
@@ -24,27 +24,29 @@ _WORDS = dict.fromkeys(TRUE, 1) | dict.fromkeys(FALSE, 0)
 _GRADE = re.compile(r"(-?[0-9]{1,18})([.,]00?|\.0*)?")
 
 
-class _Index(Schema):
+class _CategoryNames(Schema):
     ids: list[str]
     names: list[str]
 
 
 class Categories(NamedTuple):
+    """The labels of every id that the table has."""
+
     ids: list[str]
     names: list[str]
     values: NDArray[np.int8]  # [ids, names] 1, 0 or UNKNOWN
 
     def save(self, folder: Path) -> None:
-        _Index(ids=self.ids, names=self.names).write(folder / "categories.json")
+        _CategoryNames(ids=self.ids, names=self.names).write(folder / "categories.json")
         np.save(folder / "categories.npy", self.values)
 
     @classmethod
     def load(cls, folder: Path) -> Self:
-        index = _Index.read(folder / "categories.json")
+        index = _CategoryNames.read(folder / "categories.json")
         return cls(index.ids, index.names, np.load(folder / "categories.npy"))
 
     def of(self, ids: Sequence[str]) -> NDArray[np.int8]:
-        """[ids, names], UNKNOWN for an id that has no row."""
+        """Return the [ids, names] labels of these ids, with UNKNOWN for an id that has no row."""
         row_of = {id: row for row, id in enumerate(self.ids)}
         padded = np.pad(self.values, ((0, 1), (0, 0)), constant_values=UNKNOWN)
         return padded[[row_of.get(id, -1) for id in ids]]
@@ -56,25 +58,28 @@ def read_categories(files: Sequence[Path], settings: CategoryFile) -> Categories
     (file,) = files
 
     def pick(header: Sequence[str]) -> list[int]:
-        id = find_column(file, header, settings.id or usual_id(header) or "id", "labels.id")
+        id = find_column(
+            file, header, settings.id or default_id_column(header) or "id", "labels.id"
+        )
         others = [n for n in header if n != header[id] and folded(n) not in ("sequence", "")]
         if not (names := settings.columns or others):
             raise bad_input(file, "there is no column of labels", "Add one, of 0 and 1")
         return [id, *(find_column(file, header, name, "labels.columns") for name in names)]
 
-    wanted = Wanted("labels", [settings.id] if settings.id else USUAL_IDS, Reading.of(settings))
-    places: dict[str, str] = {}
+    wanted = Wanted("labels", [settings.id] if settings.id else ID_COLUMNS, Reading.of(settings))
+    row_of: dict[str, str] = {}
     values, names = [], []
     for row in read_rows(file, format_of(file) or "csv", wanted, pick):
-        place = Place(file, row.place, row.names[0])
-        id, names = id_in(row.cells[0], place, "labels.id"), row.names[1:]
-        if id in places:
-            raise place.error(f"{excerpt(id)} is also in {places[id]}", "Keep one row for each id")
-        places[id] = row.place
-        labels = [_label(cell, settings.yes_from) for cell in row.cells[1:]]
+        where = Location(file, row.label, row.names[0])
+        id = parse_id(row.cells[0], where, "labels.id")
+        names = row.names[1:]
+        if id in row_of:
+            raise where.error(f"{excerpt(id)} is also in {row_of[id]}", "Keep one row for each id")
+        row_of[id] = row.label
+        labels = [_parse_label(cell, settings.yes_from) for cell in row.cells[1:]]
         if None in labels:
             index = labels.index(None)
-            raise Place(file, row.place, names[index]).error(
+            raise Location(file, row.label, names[index]).error(
                 f"expected a label, found {excerpt(row.cells[index + 1])}",
                 "Write 0 or 1; for whole grades set labels.yes_from to the lowest that means yes; "
                 "or list the labels in labels.columns",
@@ -82,11 +87,11 @@ def read_categories(files: Sequence[Path], settings: CategoryFile) -> Categories
         values.append(labels)
     if not values:
         raise bad_input(file, "there are no rows", "Export it again")
-    return Categories(list(places), names, np.array(values, np.int8))
+    return Categories(list(row_of), names, np.array(values, np.int8))
 
 
-def _label(cell: object, yes_from: int | None) -> int | None:
-    """None if the cell is no label."""
+def _parse_label(cell: object, yes_from: int | None) -> int | None:
+    """Return 1, 0 or UNKNOWN, or None if the cell is not a valid label."""
     if type(cell) is not int:
         text = "" if cell is None else str(cell).strip().lower()
         if text in NULLS:

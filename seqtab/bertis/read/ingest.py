@@ -1,4 +1,4 @@
-"""The ingest stage of the bertis flow."""
+"""The ingest stage of the bertis flow, which reads and saves the sequences or their labels."""
 
 from pathlib import Path
 

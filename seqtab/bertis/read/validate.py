@@ -1,4 +1,4 @@
-"""The validate stage of the bertis flow: a profile, and the checks that span files."""
+"""The validate stage of the bertis flow, which profiles the data and checks across files."""
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
@@ -20,7 +20,7 @@ def validate(
     """Write profile.json, or refuse files that do not fit together.
 
     `sources` has the user's path of each table, for errors. Synthetic sequences have none.
-    `of_files` are warnings about the files themselves.
+    `of_files` are warnings about the files themselves, which the profile also lists.
     """
     corpus = Corpus.load(tables["sequences"])
     lengths, splits = np.diff(corpus.offsets), np.array(splits_of(corpus))
@@ -61,31 +61,32 @@ def _check_sample(sample: Corpus, corpus: Corpus, source: str) -> Iterator[str]:
         if len(terms) < 2:
             cure = "Give the terms before the last one too, or remove it"
             raise bad_input(source, f"the sequence {id!r} has only one term", cure)
-    asked = set(map(tuple, sample))
-    if count := len(asked.intersection(map(tuple, corpus))):
-        yield f"{count:,} sequences of `sample` are among `sequences` too, which flatters its test."
+    in_sample = set(map(tuple, sample))
+    if count := len(in_sample.intersection(map(tuple, corpus))):
+        yield f"{count:,} sequences of `sample` are also in `sequences`, which inflates its score."
 
 
 def _check_labels(
     categories: Categories, ids: list[str], splits: np.ndarray, source: str
 ) -> Iterator[str]:
-    strangers = len(set(categories.ids) - set(ids))
-    if strangers == len(categories.ids):
+    """Yield warnings about the labels, or refuse them if none can be used."""
+    unmatched = len(set(categories.ids) - set(ids))
+    if unmatched == len(categories.ids):
         problem = (
-            f"none of its ids is a sequence's (they look like {excerpt(categories.ids[0])}, "
+            f"none of its ids matches a sequence (they look like {excerpt(categories.ids[0])}, "
             f"the sequences' like {excerpt(ids[0])})"
         )
         raise bad_input(source, problem, "Write ids the same way in both: they match as text")
-    if strangers:
-        yield f"{strangers:,} rows of `labels` belong to no sequence."
+    if unmatched:
+        yield f"{unmatched:,} rows of `labels` are ignored, because no sequence has their id."
     values = categories.of(ids)
-    lacking = [
+    one_class = [
         name
         for name, column in zip(categories.names, values.T, strict=True)
         if not all((column[splits == s] == v).any() for s in ("train", "test") for v in (0, 1))
     ]
     problem = "the training or the test split has only one class"
-    if lacking == categories.names:
+    if one_class == categories.names:
         cure = "Give more labelled sequences, check `labels.yes_from`, or remove `labels`"
-        raise bad_input(source, problem, cure, column=lacking[0])
-    yield from (f"{name!r} is not probed: {problem}." for name in lacking)
+        raise bad_input(source, problem, cure, column=one_class[0])
+    yield from (f"{name!r} is not probed: {problem}." for name in one_class)

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from seqtab.bertis.answering.predictor import Network, Parts
-from seqtab.bertis.terms import describe
+from seqtab.bertis.terms import term_records
 from seqtab.bertis.thesis.model import ThesisBertis
 from seqtab.bertis.thesis.views import Floats, features, scaled
 
@@ -33,7 +33,7 @@ class ThesisNetwork(Network):
             terms, start = [*before, 0, *after], len(before) // window * window
             if start > 0 and len(terms) <= start + window:
                 start -= window
-            shown = describe(terms[start : start + 2 * window])["value"]
+            shown = term_records(terms[start : start + 2 * window])["value"]
             values[row, : len(shown)], masked[row, len(before) - start] = shown, True
             if len(terms) <= window:  # training never shows a window of nothing but padding
                 values[row, window:] = values[row, :window]
@@ -65,7 +65,7 @@ class ThesisNetwork(Network):
         values = np.zeros((len(pairs), 2 * window))
         for row, (first, second) in zip(values, pairs, strict=True):
             seam = min(len(first), window)
-            shown = describe(first[-window:] + second[:window])["value"]
+            shown = term_records(first[-window:] + second[:window])["value"]
             row[window - seam : window - seam + len(shown)] = shown
         inputs = features(values, np.zeros(values.shape, bool), self.recipe)
         return self.model.predict(inputs)[1].tolist()

@@ -8,7 +8,7 @@ import numpy as np
 
 from seqtab.bertis.read import categories as tables
 from seqtab.bertis.rules.primes import looks_prime
-from seqtab.bertis.terms import describe, signed_log10
+from seqtab.bertis.terms import signed_log10, term_records
 from seqtab.data.ragged import Ints
 from seqtab.evaluate.baselines.trees import fit_trees
 from seqtab.evaluate.folds import auc_of
@@ -68,7 +68,7 @@ def trees(sequences: Sequence[list[int]], labelled: Labelled) -> CategoryScores:
 def statistics(terms: list[int]) -> list[float]:
     """Sizes, growth, repetition and digits of the terms that an embedding reads."""
     terms = terms[:_TERMS]
-    logs, row = signed_log10(describe(terms)), [float(len(terms))]
+    logs, row = signed_log10(term_records(terms)), [float(len(terms))]
     for order in range(3):
         x = np.diff(logs, order) if len(logs) > order else np.zeros(1)
         row += [x.mean(), x.std(), x.min(), x.max(), x[0], x[-1], (x > 0).mean(), (x == 0).mean()]

@@ -6,9 +6,9 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from seqtab.bertis.answering.evidence import signed_log
 from seqtab.bertis.answering.questions import Case
 from seqtab.bertis.answering.ranking import Candidate
+from seqtab.bertis.terms import signed_log
 from seqtab.evaluate.intervals import estimate, mean_of, measure
 from seqtab.schemas.results.bertis import Answers, Test
 from seqtab.schemas.results.estimates import Estimate

@@ -28,7 +28,7 @@ from seqtab.bertis.network.model import Bertis
 from seqtab.bertis.network.negatives import matched_negatives
 from seqtab.bertis.network.views import Viewer
 from seqtab.bertis.recipes import resolve
-from seqtab.bertis.terms import describe, difference, signed_log10
+from seqtab.bertis.terms import fingerprint_difference, signed_log10, term_records
 
 HUGE = 7**1180  # 998 digits
 
@@ -49,15 +49,15 @@ def viewer(sequences: list[list[int]], model: Bertis, **changes: float) -> Viewe
 
 def between(left: list[int], right: list[int], outputs: torch.Tensor) -> TermDistribution:
     reading = DirectedBatch.of(
-        [DirectedTerms(describe(left)), DirectedTerms(describe(right), backward=True)]
+        [DirectedTerms(term_records(left)), DirectedTerms(term_records(right), backward=True)]
     )
     ends = np.array([[len(left) - 1], [len(left) + len(right) - 1 if right else -1]])
     return TermDistribution(outputs[None], Neighbours.of(reading, *ends))
 
 
 def test_records_keep_small_differences_between_huge_terms() -> None:
-    terms = describe([HUGE, HUGE + 3, -HUGE, math.factorial(300), math.factorial(301)])
-    steps = difference(terms["fingerprint"][1:], terms["fingerprint"][:-1])
+    terms = term_records([HUGE, HUGE + 3, -HUGE, math.factorial(300), math.factorial(301)])
+    steps = fingerprint_difference(terms["fingerprint"][1:], terms["fingerprint"][:-1])
     assert steps[0] == 3
     assert (np.abs(steps[1:]) > 10**6).all()
     assert signed_log10(terms)[2] == pytest.approx(-1180 * math.log10(7))
@@ -70,7 +70,7 @@ def test_a_term_cannot_reach_its_own_prediction(model: Bertis, place: int) -> No
         batch = viewer([terms], model).batch(np.array([0]), 0)
         left, token, right = batch.gaps.T
         filled = model.fill(batch.reading, model.read(batch.reading), left, right)
-        squares = filled.log_prob(describe(token**2))
+        squares = filled.log_prob(term_records(token**2))
         return squares[token == place], squares[token != place]
 
     own, others = predictions(place * place)
@@ -126,7 +126,7 @@ def test_huge_terms_decode_exactly_from_neighbours(way: int, term: int) -> None:
     assert best == term
     assert log_prob == pytest.approx(0, abs=1e-4)
     median = decoding.median_magnitudes(distribution, sides)
-    assert median == pytest.approx(signed_log10(describe([term])))
+    assert median == pytest.approx(signed_log10(term_records([term])))
 
 
 @pytest.mark.parametrize("term", [123_456_789, -987_654_321])
