@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from seqtab.bertis.answering.predictor import Network, Question
 from seqtab.bertis.rules.primes import looks_prime
-from seqtab.bertis.rules.proposal import Proposal, Support, sides
+from seqtab.bertis.rules.proposal import Proposal, Support, split_at_gap
 from seqtab.bertis.terms import signed_log
 
 NETWORK = "network"
@@ -50,7 +50,7 @@ def _evidence(
     support = np.array([proposal.support for proposal in proposals], np.float64)
     opinion = np.array(log_probs)
     by_value = [
-        np.array(list(map(_fit_to(*sides(question)), values))),
+        np.array(list(map(_fit_to(*split_at_gap(question)), values))),
         np.log(np.bincount(value_of))[:, None],
         np.stack(
             [
@@ -66,7 +66,7 @@ def _evidence(
     numbers = [
         np.arcsinh(support),
         support == 0,
-        np.array([[proposal.settles] for proposal in proposals]),
+        np.array([[proposal.conclusive] for proposal in proposals]),
         np.concatenate(by_value, 1)[value_of],
     ]
     return Evidence(values, proposals, value_of, np.concatenate(numbers, 1, dtype=np.float32))

@@ -74,7 +74,7 @@ def ask_all(corpus: Path, sample: Path | None, index: Path, most: Cases, out: Pa
 def _write_cases(questions: Iterable[Question], lookup: Lookup, file: Path) -> None:
     with file.open("w", encoding="utf-8") as lines:
         for terms, truth in questions:
-            proposals = [(p.value, p.rule, p.support, p.via) for p in propose(terms, lookup)]
+            proposals = [(p.value, p.rule, p.support, p.variant) for p in propose(terms, lookup)]
             print(json.dumps([terms, truth, lookup.near_duplicate(terms), proposals]), file=lines)
 
 

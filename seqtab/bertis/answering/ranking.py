@@ -127,11 +127,11 @@ def fit_ranking(evidence: Sequence[Evidence], truths: Sequence[int]) -> Ranking:
 
 
 def source_of(proposal: Proposal) -> str:
-    return proposal.rule if proposal.via == "terms" else f"{proposal.rule} ({proposal.via})"
+    return proposal.rule if proposal.variant == "terms" else f"{proposal.rule} ({proposal.variant})"
 
 
 def _names(proposal: Proposal) -> tuple[str, str]:
-    return proposal.rule, f"via {proposal.via}"
+    return proposal.rule, f"via {proposal.variant}"
 
 
 def _batch(evidence: Sequence[Evidence], kinds: Sequence[Ints]) -> _Batch:

@@ -1,1 +1,1 @@
-"""Exact rules that propose a missing term, in integer arithmetic."""
+"""Exact rules that propose a missing term in integer arithmetic. Start at `propose.py`."""

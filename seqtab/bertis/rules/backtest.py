@@ -1,20 +1,20 @@
-"""Judge a rule that fits nothing by how it does on the known terms near the gap."""
+"""Measures a rule that has no parameters by trying it on the known terms near the gap."""
 
 from collections.abc import Callable, Iterator
 
 from seqtab.bertis.rules.proposal import Proposal, Support
 
-Terms = list[int | None]
-Predictor = Callable[[int], int | None]  # a term from its index and the other terms
+MaskedTerms = list[int | None]  # None is the gap
+TermPredictor = Callable[[int], int | None]  # predicts the term at an index from the others
 
 _TRIALS = 12
-_REACH = 48
+_REACH = 48  # trials stay closer to the gap than this
 
 
 def backtest(
-    terms: Terms, predict: Predictor, rule: str, via: str, patience: int = _TRIALS
+    terms: MaskedTerms, predict: TermPredictor, rule: str, variant: str, patience: int = _TRIALS
 ) -> Iterator[Proposal]:
-    """Nothing is proposed once failures outnumber successes by more than `patience`."""
+    """Propose the predicted term, unless failures ever lead successes by more than `patience`."""
     gap = terms.index(None)
     value = predict(gap)
     if value is None:
@@ -22,7 +22,7 @@ def backtest(
     outcomes: list[bool] = []
     hits = set()
     for step in range(2, 2 * _REACH):
-        index = gap + (step // 2 if step % 2 else -(step // 2))
+        index = gap + (step // 2 if step % 2 else -(step // 2))  # -1, 1, -2, 2, ...
         if 0 <= index < len(terms) and (guess := predict(index)) is not None:
             outcomes.append(guess == terms[index])
             if outcomes[-1]:
@@ -39,4 +39,4 @@ def backtest(
         against=len(outcomes) - votes,
         bits=float(sum(min(hit.bit_length(), 32) + 1 for hit in hits)),
     )
-    yield Proposal(value, rule, support, via)
+    yield Proposal(value, rule, support, variant)

@@ -1,4 +1,4 @@
-"""Look a gap's context up in the training set, as it stands or scaled and shifted.
+"""The look-up rules, which find a gap's context in the training set, as it is or rescaled.
 
 Hashes only find the places. Every proposal is checked against the exact terms.
 """
@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
+from itertools import pairwise
 from pathlib import Path
 from typing import Self
 
@@ -14,38 +15,45 @@ import numpy as np
 from numpy.typing import NDArray
 
 from seqtab.bertis.corpus import Corpus
-from seqtab.bertis.rules.proposal import Proposal, Stream, Support, divide, information, sides
-from seqtab.bertis.rules.suffixes import BOUNDARY, DEPTH, PADDING, Suffixes
+from seqtab.bertis.rules.proposal import (
+    Proposal,
+    Subquestion,
+    Support,
+    exact_quotient,
+    information_bits,
+    split_at_gap,
+)
+from seqtab.bertis.rules.suffixes import BOUNDARY, DEPTH, PADDING, ContextMatch, SuffixArray
 
 NEAR_DUPLICATE_TERMS = 12
-_PRIME = 65521
+_PRIME = 65521  # a term's hash is its residue modulo this, the largest prime below 2^16
 _NO_SHAPE = _PRIME  # a term with no earlier step to compare its own with
 
 
 @dataclass(frozen=True, eq=False)
 class Lookup:
-    """Self-contained: it holds the sequences that it searches."""
+    """An index of the training sequences, which also holds the sequences themselves."""
 
     corpus: Corpus
-    values: Suffixes  # each term's residue
-    shapes: Suffixes  # each step over the last nonzero step: the same for a(n) and c a(n) + d
+    values: SuffixArray  # each term's residue
+    shapes: SuffixArray  # see `_shapes`: they are the same for a(n) and c a(n) + d
     starts: NDArray[np.int64]  # of each sequence in both texts
 
     @classmethod
     def build(cls, corpus: Corpus) -> Self:
-        """`corpus` must hold the training split only, or a question finds its own answer."""
+        """Index `corpus`. It must be the training split, or a question finds its own answer."""
         residues = np.array([term % _PRIME for term in corpus.distinct()], np.int64)[corpus.codes]
         texts = []
         for symbols in (residues, _corpus_shapes(residues, corpus.offsets)):
             text = np.insert(symbols.astype(np.uint16), corpus.offsets[1:], BOUNDARY)
-            texts.append(Suffixes.build(np.pad(text, PADDING, constant_values=BOUNDARY)))
+            texts.append(SuffixArray.build(np.pad(text, PADDING, constant_values=BOUNDARY)))
         return cls(corpus, texts[0], texts[1], _starts(corpus))
 
     @classmethod
     def load(cls, folder: Path) -> Self:
         corpus = Corpus.load(folder / "corpus")
         symbols = len(corpus.codes) + len(corpus) + 2 * PADDING
-        values, shapes = (Suffixes.load(folder / name, symbols) for name in ("values", "shapes"))
+        values, shapes = (SuffixArray.load(folder / name, symbols) for name in ("values", "shapes"))
         return cls(corpus, values, shapes, _starts(corpus))
 
     def save(self, folder: Path) -> None:
@@ -54,11 +62,11 @@ class Lookup:
         self.shapes.save(folder / "shapes")
 
     def near_duplicate(self, terms: Sequence[int | None]) -> bool:
-        """Whether a training sequence has 12 of the terms next to the gap, left plus right.
+        """Return whether a training sequence has 12 of the terms next to the gap, left plus right.
 
         What that sequence holds in the gap does not matter, and it may end or start there.
         """
-        left, right = sides(terms)
+        left, right = split_at_gap(terms)
         total = NEAR_DUPLICATE_TERMS
         for count in range(max(total - len(right), 0), min(total, len(left)) + 1):
             before, after = left[len(left) - count :], right[: total - count]
@@ -72,65 +80,68 @@ class Lookup:
                     return True
         return False
 
-    def exact(self, stream: Stream, rule: str, limit: int, keep: int) -> Iterator[Proposal]:
-        """Up to `keep` proposals from about `limit` places that have the stream's own terms."""
-        left, right = _residues(stream.left[-DEPTH:]), _residues(stream.right[:DEPTH])
-        matches = self.values.matches(left, right, stream.width, 0, limit)
-        return self._proposals(stream, rule, matches, keep, scaled=False)
+    def exact(self, question: Subquestion, rule: str, limit: int, keep: int) -> Iterator[Proposal]:
+        """Yield up to `keep` proposals from about `limit` places that have the same terms."""
+        left, right = _residues(question.left[-DEPTH:]), _residues(question.right[:DEPTH])
+        matches = self.values.matches(left, right, question.width, 0, limit)
+        return self._proposals(question, rule, matches, keep, scaled=False)
 
-    def scaled(self, stream: Stream, rule: str, limit: int, keep: int) -> Iterator[Proposal]:
-        """The same, from places that have c a(n) + d."""
-        left = _shapes(stream.left[-DEPTH - 2 :])
-        right = _shapes(stream.right[: DEPTH + 2])
+    def scaled(self, question: Subquestion, rule: str, limit: int, keep: int) -> Iterator[Proposal]:
+        """Do the same as `exact`, for places whose terms a(n) match as c a(n) + d."""
+        left = _shapes(question.left[-DEPTH - 2 :])
+        right = _shapes(question.right[: DEPTH + 2])
+        # The first shapes after the gap depend on the gap, so they cannot be compared.
         skip = len(right) - right[::-1].index(_NO_SHAPE) if right else 0
-        matches = self.shapes.matches(left, right[skip:], stream.width, skip, limit)
-        return self._proposals(stream, rule, matches, keep, scaled=True)
+        matches = self.shapes.matches(left, right[skip:], question.width, skip, limit)
+        return self._proposals(question, rule, matches, keep, scaled=True)
 
     def _proposals(
         self,
-        stream: Stream,
+        question: Subquestion,
         rule: str,
-        matches: list[tuple[int, int, bytes, int]],
+        matches: list[ContextMatch],
         keep: int,
         scaled: bool,
     ) -> Iterator[Proposal]:
+        """Let the matches vote on the gap, and propose the values of the longest ones."""
         if not matches:
             return
-        longest = max(left + right for left, right, _, _ in matches)
+        longest = max(match.left + match.right for match in matches)
         if keep == 1 and longest < 2:
             return
         # Shorter matches vote as well, but not those far shorter than the best.
-        matches = [match for match in matches if 2 * (match[0] + match[1]) >= longest]
-        votes = Counter(gap for _, _, gap, _ in matches)
-        matches.sort(key=lambda match: (match[0] + match[1], votes[match[2]]), reverse=True)
-        best: dict[bytes, tuple[bool, int]] = {}
-        for left, right, gap, place in matches:
-            best.setdefault(gap, (left >= right, place))
+        matches = [match for match in matches if 2 * (match.left + match.right) >= longest]
+        votes = Counter(match.gap for match in matches)
+        matches.sort(key=lambda match: (match.left + match.right, votes[match.gap]), reverse=True)
+        best: dict[bytes, ContextMatch] = {}
+        for match in matches:
+            best.setdefault(match.gap, match)
         chosen = list(best)[:keep]
         if keep > 1 and (popular := votes.most_common(1)[0][0]) not in chosen:
             chosen.append(popular)
+        compared = min(len(question.left), DEPTH) + min(len(question.right), DEPTH)
         for gap in chosen:
-            from_left, place = best[gap]
-            sequence, at = self._around(place)
-            found = _align(stream, sequence, at, from_left if scaled else None)
+            match = best[gap]
+            sequence, at = self._around(match.place)
+            found = _align(question, sequence, at, match.left >= match.right if scaled else None)
             if found is None:
                 continue
-            value, left, right, enlarged = found
-            matched = stream.left[len(stream.left) - left :] + stream.right[:right]
+            value, left, right, rescaled = found
+            matched = question.left[len(question.left) - left :] + question.right[:right]
             support = Support(
-                confirmed=left + right - 2 * scaled,
-                misses=min(len(stream.left), DEPTH) + min(len(stream.right), DEPTH) - left - right,
-                order=scaled + enlarged,
+                confirmed=left + right - (2 if scaled else 0),  # two terms fix c and d
+                misses=compared - left - right,
+                order=scaled + rescaled,
                 left=left,
                 right=right,
                 votes=votes[gap],
                 against=len(matches) - votes[gap],
-                bits=information(matched),
+                bits=information_bits(matched),
             )
-            yield Proposal(value, rule, support, stream.name)
+            yield Proposal(value, rule, support, question.name)
 
     def _around(self, place: int) -> tuple[list[int], int]:
-        """The exact terms near a place in the text, and the place's index among them."""
+        """Return the exact terms near a place in the text, and the place's index among them."""
         index = int(self.starts.searchsorted(place, "right")) - 1
         start, stop = self.corpus.offsets[index : index + 2].tolist()
         at = place - PADDING - index
@@ -139,13 +150,16 @@ class Lookup:
 
 
 def _align(
-    stream: Stream, sequence: list[int], at: int, scale_from_left: bool | None
+    question: Subquestion, sequence: list[int], at: int, scale_from_left: bool | None
 ) -> tuple[int, int, int, bool] | None:
-    """The answer if the gap is at `at`, the terms matched on each side, and if c is not 1."""
-    end = at + stream.width
-    before = list(zip(reversed(stream.left), reversed(sequence[:at]), strict=False))
-    after = list(zip(stream.right[:DEPTH], sequence[end:], strict=False))
-    # ours * run == theirs * rise + shift
+    """Compare exact terms, with the gap at `sequence[at]`. Either side may fix a scale, or neither.
+
+    Return the answer, the terms matched on the left and right, and whether the scale is not 1.
+    """
+    end = at + question.width
+    before = list(zip(reversed(question.left), reversed(sequence[:at]), strict=False))
+    after = list(zip(question.right[:DEPTH], sequence[end:], strict=False))
+    # A pair of terms matches if asked * run == stored * rise + shift.
     rise, run, shift = 1, 1, 0
     if scale_from_left is not None:
         pairs = before if scale_from_left else after
@@ -157,15 +171,19 @@ def _align(
     counts = []
     for pairs in (before, after):
         count = 0
-        for ours, theirs in pairs:
-            if ours * run != theirs * rise + shift:
+        for asked, stored in pairs:
+            if asked * run != stored * rise + shift:
                 break
             count += 1
         counts.append(count)
-    gap = [t for term in sequence[at:end] if (t := divide(term * rise + shift, run)) is not None]
-    if len(gap) != stream.width or sum(counts) < (1 if scale_from_left is None else 3):
+    gap = [
+        t
+        for term in sequence[at:end]
+        if (t := exact_quotient(term * rise + shift, run)) is not None
+    ]
+    if len(gap) != question.width or sum(counts) < (1 if scale_from_left is None else 3):
         return None
-    value = stream.restore(gap)
+    value = question.restore(gap)
     return None if value is None else (value, counts[0], counts[1], rise != run)
 
 
@@ -179,6 +197,7 @@ def _residues(terms: list[int]) -> list[int]:
 
 @cache
 def _inverses() -> list[int]:
+    """Return the inverse of each residue. The recurrence is several times as fast as `pow`."""
     inverses = [0, 1]
     for n in range(2, _PRIME):
         inverses.append(-(_PRIME // n) * inverses[_PRIME % n] % _PRIME)
@@ -186,10 +205,11 @@ def _inverses() -> list[int]:
 
 
 def _shapes(terms: list[int]) -> list[int]:
-    inverses, shapes, scale = _inverses(), [_NO_SHAPE] if terms else [], 0
-    for i in range(1, len(terms)):
-        step = (terms[i] - terms[i - 1]) % _PRIME
-        if step:
+    """Divide each step by the last nonzero step, which cancels any scale and shift."""
+    shapes = [_NO_SHAPE] if terms else []
+    inverses, scale = _inverses(), 0
+    for previous, term in pairwise(terms):
+        if step := (term - previous) % _PRIME:
             shapes.append(step * scale % _PRIME if scale else _NO_SHAPE)
             scale = inverses[step]
         else:
@@ -198,7 +218,7 @@ def _shapes(terms: list[int]) -> list[int]:
 
 
 def _corpus_shapes(residues: NDArray[np.int64], offsets: NDArray[np.int64]) -> NDArray[np.int64]:
-    """`_shapes` of every sequence at once."""
+    """Compute `_shapes` for every sequence at once."""
     steps = np.diff(residues, prepend=0) % _PRIME
     firsts = offsets[:-1][np.diff(offsets) > 0]
     steps[firsts] = 0

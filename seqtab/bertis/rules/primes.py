@@ -1,4 +1,4 @@
-"""Small primes and factorisations."""
+"""Small primes and factorisations, each computed once."""
 
 from functools import cache
 from math import isqrt
@@ -10,7 +10,7 @@ SIEVE_LIMIT = 1 << 21
 
 @cache
 def primes() -> list[int]:
-    """All primes below `SIEVE_LIMIT`."""
+    """Return all primes below `SIEVE_LIMIT`."""
     sieve = np.ones(SIEVE_LIMIT, bool)
     sieve[:2] = False
     for n in range(2, isqrt(SIEVE_LIMIT) + 1):
@@ -21,12 +21,12 @@ def primes() -> list[int]:
 
 @cache
 def prime_ranks() -> dict[int, int]:
-    """2 is the first prime."""
+    """Map each of `primes()` to its rank, so 2 to 1 and 3 to 2."""
     return {prime: rank for rank, prime in enumerate(primes(), 1)}
 
 
 def looks_prime(n: int) -> bool:
-    """Exact below `SIEVE_LIMIT`, and a Fermat test above: enough for a proposal."""
+    """Test for a prime exactly below `SIEVE_LIMIT`. Above it, a Fermat test is good enough."""
     if n < SIEVE_LIMIT:
         return n in prime_ranks()
     return all(pow(base, n - 1, n) == 1 for base in (2, 3, 5))
@@ -34,7 +34,7 @@ def looks_prime(n: int) -> bool:
 
 @cache
 def factors(n: int) -> tuple[tuple[int, int], ...]:
-    """The (prime, exponent) pairs of a position in a sequence, smallest prime first."""
+    """Return the (prime, exponent) pairs of a small number, smallest prime first."""
     found = []
     prime = 2
     while n > 1:

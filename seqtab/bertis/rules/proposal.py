@@ -1,10 +1,15 @@
-"""What the exact rules are asked, and what they answer."""
+"""The types that all rules share, and some small integer helpers.
+
+A question is a sequence with one unknown term, the gap. A proposal is one rule's value for it.
+"""
 
 import operator
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import NamedTuple
 
+# Users see these names and saved rankings store them, as they do the names of variants.
 RULES = (
     "polynomial",
     "quasi-polynomial",
@@ -46,30 +51,30 @@ class Support(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Proposal:
-    """`rule` is one of `RULES`. `via` names the transform or the variant that it used."""
+    """A value for the gap from one of `RULES`. `variant` names the transform or the sub-rule."""
 
     value: int
     rule: str
     support: Support
-    via: str = "terms"
+    variant: str = "terms"
 
     @property
-    def settles(self) -> bool:
+    def conclusive(self) -> bool:
         """Whether the evidence is so strong that further rules would only cost time."""
         support = self.support
         if self.rule.endswith("lookup"):
             return support.confirmed >= 12 and support.bits >= 60 and not support.against
         fitted = self.rule == "polynomial" or self.rule.endswith("recurrence")
-        # A short formula also fits long plain stretches of sequences that it does not describe.
+        # A very short formula also fits long regular runs in sequences that it does not describe.
         plausible = support.order >= 2 and support.misses <= 1 and not support.against
         return fitted and plausible and support.confirmed >= 4 and support.bits >= 50
 
 
 @dataclass(frozen=True, slots=True)
-class Stream:
-    """A question, or a transform of it: `width` unknown terms between `left` and `right`.
+class Subquestion:
+    """A question, or a transform of it such as its differences, with `width` unknown terms.
 
-    `restore` turns the unknown terms into the question's answer, or None if none fits them.
+    `restore` turns the unknown terms into the original question's answer, or None if none fits.
     """
 
     name: str
@@ -79,26 +84,24 @@ class Stream:
     width: int = 1
 
 
-def sides(terms: Sequence[int | None]) -> tuple[list[int], list[int]]:
-    """The terms before and after the one None."""
+def split_at_gap(terms: Sequence[int | None]) -> tuple[list[int], list[int]]:
+    """Return the terms before and after the one None."""
     known = [operator.index(term) for term in terms if term is not None]
     if len(known) != len(terms) - 1:
-        raise ValueError(
-            f"Expected exactly one None among the terms, got {len(terms) - len(known)}."
-        )
+        raise ValueError(f"Expected exactly one None among the terms, got {terms.count(None)}.")
     gap = terms.index(None)
     return known[:gap], known[gap:]
 
 
-def divide(numerator: int, denominator: int) -> int | None:
-    """The quotient, if it is an integer."""
+def exact_quotient(numerator: int, denominator: int) -> int | None:
+    """Return the quotient if it is an integer, and otherwise None."""
     if denominator == 0:
         return None
     quotient, remainder = divmod(numerator, denominator)
     return None if remainder else quotient
 
 
-def information(terms: Sequence[int]) -> float:
-    """Roughly how hard `terms` are to match by chance: constant or linear runs count little."""
-    steps = {terms[i] - terms[i - 1] for i in range(1, len(terms))}
+def information_bits(terms: Sequence[int]) -> float:
+    """Estimate how hard `terms` are to match by chance. Constant or linear runs count little."""
+    steps = {b - a for a, b in pairwise(terms)}
     return float(sum(min(step.bit_length(), 32) + 1 for step in steps))

@@ -1,106 +1,93 @@
-"""Every exact rule's proposals for one missing term."""
+"""Runs the exact rules on a question, and collects their proposals for the missing term."""
 
 from collections.abc import Iterator, Sequence
 
-from seqtab.bertis.rules.backtest import Terms
-from seqtab.bertis.rules.families import guesses
+from seqtab.bertis.rules.backtest import MaskedTerms
+from seqtab.bertis.rules.families import guesses, recurrences, triangles
 from seqtab.bertis.rules.families.differences import polynomial, quasi_polynomial
 from seqtab.bertis.rules.families.multiplicative import multiplicative_rules
-from seqtab.bertis.rules.families.recurrences import (
-    algebraic_recurrences,
-    linear_recurrences,
-    other_recurrences,
-    stream_recurrences,
-)
 from seqtab.bertis.rules.families.repetition import repetitions
-from seqtab.bertis.rules.families.triangles import find_triangle, triangle_rules, triangle_streams
 from seqtab.bertis.rules.lookup import Lookup
-from seqtab.bertis.rules.proposal import Proposal, Stream, sides
-from seqtab.bertis.rules.transforms import plain, transforms
+from seqtab.bertis.rules.proposal import Proposal, Subquestion, split_at_gap
+from seqtab.bertis.rules.transforms import transforms, untransformed
 
 # The terms read on each side of the gap, which bounds the time for a question.
 MAX_LEFT, MAX_RIGHT = 255, 64
-_MOST_BITS = 10_000  # a runaway extrapolation is no answer, and Python would refuse to print it
+_MAX_BITS = 10_000  # a larger value is a runaway extrapolation, which Python would not print
 
-# Each rule runs only on the transforms where it pays for its time.
-_PARTS = {"bisection", "trisection", "column", "diagonal", "row-sums"}
+# Each family of rules runs only on the transforms where it pays for its time.
+_SUBSEQUENCES = {"bisection", "trisection", "column", "diagonal", "row-sums"}
 _RARE = {"absolute", "exponents", "from-binary", "square-roots", "ratios", "prime-ranks"}
+_SERIES = {"inverse-euler", "moebius", "reciprocal"}
+_OF_NEIGHBOURS = {"differences", "second-differences", "ratios"}
 _WITH_RECURRENCES = _RARE | {"bisection", "column", "diagonal"}
-_WITH_FORMULAS = _PARTS | _RARE | {"inverse-euler", "reciprocal", "moebius", "minus-fibonacci"}
-_WITH_REPETITIONS = {
-    "absolute",
-    "bisection",
-    "differences",
-    "inverse-euler",
-    "moebius",
-    "n-over",
-    "ratios",
-    "reciprocal",
-    "second-differences",
-}
+_WITH_FORMULAS = _SUBSEQUENCES | _RARE | _SERIES | {"minus-fibonacci"}
+_WITH_REPETITIONS = _SERIES | _OF_NEIGHBOURS | {"absolute", "bisection", "n-over"}
 
 
 def propose(terms: Sequence[int | None], lookup: Lookup | None = None) -> list[Proposal]:
-    """Proposals for the one None in `terms`, in a fixed order that is not a ranking.
+    """Return proposals for the one None in `terms`, in a fixed order that is not a ranking.
 
-    Several may have the same value or the same rule. Any known term gives at least one.
-    The search stops at a proposal that `settles` the question.
+    Several may have the same value or the same rule, and there is at least one if any term is
+    known. The search stops after the first group of rules that gives a conclusive proposal.
     """
-    left, right = sides(terms)
+    left, right = split_at_gap(terms)
     left, right = left[-MAX_LEFT:], right[:MAX_RIGHT]
     proposals: list[Proposal] = []
     if left or right:
-        for stage in _stages(left, right, lookup):
-            proposals += stage
-            if any(proposal.settles for proposal in stage):
+        for group in _groups_of_proposals(left, right, lookup):
+            proposals += group
+            if any(proposal.conclusive for proposal in group):
                 break
-    return [proposal for proposal in proposals if proposal.value.bit_length() <= _MOST_BITS]
+    return [proposal for proposal in proposals if proposal.value.bit_length() <= _MAX_BITS]
 
 
-def _stages(left: list[int], right: list[int], lookup: Lookup | None) -> Iterator[list[Proposal]]:
-    """Cheap and fruitful rules first."""
-    question: Terms = [*left, None, *right]
-    own = plain(left, right)
-    first = [*polynomial(own), *guesses.neighbour_rules(question)]
+def _groups_of_proposals(
+    left: list[int], right: list[int], lookup: Lookup | None
+) -> Iterator[list[Proposal]]:
+    """Run the rules one group at a time, starting with those that are cheap and often right."""
+    terms: MaskedTerms = [*left, None, *right]
+    original = untransformed(left, right)
+    first = [*polynomial(original), *guesses.neighbour_rules(terms)]
     if lookup is not None:
-        first += lookup.exact(own, "lookup", limit=32, keep=4)
-        first += lookup.scaled(own, "scaled-lookup", limit=16, keep=2)
+        first += lookup.exact(original, "lookup", limit=32, keep=4)
+        first += lookup.scaled(original, "scaled-lookup", limit=16, keep=2)
     yield first
-    yield [*repetitions(own, keep=3), *linear_recurrences(left, right)]
-    triangle = find_triangle(question)
-    yield list(other_recurrences(left, right, triangle))
+    yield [*repetitions(original, keep=3), *recurrences.linear_recurrences(left, right)]
+    triangle = triangles.find_triangle(terms)
+    yield list(recurrences.other_recurrences(left, right, triangle))
     if not right:
-        yield list(algebraic_recurrences(left))
+        yield list(recurrences.algebraic_recurrences(left))
     yield [
         *quasi_polynomial(left, right),
-        *repetitions(own, keep=1, reflect=True),
-        *multiplicative_rules(question),
-        *guesses.smooth(own),
+        *repetitions(original, keep=1, reflect=True),
+        *multiplicative_rules(terms),
+        *guesses.smooth(original),
         *guesses.rounded_curve(left, right),
         *guesses.unused(left, right),
         *guesses.sieve(left, right),
     ]
     if triangle is not None:
-        yield list(triangle_rules(question, triangle))
-        for stream in triangle_streams(question, triangle):
-            yield list(_on_transform(stream, lookup))
-    for stream in transforms(left, right):
-        yield list(_on_transform(stream, lookup))
+        yield list(triangles.triangle_rules(terms, triangle))
+        for question in triangles.triangle_transforms(terms, triangle):
+            yield list(_on_transform(question, lookup))
+    for question in transforms(left, right):
+        yield list(_on_transform(question, lookup))
 
 
-def _on_transform(stream: Stream, lookup: Lookup | None) -> Iterator[Proposal]:
-    known = stream.left + stream.right
+def _on_transform(question: Subquestion, lookup: Lookup | None) -> Iterator[Proposal]:
+    known = question.left + question.right
     if len(known) < 2:
         return
-    if stream.name in _WITH_REPETITIONS:
-        yield from repetitions(stream, keep=1)
+    if question.name in _WITH_REPETITIONS:
+        yield from repetitions(question, keep=1)
     few_values = 2 * len(set(known)) <= len(known)
-    if stream.width == 1 and stream.name in _WITH_FORMULAS:
-        yield from polynomial(stream)
-        yield from guesses.geometric_stream(stream)
-        if stream.name in _WITH_RECURRENCES and not few_values:
-            yield from stream_recurrences(stream)
+    if question.width == 1 and question.name in _WITH_FORMULAS:
+        yield from polynomial(question)
+        yield from guesses.constant_ratio(question)
+        if question.name in _WITH_RECURRENCES and not few_values:
+            yield from recurrences.transformed_recurrences(question)
     if lookup is not None:
         # A scaled look-up finds exact copies too, but needs more terms and more variety.
         search = lookup.exact if few_values or len(known) < 7 else lookup.scaled
-        yield from search(stream, "transformed-lookup", limit=4, keep=1)
+        yield from search(question, "transformed-lookup", limit=4, keep=1)

@@ -1,6 +1,6 @@
-"""Find an integer relation among a sequence's terms, and solve it for the gap.
+"""Finds an integer relation among a sequence's terms, and solves it for the gap.
 
-The search runs modulo a prime. What it finds is then checked and solved in exact integers.
+The search is Gaussian elimination modulo a prime. Its result is checked in exact integers.
 """
 
 from bisect import bisect_left, insort
@@ -13,19 +13,21 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from seqtab.bertis.rules.proposal import Support, divide, information
+from seqtab.bertis.rules.proposal import Support, exact_quotient, information_bits
 
-# Indices that stand for a constant, or for a term outside the sequence.
+# Indices that stand for a constant, or for a term outside the sequence. They count from the end
+# of the solver's terms.
 ONE, ZERO, OUTSIDE = -1, -2, -3
 _FAST_PRIME = 2**31 - 1  # products fit in int64
 _LARGE_PRIME = 2**255 - 19  # for coefficients too large to recover from the fast one
-_UNRELATED = 1_234_567_891
+_UNRELATED = 1_234_567_891  # the value of an outside term, which no relation should fit
 
 
 @dataclass(frozen=True)
 class Ansatz:
-    """Equation e says: sum over c of x[c] weight[c, e] a(first[c, e]) a(second[c, e]) = 0.
+    """The form of a relation: linear equations in unknown coefficients x, one for each column c.
 
+    Equation e says that the sum of x[c] weight[c, e] a(first[c, e]) a(second[c, e]) is 0.
     Simple columns come first, so the simplest relation is found first. Late equations come
     first, so that irregular initial terms only cut a run of agreeing equations short.
     """
@@ -53,25 +55,26 @@ class Ansatz:
         return (coefficients @ matrix).tolist()
 
 
-class Solver:
-    """Fits any number of ansatzes to one question. Indices past its end refer to `extra`."""
+class RelationSolver:
+    """Fits ansatzes to one question. Indices past the question's end refer to `extra`."""
 
     def __init__(self, left: list[int], right: list[int], extra: Sequence[int] = ()) -> None:
         self.gap, self.length = len(left), len(left) + 1 + len(right)
         terms = [*left, 0, *right, *extra, _UNRELATED, 0, 1]
-        self._information = information(left) + information(right)
+        self._information = information_bits(left) + information_bits(right)
         self._exact = np.array(terms, object)
         self._fast = np.array([term % _FAST_PRIME for term in terms])
 
     def solve(self, ansatz: Ansatz) -> tuple[int, Support] | None:
-        clear = np.flatnonzero(~ansatz.uses(self.gap).any(0))
-        if len(clear) < 2:
+        """Fit the equations that do not involve the gap, and return the gap that they imply."""
+        without_gap = np.flatnonzero(~ansatz.uses(self.gap).any(0))
+        if len(without_gap) < 2:
             return None
-        known = ansatz.select(np.s_[:, clear[: len(ansatz.first) + 8]])
+        known = ansatz.select(np.s_[:, without_gap[: len(ansatz.first) + 8]])
         for surplus, run, relation in _relations(known.modulo(self._fast, _FAST_PRIME)):
             columns = np.flatnonzero(relation)
             unknowns = run - surplus
-            coefficients = _integers(relation[columns].tolist(), _FAST_PRIME)
+            coefficients = _rational_reconstruction(relation[columns].tolist(), _FAST_PRIME)
             if not coefficients and surplus == 0:
                 continue
             fitted = known.select(np.s_[columns, :run])
@@ -81,7 +84,9 @@ class Solver:
                 coefficients = self._large_coefficients(fitted)
                 if not self._holds(fitted, coefficients):
                     continue
-            found = self._fill(ansatz.select(columns), np.array(coefficients, object), unknowns)
+            found = self._solve_for_gap(
+                ansatz.select(columns), np.array(coefficients, object), unknowns
+            )
             if found is not None:
                 return found
         return None
@@ -92,14 +97,15 @@ class Solver:
         return not any(ansatz.residuals(self._exact, np.array(coefficients, object)))
 
     def _large_coefficients(self, ansatz: Ansatz) -> list[int]:
+        """Solve again modulo the large prime."""
         size = len(ansatz.first)
         few = ansatz.select(np.s_[:, : size + 2])
         matrix = np.hstack([few.modulo(self._exact, _LARGE_PRIME), np.eye(size, dtype=object)])
         for column in range(size - 1):
             _eliminate(matrix, column, _LARGE_PRIME)
-        return _integers(matrix[-1, -size:].tolist(), _LARGE_PRIME)
+        return _rational_reconstruction(matrix[-1, -size:].tolist(), _LARGE_PRIME)
 
-    def _fill(
+    def _solve_for_gap(
         self, ansatz: Ansatz, coefficients: NDArray[Any], unknowns: int
     ) -> tuple[int, Support] | None:
         # An equation with no term in it holds, but confirms nothing.
@@ -107,11 +113,11 @@ class Solver:
         ansatz = ansatz.select(np.s_[:, usable])
         at_gap = ansatz.select(np.s_[:, ansatz.uses(self.gap).any(0)])
         values = self._exact.copy()
-        trials = []
+        trials = []  # the residuals at a gap of 0 and of 1, which fix each equation's root
         for trial in (0, 1):
             values[self.gap] = trial
             trials.append(at_gap.residuals(values, coefficients))
-        roots = Counter(divide(zero, zero - one) for zero, one in zip(*trials, strict=True))
+        roots = Counter(exact_quotient(zero, zero - one) for zero, one in zip(*trials, strict=True))
         value = next((root for root, _ in roots.most_common() if root is not None), None)
         if value is None:
             return None
@@ -134,17 +140,17 @@ class Solver:
 
 def _eliminate(matrix: NDArray[Any], column: int, prime: int) -> int:
     """Clear the first equation that `column` leaves unsolved from all later columns."""
-    own, later = matrix[column], matrix[column + 1 :]
-    pivot = int(own.nonzero()[0][0])
-    reduced = later * own[pivot]
-    reduced -= later[:, pivot, None] * own
+    current, later = matrix[column], matrix[column + 1 :]
+    pivot = int(current.nonzero()[0][0])
+    reduced = later * current[pivot]
+    reduced -= later[:, pivot, None] * current
     # NumPy divides by a constant several times as fast as it takes a remainder.
     np.subtract(reduced, reduced // prime * prime, out=later)
     return pivot
 
 
 def _relations(matrix: NDArray[np.int64]) -> list[tuple[int, int, NDArray[np.int64]]]:
-    """The best (surplus equations, leading equations that hold, coefficients), best first."""
+    """Return the two best relations as (surplus equations, equations that hold, coefficients)."""
     columns, equations = matrix.shape
     matrix = np.hstack([matrix, np.eye(columns, dtype=np.int64)])
     pivots: list[int] = []
@@ -162,8 +168,8 @@ def _relations(matrix: NDArray[np.int64]) -> list[tuple[int, int, NDArray[np.int
     return sorted(found, key=lambda relation: -relation[0])[:2]
 
 
-def _integers(residues: list[int], prime: int) -> list[int]:
-    """Small integers proportional to `residues` (rational reconstruction), or none."""
+def _rational_reconstruction(residues: list[int], prime: int) -> list[int]:
+    """Return small integers that are proportional to `residues`, or an empty list."""
     if not residues[-1]:
         return []
     bound = isqrt(prime // 2)

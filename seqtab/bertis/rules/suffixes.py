@@ -1,9 +1,9 @@
-"""A suffix array over 16-bit hashes of terms: finds the places with the most similar context."""
+"""A suffix array over 16-bit hashes of terms, which finds where a gap's context occurs."""
 
 import struct
 from bisect import bisect_left
 from pathlib import Path
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,21 +17,31 @@ PADDING = 2 * DEPTH  # boundaries at both ends of the text
 _BOUNDARY_BYTES = BOUNDARY.to_bytes(2)
 
 
-class Suffixes:
-    """The text is stored backwards and big-endian.
+class ContextMatch(NamedTuple):
+    """A place in the text whose surroundings resemble those of the gap."""
 
-    The context before a place is then one slice of bytes, nearest symbol first, and bytes
-    compare as their symbols do. A place is an index into the backward text.
+    left: int  # how many symbols agree just before the gap
+    right: int  # and just after it
+    gap: bytes  # the symbols that stand in the gap
+    place: int  # the gap's index in the forward text
+
+
+class SuffixArray:
+    """A text of symbols, and its places sorted by the context that precedes them.
+
+    The text is stored backwards and big-endian. The context before a place is then one slice of
+    bytes, nearest symbol first, and bytes compare as their symbols do. Private methods count
+    places in the backward text.
     """
 
     def __init__(self, text: NDArray[np.uint8], order: NDArray[np.int32]) -> None:
         self._text = text.tobytes()
         self._array = order
-        self._order = order.data
+        self._order = order.data  # a memoryview, which is faster to bisect
 
     @classmethod
     def build(cls, symbols: NDArray[np.uint16]) -> Self:
-        """`symbols` run forwards, with `PADDING` boundaries at both ends."""
+        """Sort by prefix doubling. `symbols` run forwards, with `PADDING` at both ends."""
         text = symbols[::-1]
         key = text.astype(np.uint64)
         for span in (1, 2):
@@ -50,7 +60,7 @@ class Suffixes:
 
     @classmethod
     def load(cls, folder: Path, symbols: int) -> Self:
-        """`symbols` is how many the text must have, with its boundaries."""
+        """Open a saved array, whose text must have `symbols` symbols, boundaries included."""
         text, order = load_array(folder / "text.npy"), load_array(folder / "order.npy")
         check_shapes(folder / "text.npy", {"text": text}, {"text": (2 * symbols,)})
         places = int((text.view(">u2") != BOUNDARY).sum())
@@ -67,12 +77,10 @@ class Suffixes:
 
     def matches(
         self, left: list[int], right: list[int], width: int, skip: int, limit: int
-    ) -> list[tuple[int, int, bytes, int]]:
-        """Places where `width` symbols stand between something like `left` and `right`.
+    ) -> list[ContextMatch]:
+        """Find where `width` symbols stand between something like `left` and `right`.
 
-        `right` starts `skip` symbols after the gap. Each match is (symbols that agree on the
-        left, on the right, the gap's symbols, the gap's index in the forward text). About
-        `limit` places are tried for each side.
+        `right` starts `skip` symbols after the gap. About `limit` places are tried for each side.
         """
         text, size = self._text, len(self)
         before, after = _pack(left[: -DEPTH - 1 : -1]), _pack(right[:DEPTH][::-1])
@@ -88,6 +96,7 @@ class Suffixes:
             gap = text[start - 2 * width : start]
             if end < len(after) or gap[:2] == _BOUNDARY_BYTES or gap[-2:] == _BOUNDARY_BYTES:
                 continue
+            # In the XOR of two contexts, the set bit nearest to the gap is the first mismatch.
             differs = before_bits ^ int.from_bytes(text[start : start + len(before)])
             on_left = (8 * len(before) - differs.bit_length()) // 16
             on_right = 0
@@ -96,11 +105,11 @@ class Suffixes:
                 lowest = (differs & -differs).bit_length() - 1
                 on_right = lowest // 16 if differs else len(after) // 2
             if on_left or on_right:
-                found.append((on_left, on_right, gap, size - place))
+                found.append(ContextMatch(on_left, on_right, gap, size - place))
         return found
 
     def surrounded(self, left: list[int], right: list[int]) -> list[int]:
-        """Every index in the forward text with exactly these few symbols on its two sides."""
+        """Return every index in the forward text that has exactly these symbols on its sides."""
         # The longer side is searched for, and the other checked.
         seed, shift = (left, 0) if len(left) >= len(right) else (right, len(right) + 1)
         pattern = _pack(seed[::-1])
@@ -117,7 +126,7 @@ class Suffixes:
         return bisect_left(self._order, pattern, start, key=lambda p: text[2 * p : 2 * p + length])
 
     def _nearest(self, before: bytes, limit: int) -> list[int]:
-        """Sorted next to a context are those that share the most with it."""
+        """Return the places sorted next to a left context, which share the most with it."""
         start = self._bisect(before)
         ahead = start + limit
         if ahead < len(self._order) and self._text.startswith(before, 2 * self._order[ahead]):
@@ -125,7 +134,7 @@ class Suffixes:
         return self._order[max(start - limit // 2, 0) : ahead].tolist()
 
     def _preceding(self, after: bytes, limit: int) -> list[int]:
-        """The places just before the longest start of the right context that occurs."""
+        """Return the places just before the longest start of the right context that occurs."""
         for length in sorted({min(n, len(after) // 2) for n in (24, 12, 7, 4, 2)}, reverse=True):
             if length == 0:
                 break

@@ -50,7 +50,7 @@ def simple_answers(cases: Sequence[Case], rule: str) -> list[int]:
     """What one plain rule says, or a copy of a neighbour where it says nothing."""
 
     def answer(case: Case) -> int:
-        own = [p for p in case.proposals if p.rule == rule and p.via == "terms"]
+        own = [p for p in case.proposals if p.rule == rule and p.variant == "terms"]
         return (own or [p for p in case.proposals if p.rule == "copy"])[0].value
 
     return [answer(case) for case in cases]

@@ -6,7 +6,7 @@ import pytest
 from seqtab.bertis.corpus import Corpus
 from seqtab.bertis.rules.lookup import Lookup
 from seqtab.bertis.rules.propose import propose
-from seqtab.bertis.rules.transforms import plain
+from seqtab.bertis.rules.transforms import untransformed
 
 _random = Random(0)
 NOISE = [_random.randrange(-(10**40), 10**40) for _ in range(30)]
@@ -42,12 +42,12 @@ def test_copies_are_found_exactly(lookup: Lookup, gap: int) -> None:
 @pytest.mark.parametrize("gap", [0, 9, 24])
 def test_differences_are_looked_up(lookup: Lookup, gap: int) -> None:
     sums = [sum(NOISE[:n]) + 5 for n in range(25)]
-    found = [p.value for p in propose(masked(sums, gap), lookup) if p.via == "differences"]
+    found = [p.value for p in propose(masked(sums, gap), lookup) if p.variant == "differences"]
     assert found == [sums[gap]]
 
 
 def test_votes(lookup: Lookup) -> None:
-    found = lookup.exact(plain([70, 80], []), "lookup", limit=16, keep=4)
+    found = lookup.exact(untransformed([70, 80], []), "lookup", limit=16, keep=4)
     assert [(p.value, p.support.votes, p.support.against) for p in found] == [
         (95, 2, 1),
         (91, 1, 2),
@@ -55,7 +55,7 @@ def test_votes(lookup: Lookup) -> None:
 
 
 def test_no_match_runs_into_the_next_sequence(lookup: Lookup) -> None:
-    assert not list(lookup.exact(plain([80, 95], []), "lookup", limit=16, keep=4))
+    assert not list(lookup.exact(untransformed([80, 95], []), "lookup", limit=16, keep=4))
 
 
 def test_equal_hashes_are_not_a_match(lookup: Lookup) -> None:

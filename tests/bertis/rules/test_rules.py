@@ -112,13 +112,13 @@ def test_every_transform_restores_the_true_term() -> None:
     ]
     checked = set()
     for terms in examples:
-        # With the gap one further on, each stream shows what it held in the gap's place.
-        later = {stream.name: stream.left for stream in transforms(terms, [])}
-        for stream in transforms(terms[:-1], []):
-            image = later.get(stream.name, [])
-            if image[:-1] == stream.left:
-                assert stream.restore(image[-1:]) == terms[-1], stream.name
-                checked.add(stream.name)
+        # With the gap one further on, each transform shows what it held in the gap's place.
+        later = {question.name: question.left for question in transforms(terms, [])}
+        for question in transforms(terms[:-1], []):
+            image = later.get(question.name, [])
+            if image[:-1] == question.left:
+                assert question.restore(image[-1:]) == terms[-1], question.name
+                checked.add(question.name)
     assert len(checked) >= 20
 
 

@@ -1,1 +1,1 @@
-"""The families of exact rules, one to a module."""
+"""The families of exact rules. Each rule yields proposals for the gap, or none if it fails."""

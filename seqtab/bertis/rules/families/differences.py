@@ -1,4 +1,4 @@
-"""Sequences that differences reduce to zero: polynomials and quasi-polynomials."""
+"""Rules for polynomials and quasi-polynomials, which repeated differences reduce to zero."""
 
 from collections.abc import Iterator
 from functools import cache
@@ -9,25 +9,32 @@ from operator import sub
 import numpy as np
 from numpy.typing import NDArray
 
-from seqtab.bertis.rules.proposal import Proposal, Stream, Support, divide, information
+from seqtab.bertis.rules.proposal import (
+    Proposal,
+    Subquestion,
+    Support,
+    exact_quotient,
+    information_bits,
+)
 
 _MAX_DEGREE = 15
 _SPAN = 64
 _EXACT_IN_FLOAT = 2**42
 
 
-def polynomial(stream: Stream) -> Iterator[Proposal]:
-    """The lowest order of differences that best vanishes on both sides of the gap."""
+def polynomial(question: Subquestion) -> Iterator[Proposal]:
+    """Propose the value that makes the most differences of some order vanish around the gap."""
     reach = _MAX_DEGREE + 5
-    left, right = stream.left[-reach:], stream.right[:reach]
+    left, right = question.left[-reach:], question.right[:reach]
     gap, row = len(left), [*left, 0, *right]
-    best: tuple[int, int, int, int] | None = None
+    best: Support | None = None
+    best_value = 0
     for order in range(1, min(_MAX_DEGREE + 2, len(row) - 1)):
         row = list(map(sub, row[1:], row))
         # The gap, so far taken as 0, adds weights[gap - i] times itself to entry i.
         first, last = max(gap - order, 0), min(gap, len(row) - 1)
-        weights = _weights(order)
-        value = divide(-row[last], weights[gap - last])
+        weights = _signed_binomials(order)
+        value = exact_quotient(-row[last], weights[gap - last])
         if value is None:
             continue
         if first == last:
@@ -37,28 +44,34 @@ def polynomial(stream: Stream) -> Iterator[Proposal]:
             continue
         if any(row[i] + value * weights[gap - i] for i in range(first, last)):
             continue
-        confirmed = last - first + _zeros(row[:first][::-1]) + _zeros(row[last + 1 :])
-        if best is None or confirmed > best[0]:
-            best = confirmed, len(row) - 1 - confirmed, order - 1, value
+        confirmed = (
+            last - first + _leading_zeros(row[:first][::-1]) + _leading_zeros(row[last + 1 :])
+        )
+        if best is None or confirmed > best.confirmed:
+            best = Support(confirmed, misses=len(row) - 1 - confirmed, order=order - 1)
+            best_value = value
         if confirmed == len(row) - 1:
             break
-    if best is not None and (answer := stream.restore([best[3]])) is not None:
-        used = best[0] + best[2] + 1
-        support = Support(*best[:3], bits=information(left[-used:] + right[:used]))
-        yield Proposal(answer, "polynomial", support, stream.name)
+    if best is not None and (answer := question.restore([best_value])) is not None:
+        used = best.confirmed + best.order + 1
+        support = best._replace(bits=information_bits(left[-used:] + right[:used]))
+        yield Proposal(answer, "polynomial", support, question.name)
 
 
 @cache
-def _weights(order: int) -> list[int]:
+def _signed_binomials(order: int) -> list[int]:
     return [(-1) ** (order - k) * comb(order, k) for k in range(order + 1)]
 
 
-def _zeros(row: list[int]) -> int:
+def _leading_zeros(row: list[int]) -> int:
     return next((i for i, entry in enumerate(row) if entry), len(row))
 
 
 def quasi_polynomial(left: list[int], right: list[int]) -> Iterator[Proposal]:
-    """Tries products of (1 - x^k): with nothing to fit, few terms confirm a long recurrence."""
+    """Propose from the product of (1 - x^k) operators that turns the most terms into zeros.
+
+    There is nothing to fit, so a few terms can confirm a long recurrence.
+    """
     right = right[: _SPAN // 2]
     left = left[-(_SPAN - 1 - len(right)) :]
     terms = [*left, 0, *right]
@@ -78,16 +91,12 @@ def quasi_polynomial(left: list[int], right: list[int]) -> Iterator[Proposal]:
     near = operators @ windows[:, : max(lag + 1, 3)]
     values = np.round(-near[rows, latest] / np.where(weight == 0, np.inf, weight))
     alive = (weight != 0) & (np.abs(values) < _EXACT_IN_FLOAT)
-    for e in range(3):
+    for e in range(3):  # the last three equations rule out most operators cheaply
         alive &= near[:, e] + (values * operators[:, lag - e] if e <= lag else 0) == 0
     if not alive.any():
         return
-    operators, degrees, values, latest = (
-        operators[alive],
-        degrees[alive],
-        values[alive],
-        latest[alive],
-    )
+    operators, degrees = operators[alive], degrees[alive]
+    values, latest = values[alive], latest[alive]
     residuals = operators @ windows + values[:, None] * (operators @ (lags == lag))
     holds = (residuals == 0) & (np.arange(length) < length - degrees[:, None])
     runs = np.where(holds.argmin(1) > latest, holds.argmin(1), 0)
@@ -101,14 +110,14 @@ def quasi_polynomial(left: list[int], right: list[int]) -> Iterator[Proposal]:
             order=degree,
             votes=votes,
             against=int((runs > 0).sum()) - votes,
-            bits=information(terms[-run - degree : -1]),
+            bits=information_bits(terms[-run - degree : -1]),
         )
         yield Proposal(int(values[best]), "quasi-polynomial", support)
 
 
 @cache
 def _operators() -> tuple[NDArray[np.float64], NDArray[np.int64]]:
-    """The coefficients [operators, _SPAN] and the degrees, lowest degree first."""
+    """Return the products' coefficients, [operators, _SPAN], and degrees, lowest degree first."""
     products: set[tuple[int, ...]] = set()
     for size, largest in ((1, 40), (2, 20), (3, 10), (4, 6), (5, 4)):
         for steps in combinations_with_replacement(range(1, largest + 1), size):

@@ -1,4 +1,4 @@
-"""The families of recurrences that are fitted to a question."""
+"""Rules that fit a recurrence to a question. Each writes an `Ansatz` for the solver."""
 
 from collections.abc import Iterator
 from functools import lru_cache
@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from seqtab.bertis.rules.families.triangles import Triangle
-from seqtab.bertis.rules.proposal import Proposal, Stream
-from seqtab.bertis.rules.relations import ONE, OUTSIDE, ZERO, Ansatz, Solver
+from seqtab.bertis.rules.proposal import Proposal, Subquestion
+from seqtab.bertis.rules.relations import ONE, OUTSIDE, ZERO, Ansatz, RelationSolver
 
 _MAX_LINEAR_UNKNOWNS = 40
 _MAX_UNKNOWNS = 24
@@ -21,33 +21,37 @@ _SOMOS_LAGS = ((2, 2), (1, 3), (0, 4), (2, 3), (1, 4), (0, 5), (3, 3), (2, 4), (
 
 
 def linear_recurrences(left: list[int], right: list[int]) -> Iterator[Proposal]:
-    solver = Solver(left, right)
-    # Without the constant, the terms determine one more lag; that matters only if they are few.
-    for via, free in (("terms", 1), ("homogeneous", 0))[: 1 + (solver.length < 32)]:
+    """Fit a linear recurrence with constant coefficients."""
+    solver = RelationSolver(left, right)
+    variants = [("terms", 1)]
+    if solver.length < 32:  # without a constant, these few terms determine one more lag
+        variants.append(("homogeneous", 0))
+    for variant, free in variants:
         ansatz = _lagged(solver.length, solver.gap, 0, free)
         if ansatz and (found := solver.solve(ansatz)):
-            yield Proposal(found[0], "linear-recurrence", found[1], via)
+            yield Proposal(found[0], "linear-recurrence", found[1], variant)
             return
 
 
 def other_recurrences(
     left: list[int], right: list[int], triangle: Triangle | None
 ) -> Iterator[Proposal]:
-    solver = Solver(left, right)
+    """Fit the polynomial, quadratic, halving and triangle recurrences that suit the terms."""
+    solver = RelationSolver(left, right)
     bits = max(map(abs, left + right)).bit_length()
-    for rule, via, ansatz in _ansatzes(solver.length, solver.gap, bits, triangle):
+    for rule, variant, ansatz in _ansatzes(solver.length, solver.gap, bits, triangle):
         if ansatz and (found := solver.solve(ansatz)):
-            proposal = Proposal(found[0], rule, found[1], via)
+            value, support = found
             # Some weights vanish along a row or a column, where they fit any terms.
-            if rule == "triangle-recurrence" and found[1].misses > found[1].confirmed:
+            if rule == "triangle-recurrence" and support.misses > support.confirmed:
                 continue
-            yield proposal
-            if proposal.settles:
+            yield (proposal := Proposal(value, rule, support, variant))
+            if proposal.conclusive:
                 return
 
 
 def algebraic_recurrences(left: list[int]) -> Iterator[Proposal]:
-    """A polynomial equation in x and the generating function, for the term after `left`."""
+    """Fit a polynomial equation in x and the generating function, for the term after `left`."""
     size = len(left) + 1
     if not 12 <= size <= 64 or not size // 2 < max(map(abs, left)).bit_length() < 8 * size:
         return
@@ -57,36 +61,37 @@ def algebraic_recurrences(left: list[int]) -> Iterator[Proposal]:
     while len(powers) < _MAX_POWER:
         last = powers[-1]
         powers.append([sum(map(mul, last, series[n:0:-1])) for n in range(size)])
-    solver = Solver(series[:-1], [], [term for power in powers[1:] for term in power])
+    solver = RelationSolver(series[:-1], [], [term for power in powers[1:] for term in power])
     for degree in range(2, _MAX_POWER + 1):
         if found := solver.solve(_algebraic(size, degree)):
             yield Proposal(found[0], "algebraic-recurrence", found[1], f"degree-{degree}")
             return
 
 
-def stream_recurrences(stream: Stream) -> Iterator[Proposal]:
-    """The two most fruitful families, on a transform of the question."""
-    solver = Solver(stream.left, stream.right)
-    grows = max(map(abs, stream.left + stream.right)).bit_length() > solver.length
-    families = [("linear-recurrence", 0, 1), ("polynomial-recurrence", 2, 0)]
-    for rule, degree, free in families[: 1 + grows]:
+def transformed_recurrences(question: Subquestion) -> Iterator[Proposal]:
+    """Fit the two families that succeed most often, to a transform of the question."""
+    solver = RelationSolver(question.left, question.right)
+    families = [("linear-recurrence", 0, 1)]
+    if max(map(abs, question.left + question.right)).bit_length() > solver.length:
+        families.append(("polynomial-recurrence", 2, 0))
+    for rule, degree, free in families:
         ansatz = _lagged(solver.length, solver.gap, degree, free)
         found = solver.solve(ansatz) if ansatz else None
-        if found and (value := stream.restore([found[0]])) is not None:
-            yield Proposal(value, rule, found[1], stream.name)
+        if found and (value := question.restore([found[0]])) is not None:
+            yield Proposal(value, rule, found[1], question.name)
             return
 
 
 def _ansatzes(
     length: int, gap: int, bits: int, triangle: Triangle | None
 ) -> Iterator[tuple[str, str, Ansatz | None]]:
-    """The families that terms of up to `bits` bits make likely."""
+    """Yield (rule, variant, ansatz) for the families that are likely with terms of `bits` bits."""
     if bits > 12 and 3 * bits > length:
         for degree, free in _POLYNOMIAL_FAMILIES:
             yield "polynomial-recurrence", f"degree-{degree}", _lagged(length, gap, degree, free)
     if bits > length:
-        for via, lags in (("terms", _QUADRATIC_LAGS), ("somos", _SOMOS_LAGS)):
-            yield "quadratic-recurrence", via, _quadratic(length, lags)
+        for variant, lags in (("terms", _QUADRATIC_LAGS), ("somos", _SOMOS_LAGS)):
+            yield "quadratic-recurrence", variant, _quadratic(length, lags)
     else:
         for base in (2, 3):
             yield "halving-recurrence", f"base-{base}", _halving(length, gap, base)
@@ -102,7 +107,7 @@ def _inside(index: NDArray[np.int64], length: int) -> NDArray[np.int64]:
 
 @lru_cache(256)
 def _lagged(length: int, gap: int, degree: int, free: int) -> Ansatz | None:
-    """p0(n) a(n) + p1(n) a(n - 1) + ... = q(n), of the highest order the terms determine."""
+    """Write p0(n) a(n) + p1(n) a(n - 1) + ... = q(n), at the highest order that can be fitted."""
     most = _MAX_UNKNOWNS if degree else _MAX_LINEAR_UNKNOWNS
 
     def determined(order: int) -> bool:
@@ -122,7 +127,7 @@ def _lagged(length: int, gap: int, degree: int, free: int) -> Ansatz | None:
 
 @lru_cache(256)
 def _quadratic(length: int, lags: tuple[tuple[int, int], ...]) -> Ansatz:
-    """A sum of products a(n - i) a(n - j); a lag of -1 leaves its factor out."""
+    """Write a sum of products a(n - i) a(n - j). A lag of -1 leaves its factor out."""
     n = np.arange(length - 1, 1, -1)
     lag = np.array(lags).T[:, :, None]  # [2, columns, 1]
     first, second = np.where(lag < 0, ONE, _inside(n - lag, length))
@@ -131,7 +136,7 @@ def _quadratic(length: int, lags: tuple[tuple[int, int], ...]) -> Ansatz:
 
 @lru_cache(256)
 def _halving(length: int, gap: int, base: int) -> Ansatz:
-    """a(n), for n in the gap's class modulo `base`, from its predecessors and a(n / base)."""
+    """Relate a(n) to its predecessors and a(n / base), for n in the gap's class modulo `base`."""
     n = np.arange(gap % base, length, base)[::-1]
     part = n // base
     first = _inside(np.array([n, n, part, part - 1, n, part + 1, n - 1, n - 2]), length)
@@ -142,7 +147,7 @@ def _halving(length: int, gap: int, base: int) -> Ansatz:
 
 @lru_cache(256)
 def _algebraic(size: int, degree: int) -> Ansatz:
-    """The coefficients of x^shift A(x)^power, where power p starts at index (p - 1) size.
+    """Relate the coefficients of x^shift A(x)^power, where power p starts at index (p - 1) size.
 
     Leaving out the first equations stands for a free polynomial in x.
     """
@@ -153,13 +158,14 @@ def _algebraic(size: int, degree: int) -> Ansatz:
 
 
 def _pascal(triangle: Triangle, weighted: bool) -> Ansatz:
-    """T(r, c) from the cells above it, with coefficients constant or linear in r and c."""
+    """Relate T(r, c) to the cells above it, with coefficients constant or linear in r and c."""
     row, column = np.array(triangle.cells[::-1]).T
     shifts = [(0, 0), (1, 0), (1, 1)]
     if not weighted:
         shifts += [(2, 1), (2, 0), (2, 2), (0, 1), (1, -1), (1, 2)]
     up, back = np.array(shifts).T[:, :, None]
-    r, c, starts = row - up, column - back, np.array(triangle.starts)
+    r, c = row - up, column - back
+    starts = np.array(triangle.starts)
     start = starts[np.maximum(r, 0)]
     inside = (r >= 0) & (c >= 0) & (c < starts[np.maximum(r, 0) + 1] - start)
     first = np.where(inside, start + c, ZERO)

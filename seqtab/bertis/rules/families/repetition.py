@@ -1,24 +1,24 @@
-"""Sequences that repeat themselves: periods, recurring passages and reflections."""
+"""Rules for sequences that repeat themselves: periods, recurring passages and reflections."""
 
 from collections import Counter
 from collections.abc import Iterator
 
-from seqtab.bertis.rules.proposal import Proposal, Stream, Support, information
+from seqtab.bertis.rules.proposal import Proposal, Subquestion, Support, information_bits
 
-_REACH = 40
+_REACH = 40  # the most terms of context on each side
 
 
-def repetitions(stream: Stream, keep: int, reflect: bool = False) -> Iterator[Proposal]:
-    """What stands in the gap's place where its context occurs again, or occurs backwards."""
-    known = stream.left + stream.right
+def repetitions(question: Subquestion, keep: int, reflect: bool = False) -> Iterator[Proposal]:
+    """Propose what fills the gap where its context occurs again, or with `reflect`, backwards."""
+    known = question.left + question.right
     if len(set(known)) == len(known):
         return
-    gap, width = len(stream.left), stream.width
-    own: list[int | None] = [*stream.left, *[None] * width, *stream.right]
+    gap, width = len(question.left), question.width
+    terms: list[int | None] = [*question.left, *[None] * width, *question.right]
     # The Nones around the text end every match.
-    text = [None, *(own[::-1] if reflect else own), None]
-    before, after = stream.left[: -_REACH - 1 : -1], stream.right[:_REACH]
-    matches = []
+    text = [None, *(terms[::-1] if reflect else terms), None]
+    before, after = question.left[: -_REACH - 1 : -1], question.right[:_REACH]
+    matches = []  # (terms that agree, minus the distance, those on the left, the gap's content)
     for start in range(1, len(text) - width):
         left = right = 0
         for term in before:
@@ -30,7 +30,7 @@ def repetitions(stream: Stream, keep: int, reflect: bool = False) -> Iterator[Pr
                 break
             right += 1
         if (left or right) and None not in (content := tuple(text[start : start + width])):
-            source = len(own) - width - (start - 1) if reflect else start - 1
+            source = len(terms) - width - (start - 1) if reflect else start - 1
             matches.append((left + right, -abs(source - gap), left, content))
     if not matches:
         return
@@ -41,12 +41,11 @@ def repetitions(stream: Stream, keep: int, reflect: bool = False) -> Iterator[Pr
         if content in seen or content not in votes:
             continue
         seen.add(content)
-        value = stream.restore([term for term in content if term is not None])
+        value = question.restore([term for term in content if term is not None])
         if value is not None:
             distance = -nearness
-            pairs = [
-                (a, b) for a, b in zip(own, own[distance:], strict=False) if None not in (a, b)
-            ]
+            shifted = zip(terms, terms[distance:], strict=False)
+            pairs = [(a, b) for a, b in shifted if None not in (a, b)]
             agree = sum(a == b for a, b in pairs)
             periodic = not reflect and agree >= max(distance, 3, len(pairs) - 2)
             support = Support(
@@ -57,9 +56,9 @@ def repetitions(stream: Stream, keep: int, reflect: bool = False) -> Iterator[Pr
                 right=total - left,
                 votes=votes[content],
                 against=votes.total() - votes[content],
-                bits=information(stream.left[gap - left :] + after[: total - left]),
+                bits=information_bits(question.left[gap - left :] + after[: total - left]),
             )
             rule = "reflection" if reflect else "period" if periodic else "repetition"
-            yield Proposal(value, rule, support, stream.name)
+            yield Proposal(value, rule, support, question.name)
         if len(seen) == keep:
             return
