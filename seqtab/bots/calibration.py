@@ -1,4 +1,7 @@
-"""The cut that keeps a false-positive rate, with a stated confidence."""
+"""Calibration of the threshold, so that it keeps a false-positive rate with 90% confidence.
+
+A user's size is what it counts for in that rate: its number of events, or 1 if users are counted.
+"""
 
 import math
 from collections.abc import Sequence
@@ -10,51 +13,56 @@ from seqtab.evaluate.intervals import Floats
 
 CONFIDENCE = 0.9
 _DRAWS = 500
-_MOST_HUMANS = 100_000
+_MAX_HUMANS = 100_000
 
 
 def humans_needed(fpr: float) -> int:
-    """The fewest users of equal size that can bound a rate by `fpr`, if none of them is flagged."""
+    """Return the smallest calibration set of equally large users that can guarantee `fpr`."""
     return math.ceil(math.log(1 - CONFIDENCE) / math.log(1 - fpr))
 
 
 def uneven_humans_needed(fpr: float, sizes: np.ndarray) -> float:
-    """About how many it takes when the one more who is flagged may be the largest of `sizes`."""
+    """Estimate the same for unequal `sizes`, where a flagged human may be the largest one."""
     return float(humans_needed(fpr) * sizes.max() / sizes.mean())
 
 
 def calibrate(
-    scores: Floats, sizes: np.ndarray, humans: np.ndarray, rates: Sequence[float]
+    scores: Floats, sizes: np.ndarray, calibration_set: np.ndarray, rates: Sequence[float]
 ) -> Floats:
-    """For each rate, the lowest cut at which it bounds the flagged share of humans' sizes.
+    """Return, for each false-positive rate, the lowest threshold that keeps it.
 
-    `scores` and `sizes` are everyone's, and `humans` marks those that took no part in the scores.
-    The bound is Gaffke's: reweigh the humans at random, with one more who is flagged and as large
-    as any could be. For equal sizes that is the Clopper-Pearson bound. Cuts are tried from the
-    top until one fails, so trying many costs no confidence. If the first fails, nobody is flagged.
+    The arrays cover all users. The threshold moves down through the scores of the calibration set
+    and stops before the upper bound on the rate exceeds the asked rate. Because it stops at the
+    first failure, trying many thresholds costs no confidence. A threshold of infinity flags nobody.
     """
     order = np.argsort(-scores, kind="stable")
     largest_so_far = np.maximum.accumulate(sizes[order])
-    places = np.flatnonzero(humans[order])
-    if len(places) > _MOST_HUMANS:
-        places = np.sort(np.random.default_rng(0).choice(places, _MOST_HUMANS, replace=False))
-    own = sizes[order[places]].astype(np.float64)
-    # No flagged human is larger than the largest flagged user.
-    unseen = np.minimum(largest_so_far[places], own.max(initial=1))
-    bounds = np.maximum.accumulate(_bounds(own, unseen))
-    cuts = np.concatenate([[math.inf], scores[order[places]]])
-    enough = [len(places) >= humans_needed(rate) for rate in rates]
-    return cuts[np.searchsorted(bounds, rates, side="right") * enough]
+    ranks = np.flatnonzero(calibration_set[order])
+    if len(ranks) > _MAX_HUMANS:
+        ranks = np.sort(np.random.default_rng(0).choice(ranks, _MAX_HUMANS, replace=False))
+    human_sizes = sizes[order[ranks]].astype(np.float64)
+    # A flagged human that we have not seen is no larger than the largest flagged user.
+    unseen_sizes = np.minimum(largest_so_far[ranks], human_sizes.max(initial=1))
+    bounds = np.maximum.accumulate(_upper_bounds(human_sizes, unseen_sizes))
+    thresholds = np.concatenate([[math.inf], scores[order[ranks]]])
+    enough = [len(ranks) >= humans_needed(rate) for rate in rates]
+    return np.where(enough, thresholds[np.searchsorted(bounds, rates, side="right")], math.inf)
 
 
-def _bounds(own: Floats, unseen: Floats) -> Floats:
-    """The bound when the first 0, 1, 2 and so on of the humans are flagged."""
-    flagged = np.arange(len(own))
-    if (own == own[:1]).all() and (unseen == own).all():
-        # Exactly: with barely enough humans, the noise of the draws would flag nobody.
-        return beta.ppf(CONFIDENCE, flagged + 1, len(own) - flagged)
-    rng, shares = np.random.default_rng(0), np.empty((_DRAWS, len(own)), np.float32)
+def _upper_bounds(sizes: Floats, unseen_sizes: Floats) -> Floats:
+    """Bound the false-positive rate when the top 0, 1, 2 and so on of the humans are flagged.
+
+    This is Gaffke's bound: add one unseen flagged human, reweight all at random, and take the 90th
+    percentile of the flagged share. For equal sizes it is the Clopper-Pearson bound.
+    """
+    flagged = np.arange(len(sizes))
+    if (sizes == sizes[:1]).all() and (unseen_sizes == sizes).all():
+        # Use the exact form. With barely enough humans, the noise of the draws would flag nobody.
+        return beta.ppf(CONFIDENCE, flagged + 1, len(sizes) - flagged)
+    rng = np.random.default_rng(0)
+    shares = np.empty((_DRAWS, len(sizes)), np.float32)
     for draw in shares:
-        weighed, extra = own * rng.exponential(size=len(own)), unseen * rng.exponential()
-        draw[:] = (weighed.cumsum() - weighed + extra) / (weighed.sum() + extra)
+        seen = sizes * rng.exponential(size=len(sizes))
+        unseen = unseen_sizes * rng.exponential()
+        draw[:] = (seen.cumsum() - seen + unseen) / (seen.sum() + unseen)
     return np.quantile(shares, CONFIDENCE, axis=0)

@@ -1,7 +1,11 @@
-"""From known humans to a score and a cut. Known bots are never shown here."""
+"""Fitting the bot score to known humans. Known bots are never read here.
+
+The score estimates ln(share of known humans overall / their share among users like this one). With
+the method `combined`, 60% of it comes from a logistic regression on the embedding, and 40% from the
+user's clusters. `clusters` uses one clustering alone, and `rate limit` only the number of events.
+"""
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -9,128 +13,135 @@ from sklearn.linear_model import LogisticRegression
 
 from seqtab.bots.calibration import calibrate, humans_needed, uneven_humans_needed
 from seqtab.bots.clusters import Clustering
-from seqtab.bots.heuristics import ClusterRanking, Mask, rank_clusters
-from seqtab.bots.scoring import summed, with_limit
+from seqtab.bots.heuristics import ClusterScores, Mask, score_clusters
+from seqtab.bots.scoring import apply_event_limit, embedding_scores
 from seqtab.data.ragged import Ints
 from seqtab.evaluate.intervals import Floats
 
 Method = Literal["combined", "clusters", "rate limit"]
-# The shares of the false-positive rate that a limit on the number of events may get.
-_LIMIT_SHARES = (0.0, 0.1, 0.25, 0.5, 0.75)
+MIN_TRAINING_HUMANS = 4
+_LIMIT_SHARES = (0.0, 0.1, 0.25, 0.5, 0.75)  # of the false-positive rate, for the event limit
 _LINEAR_SHARE = 0.6
 _INVERSE_STRENGTH = 0.02
-_PLENTY = 8  # times the humans that a cut needs: more gain less there than in the ranking
-_MOST_FITTED = 50_000
+_AMPLE = 8  # times the smallest calibration set; further humans help more in training
+_MAX_ROWS_PER_CLASS = 50_000
 
 
-class Scorer(NamedTuple):
-    rankings: list[ClusterRanking]  # each user gets the sum of its clusters' scores
-    linear: Floats  # [width + 1] on the standardised embedding; the last is the bias
-    limit: float  # users with more events come first, in the order of their events
+class BotScorer(NamedTuple):
+    """The fitted parameters of the score."""
+
+    clusters: list[ClusterScores]  # one for each clustering; a user gets their sum
+    linear: Floats  # [width + 1] weights of the standardised embedding, then the bias
+    event_limit: float  # users with more events outscore all others
 
 
-class Rule(NamedTuple):
-    scorer: Scorer
+class FittedScore(NamedTuple):
+    scorer: BotScorer
     scores: Floats  # [users]
-    calibrating: Mask  # the humans that took no part in the scores
+    calibration_set: Mask  # [users] the known humans that the scorer has not seen
 
 
 @dataclass(frozen=True)
 class BotDetector:
-    standard: np.ndarray  # [users, width]
+    """What is known of each user, from which `fit` makes a score and `thresholds` calibrates it."""
+
+    vectors: np.ndarray  # [users, width] standardised embeddings
     clusterings: list[Clustering]
-    traits: list[Floats]  # for each clustering: [clusters, heuristics]
-    opinions: list[Floats]  # for each clustering: [clusters] from the user's rules
+    heuristics: list[Floats]  # [clusters, heuristics] for each clustering
+    rule_scores: list[Floats]  # [clusters] for each clustering, from `bots.rules`
     events: Ints  # [users]
-    sizes: Ints  # [users] what each counts for: its events, or 1
+    sizes: Ints  # [users] what each counts for in the false-positive rate: its events, or 1
     fpr: float
     seed: int
 
-    def fit(self, humans: Mask, method: Method) -> Rule:
-        """Some of the humans rank, and the others set the cut.
+    def fit(self, humans: Mask, method: Method) -> FittedScore:
+        """Split the known humans into a calibration set and a training set, and fit the score.
 
-        Humans that did both would find themselves too human, and the cut too loose.
+        Training humans score lower than unseen ones, so they would give too low a threshold.
         """
-        order = np.random.default_rng(self.seed).permutation(np.flatnonzero(humans))
-        ranking = order[self._for_the_cut(len(order)) :]
+        shuffled = np.random.default_rng(self.seed).permutation(np.flatnonzero(humans))
+        training = shuffled[self._calibration_size(len(shuffled)) :]
+        no_linear = np.zeros(self.vectors.shape[1] + 1)
         if method == "rate limit":
-            scorer = Scorer([], self._nothing, 0)
-        elif method == "clusters" or len(ranking) < 2:
-            scorer = Scorer([self._ranked(0, ranking, 1)], self._nothing, np.inf)
+            scorer = BotScorer([], no_linear, 0)
+        elif method == "clusters" or len(training) < 2:
+            scorer = BotScorer([self._score_clusters(0, training)], no_linear, np.inf)
         else:
-            scorer = self._evidence(ranking)._replace(limit=self._best_limit(ranking))
-        return Rule(scorer, self.scores(scorer), humans & ~self._marked(ranking))
+            scorer = self._fit_combined(training)._replace(event_limit=self._best_limit(training))
+        return FittedScore(scorer, self.scores(scorer), humans & ~self._mask(training))
 
-    def cuts(self, rule: Rule, rates: list[float]) -> Floats:
-        return calibrate(rule.scores, self.sizes, rule.calibrating, rates)
+    def thresholds(self, fitted: FittedScore, rates: list[float]) -> Floats:
+        """Return the threshold for each false-positive rate. Scores above it are flagged."""
+        return calibrate(fitted.scores, self.sizes, fitted.calibration_set, rates)
 
-    def scores(self, scorer: Scorer) -> Floats:
-        pairs = zip(self.clusterings, scorer.rankings, strict=False)
-        of_clusters = (ranking.scores[clustering.cluster] for clustering, ranking in pairs)
-        return with_limit(
-            summed(self.standard, scorer.linear, of_clusters), self.events, scorer.limit
-        )
+    def scores(self, scorer: BotScorer) -> Floats:
+        pairs = zip(self.clusterings, scorer.clusters, strict=False)
+        of_clusters = (table.scores[clustering.cluster] for clustering, table in pairs)
+        scores = embedding_scores(self.vectors, scorer.linear, of_clusters)
+        return apply_event_limit(scores, self.events, scorer.event_limit)
 
-    def _for_the_cut(self, humans: int) -> int:
-        """Half, or down to a third where that is plenty; more if needed, but a few must rank."""
-        needed = humans_needed(self.fpr)
-        plenty = _PLENTY * uneven_humans_needed(self.fpr, self.sizes)
-        return max(int(np.clip(plenty, humans // 3, humans // 2)), min(needed, humans - 4))
+    def _calibration_size(self, humans: int) -> int:
+        """Take a third to a half of the humans, or more if the rate cannot be kept with fewer."""
+        ample = _AMPLE * uneven_humans_needed(self.fpr, self.sizes)
+        needed = min(humans_needed(self.fpr), humans - MIN_TRAINING_HUMANS)
+        return max(int(np.clip(ample, humans // 3, humans // 2)), needed)
 
-    def _best_limit(self, ranking: Ints) -> float:
-        """Two halves each fit the evidence. Each then shows how far the other's can be trusted."""
-        halves = ranking[::2], ranking[1::2]
-        scores = [self.scores(self._evidence(half)) for half in halves]
-
-        busiest = ranking[np.argsort(-self.events[ranking], kind="stable")]
-        spent = self.sizes[busiest].cumsum() / self.sizes[busiest].sum()
-        limits = {np.inf: 0.0, 0.0: 1.0}  # with the share of the rate that each takes
-        for share in _LIMIT_SHARES:
-            limits[float(self.events[busiest[np.searchsorted(spent, share * self.fpr)]])] = share
-        # A larger share has to earn more than luck in the sample of humans would give it.
-        luck = np.sqrt(self.fpr * np.square(np.diff(spent, prepend=0)).sum())
-
-        def catch(limit: float) -> float:
-            pairs = zip(scores, halves[::-1], strict=True)
-            caught = [
-                self._catch(with_limit(own, self.events, limit), others) for own, others in pairs
-            ]
-            return float(np.mean(caught) - luck * limits[limit])
-
-        return max(limits, key=catch)
-
-    def _catch(self, scores: Floats, humans: Ints) -> float:
-        """How much is flagged near the asked rate. Of two rules, more flagged is more bots."""
-        order = humans[np.argsort(-scores[humans], kind="stable")]
-        spent = self.sizes[order].cumsum() / self.sizes[order].sum()
-        rates = np.minimum(self.fpr * np.linspace(0.5, 1.5, 9), 0.999)
-        cuts = scores[order[np.searchsorted(spent, rates)]]
-        return float(np.mean([np.average(scores > cut, weights=self.sizes) for cut in cuts]))
-
-    def _evidence(self, humans: Ints) -> Scorer:
-        """Both parts estimate the logarithm of how much rarer than overall known humans are."""
+    def _fit_combined(self, training: Ints) -> BotScorer:
+        """Fit the cluster scores, and a regression of the training humans against all others."""
         count = len(self.clusterings)
         share = (1 - _LINEAR_SHARE) / count
-        rankings = [self._ranked(index, humans, share, 1 / count) for index in range(count)]
-        known = self._marked(humans)
+        clusters = [self._score_clusters(i, training, share, 1 / count) for i in range(count)]
+        known = self._mask(training)
         order = np.random.default_rng(self.seed).permutation(len(known))
-        rows = np.concatenate([order[mask[order]][:_MOST_FITTED] for mask in (known, ~known)])
+        rows = np.concatenate([order[y[order]][:_MAX_ROWS_PER_CLASS] for y in (known, ~known)])
         model = LogisticRegression(C=_INVERSE_STRENGTH, solver="newton-cholesky", tol=1e-3)
-        model.fit(self.standard[rows].astype(np.float64), known[rows])
-        odds = np.log(known[rows].sum() / (~known[rows]).sum())
-        linear = np.append(-model.coef_[0], odds - model.intercept_[0])
-        return Scorer(rankings, _LINEAR_SHARE * linear, np.inf)
+        model.fit(self.vectors[rows].astype(np.float64), known[rows])
+        # The overall log-odds minus the user's own are on the same scale as a cluster's score.
+        overall = np.log(known[rows].sum() / (~known[rows]).sum())
+        linear = np.append(-model.coef_[0], overall - model.intercept_[0])
+        return BotScorer(clusters, _LINEAR_SHARE * linear, np.inf)
 
-    def _ranked(self, index: int, humans: Ints, share: float, rules: float = 1) -> ClusterRanking:
+    def _score_clusters(
+        self, index: int, training: Ints, share: float = 1, rules_share: float = 1
+    ) -> ClusterScores:
         cluster = self.clusterings[index].cluster
-        scores, weights = rank_clusters(self.traits[index], cluster, self._marked(humans))
-        return ClusterRanking(share * scores + rules * self.opinions[index], weights)
+        scores, weights = score_clusters(self.heuristics[index], cluster, self._mask(training))
+        return ClusterScores(share * scores + rules_share * self.rule_scores[index], weights)
 
-    def _marked(self, users: Ints) -> Mask:
-        marks = np.zeros(len(self.events), bool)
-        marks[users] = True
-        return marks
+    def _best_limit(self, training: Ints) -> float:
+        """Choose the event limit that flags the most, by two-fold cross-validation.
 
-    @cached_property
-    def _nothing(self) -> Floats:
-        return np.zeros(self.standard.shape[1] + 1)
+        At the same false-positive rate, the score that flags more has caught more bots.
+        """
+        halves = training[::2], training[1::2]
+        scores = [self.scores(self._fit_combined(half)) for half in halves]
+
+        busiest = training[np.argsort(-self.events[training], kind="stable")]
+        fprs = self.sizes[busiest].cumsum() / self.sizes[busiest].sum()
+        shares = {np.inf: 0.0, 0.0: 1.0}  # each limit, and the share of the rate that it uses up
+        for share in _LIMIT_SHARES:
+            shares[float(self.events[busiest[np.searchsorted(fprs, share * self.fpr)]])] = share
+        # A limit that uses more of the rate has to gain more than sampling noise would give it.
+        noise = np.sqrt(self.fpr * np.square(np.diff(fprs, prepend=0)).sum())
+
+        def gain(limit: float) -> float:
+            flagged = [
+                self._flagged_share(apply_event_limit(half_scores, self.events, limit), held_out)
+                for half_scores, held_out in zip(scores, halves[::-1], strict=True)
+            ]
+            return float(np.mean(flagged) - noise * shares[limit])
+
+        return max(shares, key=gain)
+
+    def _flagged_share(self, scores: Floats, humans: Ints) -> float:
+        """Return the share that is flagged, averaged over false-positive rates near `fpr`."""
+        order = humans[np.argsort(-scores[humans], kind="stable")]
+        fprs = self.sizes[order].cumsum() / self.sizes[order].sum()
+        rates = np.minimum(self.fpr * np.linspace(0.5, 1.5, 9), 0.999)
+        thresholds = scores[order[np.searchsorted(fprs, rates)]]
+        return float(np.mean([np.average(scores > t, weights=self.sizes) for t in thresholds]))
+
+    def _mask(self, users: Ints) -> Mask:
+        mask = np.zeros(len(self.events), bool)
+        mask[users] = True
+        return mask

@@ -1,4 +1,4 @@
-"""The fitted rule applied to every user, a row group at a time."""
+"""Writing every user's flag to bots.parquet, and listing the clusters that are mostly flagged."""
 
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -28,21 +28,20 @@ def flag_everyone(
     user: str,
     file: Path,
 ) -> Floats:
-    """Returns [4, clusters]: the sums of their users, flags, events and scores."""
-    data, totals = Arrays.open(arrays), np.zeros((4, len(tensors["centres.0"])))
+    """Write `file` in batches, and return [4, clusters] sums of users, flags, events and scores."""
+    data = Arrays.open(arrays)
+    totals = np.zeros((4, len(tensors["centres.0"])))
 
-    def groups() -> Iterator[Columns]:
+    def batches() -> Iterator[Columns]:
         both = zip(id_batches(arrays), row_groups(embeddings, "embedding"), strict=True)
         for ids, (start, vectors) in both:
             events = data.lengths_of(start + np.arange(len(vectors)))
             flags = saved_flags(vectors, events, tensors, rule)
-            for total, each in zip(
-                totals, (None, flags["flagged"], events, flags["score"]), strict=True
-            ):
-                total += np.bincount(flags["cluster"], each, len(total))
+            for row, values in enumerate((None, flags["flagged"], events, flags["score"])):
+                totals[row] += np.bincount(flags["cluster"], values, totals.shape[1])
             yield {user: ids, **flags}
 
-    write_columns(groups(), file)
+    write_columns(batches(), file)
     return totals
 
 
@@ -51,17 +50,19 @@ def flagged_clusters(
     sample: Sample,
     cluster: Ints,
     scores: Floats,
-    cut: float,
+    threshold: float,
     humans: Mask,
-    words: Describer,
+    describer: Describer,
 ) -> tuple[list[FlaggedCluster], dict[int, list[str]]]:
-    """Those of which half is flagged, worst first, and some ids of each from the sample."""
+    """Return the clusters that are at least half flagged, highest score first, and example ids."""
     clusters, examples = [], {}
-    for index in np.unique(cluster[scores > cut]).tolist():
-        (users, flagged, events, score), members = totals[:, index], cluster == index
+    for index in np.unique(cluster[scores > threshold]).tolist():
+        users, flagged, events, score = totals[:, index]
         if 2 * flagged >= users > 0:
-            worst = np.flatnonzero(members)[np.argsort(-scores[members], kind="stable")]
-            examples[index] = sample.ids["id"][worst[scores[worst] > cut][:_EXAMPLES]].to_list()
+            members = cluster == index
+            rows = np.flatnonzero(members & (scores > threshold))
+            highest = rows[np.argsort(-scores[rows], kind="stable")[:_EXAMPLES]]
+            examples[index] = sample.ids["id"][highest].to_list()
             clusters.append(
                 FlaggedCluster(
                     cluster=index,
@@ -70,7 +71,7 @@ def flagged_clusters(
                     events=int(events),
                     known_humans=round(sample.weights[members & humans].sum()),
                     score=score / users,
-                    description=words.traits(members),
+                    description=describer.traits(members),
                 )
             )
     return sorted(clusters, key=lambda each: -each.score), examples

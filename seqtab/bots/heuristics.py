@@ -1,4 +1,4 @@
-"""Heuristics that judge whole clusters."""
+"""Scores of whole clusters, from their known humans and five heuristics of robotic behaviour."""
 
 from typing import NamedTuple
 
@@ -15,41 +15,44 @@ from seqtab.evaluate.intervals import Floats
 
 Mask = NDArray[np.bool_]
 HEURISTICS = ("volume", "speed", "regularity", "repetition", "tightness")
-# The heuristics' opinion of a cluster counts as much as this many known humans in it.
-_PRIOR_HUMANS = 2.0
+_PRIOR_HUMANS = 2.0  # the heuristics' prediction weighs as much as this many known humans
 
 
-class ClusterRanking(NamedTuple):
-    scores: Floats  # [clusters] ln(known-human rate overall / in the cluster); higher is worse
+class ClusterScores(NamedTuple):
+    scores: Floats  # [clusters] ln(share of known humans overall / their share in the cluster)
     weights: Floats  # [heuristics]
 
 
 def behaviour(arrays: Arrays, users: Ints) -> Floats:
-    """[users, heuristics but tightness]: higher is more robotic; NaN if a history is too short."""
+    """Return each user's volume, speed, regularity and repetition, as [users, 4].
+
+    Higher is more robotic. A value is NaN where the history is too short to measure it.
+    """
     return np.concatenate(
         [_behaviour(HistoryWindow.whole(arrays, some)) for some in in_chunks(arrays, users)]
     )
 
 
 def _behaviour(past: HistoryWindow) -> Floats:
-    lengths, user = past.lengths, past.owners
-    follows = user[1:] == user[:-1]
-    user, steps = user[1:][follows], np.maximum(lengths - 1, 0)
+    has_gap = past.owners[1:] == past.owners[:-1]  # the event follows one of the same user
+    user = past.owners[1:][has_gap]
+    gap_counts = np.maximum(past.lengths - 1, 0)
 
     def mean(values: np.ndarray) -> Floats:
-        return np.bincount(user, values, len(lengths)) / np.where(steps > 0, steps, np.nan)
+        sums = np.bincount(user, values, len(gap_counts))
+        return sums / np.where(gap_counts > 0, gap_counts, np.nan)
 
-    gaps = np.log1p(np.diff(past.times)[follows] / 1e6)
-    pace = mean(gaps)
-    spread = np.where(steps > 1, np.sqrt(mean((gaps - pace[user]) ** 2)), np.nan)
-    # Not by their codes: two rare values share one, and so do two empty cells.
-    again = (past.arrays.events.back[past.rows] == 1) & past.filled(skips_missing=True)
-    repeats = again[1:].sum(1)[follows] / max(1, again.shape[1])
-    return np.stack([np.log1p(lengths), -pace, -spread, mean(repeats)], 1)
+    gaps = np.log1p(np.diff(past.times)[has_gap] / 1e6)
+    mean_gap = mean(gaps)
+    spread = np.where(gap_counts > 1, np.sqrt(mean((gaps - mean_gap[user]) ** 2)), np.nan)
+    # Codes cannot show a repeat, because two rare values share one, and so do two empty cells.
+    repeated = (past.arrays.events.back[past.rows] == 1) & past.filled(skips_missing=True)
+    repetition = repeated[1:].sum(1)[has_gap] / max(1, repeated.shape[1])
+    return np.stack([np.log1p(past.lengths), -mean_gap, -spread, mean(repetition)], 1)
 
 
 def cluster_means(values: Floats, clustering: Clustering) -> Floats:
-    """[users, columns] -> [clusters, columns], over the values that are not NaN."""
+    """Average [users, columns] to [clusters, columns], leaving out NaN."""
     known, shape = ~np.isnan(values), (len(clustering), values.shape[1])
     sums, counts = np.zeros(shape), np.zeros(shape)
     np.add.at(sums, clustering.cluster, np.where(known, values, 0))
@@ -57,31 +60,32 @@ def cluster_means(values: Floats, clustering: Clustering) -> Floats:
     return sums / np.where(counts > 0, counts, np.nan)
 
 
-def cluster_traits(users: Floats, clustering: Clustering) -> Floats:
-    """[clusters, heuristics]: the members' mean, in standard deviations of all users."""
-    values = np.ma.masked_invalid(np.column_stack([users, -clustering.distance]))
+def cluster_heuristics(behaviours: Floats, clustering: Clustering) -> Floats:
+    """Return the mean z-score of each cluster's users, as [clusters, heuristics]."""
+    values = np.ma.masked_invalid(np.column_stack([behaviours, -clustering.distance]))
     standard = (values - values.mean(0)) / np.ma.masked_less(values.std(0), 1e-9)
     return np.nan_to_num(cluster_means(standard.filled(np.nan), clustering))
 
 
-def rank_clusters(traits: Floats, cluster: Ints, humans: Mask) -> ClusterRanking:
+def score_clusters(heuristics: Floats, cluster: Ints, humans: Mask) -> ClusterScores:
     """Score each cluster by how few known humans it holds.
 
-    A small cluster may lack them by chance, so its rate is pulled towards what its behaviour
-    predicts. A heuristic weighs only as far as clusters that show it do lack known humans.
+    A small cluster may lack them by chance, so its share is shrunk towards what a logistic
+    regression predicts from its heuristics. Their weights are fitted here, and are never negative.
     """
-    sizes = np.bincount(cluster, minlength=len(traits))
-    known = np.bincount(cluster[humans], minlength=len(traits))
+    users = np.bincount(cluster, minlength=len(heuristics))
+    known = np.bincount(cluster[humans], minlength=len(heuristics))
 
-    def loss(parameters: Floats) -> tuple[float, Floats]:
-        logit, weights = parameters[0] - traits @ parameters[1:], parameters[1:]
-        value = (sizes * np.logaddexp(0, logit) - known * logit).sum() + weights @ weights / 2
-        excess = sizes * expit(logit) - known
-        return value, np.concatenate([[excess.sum()], weights - excess @ traits])
+    def loss_and_gradient(parameters: Floats) -> tuple[float, Floats]:
+        bias, weights = parameters[0], parameters[1:]
+        logit = bias - heuristics @ weights
+        loss = (users * np.logaddexp(0, logit) - known * logit).sum() + weights @ weights / 2
+        excess = users * expit(logit) - known
+        return loss, np.concatenate([[excess.sum()], weights - excess @ heuristics])
 
-    bounds = [(None, None)] + [(0, None)] * traits.shape[1]
-    fitted = minimize(loss, np.zeros(len(bounds)), jac=True, bounds=bounds).x
-    expected, overall = expit(fitted[0] - traits @ fitted[1:]), humans.mean()
-    prior_users = _PRIOR_HUMANS / overall
-    rate = (known + prior_users * expected) / (sizes + prior_users)
-    return ClusterRanking(np.log(overall / rate), fitted[1:])
+    bounds = [(None, None)] + [(0, None)] * heuristics.shape[1]
+    fitted = minimize(loss_and_gradient, np.zeros(len(bounds)), jac=True, bounds=bounds).x
+    predicted = expit(fitted[0] - heuristics @ fitted[1:])
+    prior_users = _PRIOR_HUMANS / humans.mean()
+    share = (known + prior_users * predicted) / (users + prior_users)
+    return ClusterScores(np.log(humans.mean() / share), fitted[1:])

@@ -1,6 +1,7 @@
-"""The user's own rules: SQL expressions over each cluster's statistics."""
+"""The setting `bots.rules`: SQL expressions whose values are added to the clusters' scores."""
 
 from collections.abc import Iterable, Iterator, Mapping
+from functools import partial
 
 import duckdb
 import numpy as np
@@ -19,10 +20,10 @@ from seqtab.evaluate.intervals import Floats
 STATISTICS = ("users", "events", "gap_seconds", "irregularity", "repetition", "distance")
 
 
-def statistics(
+def cluster_statistics(
     data: Arrays, sample: Sample, behaviour: Floats, clusterings: Iterable[Clustering]
 ) -> Iterator[dict[str, np.ndarray]]:
-    """[clusters] for each of `STATISTICS`, and the mean of each numeric feature."""
+    """Yield, for each clustering, the columns that a rule can read, with a row per cluster."""
     per_event, static = data.layout.events.numeric[:-1], data.layout.static.numeric
     histories = (HistoryWindow.whole(data, some) for some in in_chunks(data, sample.rows))
     of_events = [p.mean(unscaled(data.events.numbers[p.rows, :-1], per_event)) for p in histories]
@@ -30,10 +31,8 @@ def statistics(
         [np.concatenate(of_events), unscaled(data.static.numbers[sample.rows], static)]
     )
     for clustering in clusterings:
-        users, events = (
-            np.bincount(clustering.cluster, sample.weights * each, len(clustering))
-            for each in (1, data.lengths_of(sample.rows))
-        )
+        count = partial(np.bincount, clustering.cluster, minlength=len(clustering))
+        users, events = count(sample.weights), count(sample.weights * data.lengths_of(sample.rows))
         _, speed, regularity, repetition = cluster_means(behaviour, clustering).T
         (distance,) = cluster_means(clustering.distance[:, None], clustering).T
         figures = (users, events, np.expm1(-speed), -regularity, repetition, distance)
@@ -42,7 +41,7 @@ def statistics(
 
 
 def apply_rules(rules: Mapping[str, str], statistics: Mapping[str, np.ndarray]) -> np.ndarray:
-    """[clusters] the sum of the rules. True counts as 1, and NULL as 0."""
+    """Return the sum of the rules for each cluster. True counts as 1, and NULL as 0."""
     total = np.zeros(len(statistics["users"]))
     if not rules:
         return total
@@ -55,9 +54,8 @@ def apply_rules(rules: Mapping[str, str], statistics: Mapping[str, np.ndarray]) 
         for name, rule in rules.items():
             try:
                 value = duckdb.SQLExpression(rule).cast(duckdb.sqltype("DOUBLE")).alias("value")
-                values = np.array(
-                    [v or 0.0 for (v,) in db.table("clusters").select(value).fetchall()]
-                )
+                rows = db.table("clusters").select(value).fetchall()
+                values = np.array([cell or 0.0 for (cell,) in rows])
                 if len(values) != len(total) or not np.isfinite(values).all():
                     raise ValueError("it does not give each cluster one finite value")
             except (duckdb.Error, ValueError) as error:
@@ -68,5 +66,6 @@ def apply_rules(rules: Mapping[str, str], statistics: Mapping[str, np.ndarray]) 
 
 
 def check_rules(rules: Mapping[str, str], numerics: Iterable[str]) -> None:
+    """Refuse an invalid rule before any work is done, by running it on an empty table."""
     names = [*STATISTICS, *(f"mean_{name}" for name in numerics)]
     apply_rules(rules, dict.fromkeys(names, np.zeros(0)))

@@ -1,1 +1,1 @@
-"""Probes, bot clusters and the tables that compare models."""
+"""Measuring embeddings: the linear probe, its baselines, intervals and the table of results."""

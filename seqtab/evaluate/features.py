@@ -1,4 +1,4 @@
-"""Users' aggregates as one table with named columns, for saying what sets users apart."""
+"""A table of named aggregates, used to explain what sets users apart and to find leaks."""
 
 from pathlib import Path
 
@@ -13,17 +13,20 @@ from seqtab.data.encode.arrays import Arrays
 from seqtab.data.ragged import Ints
 from seqtab.schemas.features import Vocabularies
 
-_COMMONEST = 30
-GIVES_AWAY = 0.97  # the AUC of one column alone
+MIN_GROUP = 20  # in a smaller group of users, some column would stand out by chance
+_TOP_VALUES = 30
+_LEAK_AUC = 0.97
 
 
 def feature_table(folder: Path, rows: Ints) -> Aggregates:
+    """Return the aggregates, shares of common values and attributes of the users at `rows`."""
     arrays, words = Arrays.open(folder), Vocabularies.read(folder / "vocabularies.json")
-    horizons, mixes = horizons_of(arrays), ValueCounts(arrays.layout.events, _COMMONEST)
+    horizons = horizons_of(arrays)
+    value_counts = ValueCounts(arrays.layout.events, _TOP_VALUES)
     shares = [
         f"share of {column.name} {'with' if column.kind == 'text' else '='} {value}"
         for column, size, values in zip(
-            arrays.layout.events.symbolic, mixes.sizes, words.events, strict=True
+            arrays.layout.events.symbolic, value_counts.sizes, words.events, strict=True
         )
         for value in value_names(values)[:size]
     ]
@@ -31,30 +34,27 @@ def feature_table(folder: Path, rows: Ints) -> Aggregates:
     for users in in_chunks(arrays, rows):
         past = HistoryWindow.whole(arrays, users)
         history, static = aggregate(past, horizons), attributes(arrays, users, words.static)
-        (counts,) = mixes.count(past, [np.ones((len(past.rows), 1))])
-        parts.append(
-            np.hstack(
-                [history.values, counts / past.lengths.clip(min=1)[:, None], static.values],
-                dtype=np.float32,
-            )
-        )
+        (counts,) = value_counts.count(past, [np.ones((len(past.rows), 1))])
+        fractions = counts / past.lengths.clip(min=1)[:, None]
+        parts.append(np.hstack([history.values, fractions, static.values], dtype=np.float32))
     return Aggregates([*history.names, *shares, *static.names], np.concatenate(parts))
 
 
-def ranks_of(values: np.ndarray) -> np.ndarray:
+def column_ranks(values: np.ndarray) -> np.ndarray:
+    """Rank the users in each column, with NaN as the lowest value."""
     return rankdata(np.where(np.isnan(values), -np.inf, values), axis=0)
 
 
-def separations(ranks: np.ndarray, members: np.ndarray) -> np.ndarray:
-    """[columns] the chance that a member's value is above another user's. NaN is left out."""
-    own, others = (np.isfinite(ranks[group]).sum(0) for group in (members, ~members))
-    wins = np.nansum(ranks[members], 0) - own * (own + 1) / 2
-    return np.where(own * others > 0, wins / (own * others).clip(min=1), 0.5)
+def column_aucs(ranks: np.ndarray, members: np.ndarray) -> np.ndarray:
+    """Return each column's AUC for `members` against the other users, leaving out NaN ranks."""
+    inside, outside = (np.isfinite(ranks[group]).sum(0) for group in (members, ~members))
+    wins = np.nansum(ranks[members], 0) - inside * (inside + 1) / 2
+    return np.where(inside * outside > 0, wins / (inside * outside).clip(min=1), 0.5)
 
 
-def giveaway(names: list[str], ranks: np.ndarray, members: np.ndarray) -> str | None:
-    """The column that alone tells `members` from the other users, if there is one."""
-    if min(members.sum(), (~members).sum()) < 20:  # among so few, one would by chance
+def leaking_column(names: list[str], ranks: np.ndarray, members: np.ndarray) -> str | None:
+    """Return the column that alone separates `members` from the other users, if there is one."""
+    if min(members.sum(), (~members).sum()) < MIN_GROUP:
         return None
-    strengths = np.abs(separations(ranks, members) - 0.5) + 0.5
-    return names[int(strengths.argmax())] if strengths.max() >= GIVES_AWAY else None
+    aucs = np.abs(column_aucs(ranks, members) - 0.5) + 0.5
+    return names[int(aucs.argmax())] if aucs.max() >= _LEAK_AUC else None

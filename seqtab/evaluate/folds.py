@@ -12,14 +12,15 @@ from seqtab.evaluate.threads import in_threads
 from seqtab.schemas.results.ads import LabelResult
 from seqtab.schemas.results.estimates import Measured
 
+# Takes features, targets and whether those are numeric, and returns the function that predicts.
 Fit = Callable[[Any, np.ndarray, bool], Callable[[Any], Floats]]
 FEW_LABELS = (50, 200, 1000)
-_FEWEST_SEARCHED = 15  # rows of the rarer class; with fewer, a held-out part says too little
-_PLENTY = 1000  # rows, from which one held-out part is enough
+_MIN_TO_TUNE = 15  # rows of the rarer class; with fewer, a validation set says too little
+_ONE_INNER_FOLD = 1000  # with this many rows, one validation set is enough
 
 
 def held_out(fit: Fit, x: Any, label: Label, most: int | None = None) -> Floats:
-    """[rows, outputs] each fold's predictions by a model of up to `most` rows of the others.
+    """Return out-of-fold predictions as [rows, outputs], training on at most `most` rows.
 
     `x` is dense or sparse, with a row for every user. The same rows are drawn whatever the model.
     """
@@ -30,34 +31,32 @@ def held_out(fit: Fit, x: Any, label: Label, most: int | None = None) -> Floats:
         y, rows = label.targets[:, output], np.flatnonzero(label.folds != fold)
         if most:
             rows = np.random.default_rng(fold).permutation(rows)
-            # The first row that differs comes along, however rare its class is.
+            # Add one row of another class, so that even a rare class is present.
             rows = np.union1d(rows[:most], rows[(y[rows] != y[rows[0]]).argmax()])
-        own = label.folds == fold
-        predictions[own, output] = fit(x[label.rows[rows]], y[rows], label.numeric)(
-            x[label.rows[own]]
-        )
+        predictor = fit(x[label.rows[rows]], y[rows], label.numeric)
+        predictions[label.folds == fold, output] = predictor(x[label.rows[label.folds == fold]])
 
     in_threads(predict, np.ndindex(label.folds.max() + 1, len(label.outputs)), x.data.nbytes)
     return predictions
 
 
 def inner_folds(y: np.ndarray, numeric: bool) -> list[tuple[np.ndarray, np.ndarray]]:
-    """The rows to fit and the rows to judge, for choosing settings. There are none for few rows."""
-    if (len(y) / 2 if numeric else min(y.sum(), len(y) - y.sum())) < _FEWEST_SEARCHED:
+    """Return pairs of training and validation rows for tuning, or none if there are too few."""
+    if (len(y) / 2 if numeric else min(y.sum(), len(y) - y.sum())) < _MIN_TO_TUNE:
         return []
-    parts, used = (5, 1) if len(y) >= _PLENTY else (3, 3)
+    parts, used = (5, 1) if len(y) >= _ONE_INNER_FOLD else (3, 3)
     folds = (KFold if numeric else StratifiedKFold)(parts, shuffle=True, random_state=0)
     return list(folds.split(y, y))[:used]
 
 
 def cross_validate(fit: Fit, x: Any, label: Label, few: bool = True) -> tuple[LabelResult, Floats]:
+    """Return the scores and the out-of-fold predictions. `few` adds scores with few labels."""
     predictions = held_out(fit, x, label)
     counts = [count for count in FEW_LABELS if few and 2 * count <= len(label.rows)]
-    figure = _statistic(predictions, label)
     result = LabelResult(
         metric="R²" if label.numeric else "AUC",
         score=score(predictions, label),
-        by_fold=figure(np.ones(len(label.rows))).tolist(),
+        by_fold=_fold_scores(predictions, label)(np.ones(len(label.rows))).tolist(),
         few_labels={count: score(held_out(fit, x, label, count), label) for count in counts},
         users=len(label.rows),
     )
@@ -65,29 +64,26 @@ def cross_validate(fit: Fit, x: Any, label: Label, few: bool = True) -> tuple[La
 
 
 def score(predictions: Floats, label: Label) -> Measured:
-    """The mean over folds, and over classes, each against the rest."""
-    figure = _statistic(predictions, label)
-    return measure(lambda weights: float(figure(weights).mean()), len(label.rows))
+    """Return the AUC or R², averaged over folds and over classes (each against the rest)."""
+    fold_scores = _fold_scores(predictions, label)
+    return measure(lambda weights: float(fold_scores(weights).mean()), len(label.rows))
 
 
-def _statistic(predictions: Floats, label: Label) -> Callable[[Floats], Floats]:
-    """From a weight for each row to the figure of each fold."""
-    members = [np.flatnonzero(label.folds == fold) for fold in range(label.folds.max() + 1)]
-    make = _r_squared if label.numeric else _auc
-    figures = [
-        [make(p[rows], y[rows]) for p, y in zip(predictions.T, label.targets.T, strict=True)]
-        for rows in members
+def _fold_scores(predictions: Floats, label: Label) -> Callable[[Floats], Floats]:
+    """Return the function from a weight for each row to the score of each fold."""
+    folds = [np.flatnonzero(label.folds == fold) for fold in range(label.folds.max() + 1)]
+    metric = _r_squared if label.numeric else _auc
+    scorers = [
+        [metric(p[rows], y[rows]) for p, y in zip(predictions.T, label.targets.T, strict=True)]
+        for rows in folds
     ]
     return lambda weights: np.array(
-        [
-            np.mean([each(weights[rows]) for each in own])
-            for own, rows in zip(figures, members, strict=True)
-        ]
+        [np.mean([scorer(weights[rows]) for scorer in scorers[i]]) for i, rows in enumerate(folds)]
     )
 
 
 def _auc(scores: Floats, y: Floats) -> Callable[[Floats], float]:
-    # Ranked once: scikit-learn would sort again for each of the bootstrap's draws.
+    # Rank once here, because scikit-learn would sort again for each bootstrap draw.
     rank = np.unique(scores, return_inverse=True)[1]
 
     def auc(weights: Floats) -> float:
@@ -106,4 +102,5 @@ def _r_squared(predictions: Floats, y: Floats) -> Callable[[Floats], float]:
 
 
 def auc_of(scores: Floats, y: np.ndarray) -> Measured:
+    """Return the ROC AUC with its bootstrap draws."""
     return measure(_auc(scores, y), len(y))

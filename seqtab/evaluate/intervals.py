@@ -1,4 +1,4 @@
-"""Intervals by the Bayesian bootstrap, whose weights never leave a small class empty."""
+"""95% intervals by the Bayesian bootstrap, whose weights never leave a small class empty."""
 
 from collections.abc import Callable, Sequence
 
@@ -12,7 +12,10 @@ _DRAWS = 500
 
 
 def measure(statistic: Callable[[Floats], float], cases: int) -> Measured:
-    """`statistic` takes a weight for each case. The same cases always get the same weights."""
+    """Bootstrap `statistic`, which takes a weight for each case.
+
+    The same cases always get the same weights, so differences and ratios are paired.
+    """
     rng = np.random.default_rng(0)
     draws = [round(statistic(rng.exponential(size=cases)), 6) for _ in range(_DRAWS)]
     return Measured(value=statistic(np.ones(cases)), draws=draws)
@@ -23,6 +26,7 @@ def weighted_mean(values: np.ndarray, sizes: np.ndarray) -> Measured:
 
 
 def estimate(measured: Measured) -> Estimate:
+    """Summarise bootstrap draws as a value and its 95% interval."""
     low, high = np.quantile(measured.draws, [0.025, 0.975])
     return Estimate(value=measured.value, low=float(low), high=float(high))
 

@@ -1,4 +1,4 @@
-"""Linear models on embeddings."""
+"""The linear model of a probe, which predicts a label from embeddings."""
 
 from collections.abc import Callable, Iterable
 from pathlib import Path
@@ -13,25 +13,25 @@ from sklearn.preprocessing import StandardScaler
 from seqtab.evaluate.intervals import Floats
 
 _INNER_FOLDS = 3
-_ONE_INNER_FOLD = 1000  # with this many of the rarer class, one inner fold tells enough
+_ONE_INNER_FOLD = 1000  # with this many of the rarer class, one inner fold is enough
 _INVERSE_STRENGTHS = [1e-4, 1e-3, 1e-2, 1e-1, 1.0, 10.0]
 
 
 class Linear(NamedTuple):
-    """The logit, or the value, is `embedding @ weights + bias`; standardising is folded in."""
+    """A fitted probe. `embedding @ weights + bias` gives the logit or value of a raw embedding."""
 
     weights: Floats
     bias: float
 
 
-def standardising(vectors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def mean_and_scale(vectors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Return the mean and the standard deviation of each column."""
     scaler = StandardScaler().fit(vectors)
     return scaler.mean_.astype(np.float32), scaler.scale_.astype(np.float32)
 
 
 def fit_linear(x: np.ndarray, y: np.ndarray, numeric: bool = False) -> Linear:
-    """L2 regression, logistic unless `numeric`. Its strength is chosen within these rows."""
+    """Fit a logistic regression, or ridge if `numeric`, tuning the L2 penalty on these rows."""
     x = x.astype(np.float64)
     scaler = StandardScaler().fit(x)
     # Newton's method is the quicker one only with more rows than columns.

@@ -1,4 +1,4 @@
-"""The paper's Table 1, and how a run differs from the paper's setting."""
+"""The results that the paper reports in its Table 1, and the settings that it used."""
 
 from collections.abc import Iterator
 
@@ -7,7 +7,7 @@ from seqtab.schemas.features import Layout
 from seqtab.schemas.recipes import Recipe, ViewPlan
 from seqtab.schemas.training import TrainingRecord
 
-BASELINE = "sequence-mlm"
+BASELINE = "sequence-mlm"  # the paper gives its results as ratios to this model's
 PAPER_AUC = {"sequence-mlm": 1.0, "sequence-gpt": 0.99, "sequence-tab-mlm": 1.05}
 PAPER_RECALL = {"sequence-mlm": 1.0, "sequence-gpt": 1.07, "sequence-tab-mlm": 1.10}
 
@@ -15,6 +15,7 @@ PAPER_RECALL = {"sequence-mlm": 1.0, "sequence-gpt": 1.07, "sequence-tab-mlm": 1
 def differences(
     recipe: Recipe, views: ViewPlan, training: TrainingRecord, layout: Layout
 ) -> Iterator[str]:
+    """Yield a phrase for each setting of this run that differs from the paper's."""
     paper, shape, plan = SIZES["paper"], recipe.encoder, recipe.optimisation
     settings: list[tuple[str, object, object]] = [
         ("blocks", shape.blocks, paper.blocks),

@@ -1,4 +1,4 @@
-"""The probe stage: how well a linear model reads each label from the embeddings."""
+"""The probe stage: measure how well a linear model predicts each label from the embeddings."""
 
 from pathlib import Path
 
@@ -23,21 +23,24 @@ def probe(
     out: Path,
     samples: Path | None = None,
 ) -> None:
-    """`few` adds the scores with few labels."""
+    """Cross-validate a probe for each label, and save one that is fitted on all labelled users."""
     ids, rows, _ = sample_of(arrays, samples)
-    vectors, results, shares = read_embeddings(embeddings, rows), {}, true_shares(samples)
+    vectors, shares = read_embeddings(embeddings, rows), true_shares(samples)
     labels = read_labels(ids, tables.labels, tables.outcomes)
+    results = {}
     for index, (name, label) in enumerate(labels.items()):
         results[name], predictions = cross_validate(linear_predictor, vectors, label, few)
         np.save(out / f"predictions-{index}.npy", predictions)
 
-    def final(task: tuple[Label, int]) -> Linear:
-        label, y = task[0], task[0].targets[:, task[1]]
+    def fit_final(task: tuple[Label, int]) -> Linear:
+        label, output = task
+        y = label.targets[:, output]
         weights, bias = fit_linear(vectors[label.rows], y, label.numeric)
-        share = shares.get(label.outputs[task[1]])
+        # A sample holds more of a rare class, so correct the bias to the class's true share.
+        share = shares.get(label.outputs[output])
         return Linear(weights, bias + logit(share) - logit(y.mean()) if share else bias)
 
     tasks = [(label, i) for label in labels.values() for i in range(len(label.outputs))]
-    save_probes(in_threads(final, tasks, vectors.nbytes), out)
+    save_probes(in_threads(fit_final, tasks, vectors.nbytes), out)
     outputs, kinds = [label.outputs[i] for label, i in tasks], [label.kind for label, _ in tasks]
     ProbeResult(labels=results, outputs=outputs, kinds=kinds).write(out / "probe.json")

@@ -10,6 +10,7 @@ from seqtab.schemas.training import TrainingRecord
 
 
 def score_users(probe: Path | None, bots: Path | None, trained: Path, out: Path) -> None:
+    """Write the probe's scores and the bot recall of one trial of the ads flow."""
     labels = ProbeResult.read(probe / "probe.json").labels if probe else {}
     results = {f"{r.metric}: {label}": (r.score, r.by_fold) for label, r in labels.items()}
     found = BotsResult.read(bots / "bots.json") if bots else None
@@ -22,6 +23,7 @@ def score_users(probe: Path | None, bots: Path | None, trained: Path, out: Path)
 def write_scores(
     figures: dict[str, Estimate], by_fold: dict[str, list[float]], trained: Path, out: Path
 ) -> None:
+    """Write scores.json: the given figures, with the trial's losses and its model's size."""
     training = TrainingRecord.read(trained / "training.json")
     Scores(
         figures=figures,

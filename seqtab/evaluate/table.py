@@ -1,7 +1,8 @@
-"""All results side by side: against boosted trees, and as in the paper's Table 1."""
+"""Gathering the results of all models and baselines into the content of metrics.json."""
 
 import json
 from collections.abc import Iterator, Mapping
+from itertools import chain
 from pathlib import Path
 from typing import NamedTuple, Self
 
@@ -34,11 +35,13 @@ from seqtab.schemas.results.estimates import Estimate, Measured
 from seqtab.schemas.tables import Profile
 from seqtab.schemas.training import TrainingRecord
 
-_COLLAPSED = 2.0
-_TRUNCATED = 0.5
+_MIN_EFFECTIVE_RANK = 2.0
+_MIN_SHARE_READ = 0.5  # of all events
 
 
 class ModelRun(NamedTuple):
+    """What the stages of one model have written."""
+
     recipe: Recipe
     views: ViewPlan
     training: TrainingRecord
@@ -65,28 +68,30 @@ class ModelRun(NamedTuple):
 
 
 class Rivals(NamedTuple):
-    """What the models' probes are compared with. Whatever has failed is absent."""
+    """The baselines that the probes are compared with. Any that has failed is absent."""
 
     labels: Mapping[str, Label]
     baselines: Mapping[Baseline, Path]
     untrained: Path | None  # the folder of its probe
-    leaks: list[str]
+    leaks: list[str]  # warnings
 
 
 def compare(
-    profile: Profile, layout: Layout, runs: Mapping[str, ModelRun], rivals: Rivals | None
+    profile: Profile, layout: Layout, runs: Mapping[str, ModelRun], others: Rivals | None
 ) -> AdsMetrics:
-    leaks = rivals.leaks if rivals else []
+    """Compare the models with the baselines and with each other, and collect all warnings."""
+    leaks = others.leaks if others else []
     base = runs.get(paper.BASELINE)
     return AdsMetrics(
         data=profile,
-        labels=dict(_labels(runs, rivals)) if rivals else {},
+        labels=dict(_labels(runs, others)) if others else {},
         models={name: _model(run, base, layout) for name, run in runs.items()},
         warnings=[*profile.warnings, *leaks, *_warnings(layout, runs)],
     )
 
 
 def headline_figures(metrics: AdsMetrics) -> dict[str, float]:
+    """Return the main figures by name, for experiment tracking."""
     figures: dict[str, float] = {}
     for label, result in metrics.labels.items():
         metric = "auc" if result.metric == "AUC" else "r2"
@@ -102,36 +107,38 @@ def headline_figures(metrics: AdsMetrics) -> dict[str, float]:
     return figures
 
 
-def _labels(runs: Mapping[str, ModelRun], rivals: Rivals) -> Iterator[tuple[str, LabelMetrics]]:
+def _labels(runs: Mapping[str, ModelRun], others: Rivals) -> Iterator[tuple[str, LabelMetrics]]:
     first_name, first = next(iter(runs.items()))
     untrained = f"{first_name}, untrained"
-    everyone = {
+    by_row = {
         BASELINES[name]: BaselineResult.read(folder / "baseline.json").labels
-        for name, folder in rivals.baselines.items()
+        for name, folder in others.baselines.items()
     }
-    if rivals.untrained:
-        everyone[untrained] = ProbeResult.read(rivals.untrained / "probe.json").labels
-    everyone |= {name: run.probe.labels for name, run in runs.items() if run.probe}
-    for index, (name, label) in enumerate(rivals.labels.items() if everyone else ()):
-        results = {who: own[name] for who, own in everyone.items()}
-        scores = {who: result.score for who, result in results.items()}
+    if others.untrained:
+        by_row[untrained] = ProbeResult.read(others.untrained / "probe.json").labels
+    by_row |= {name: run.probe.labels for name, run in runs.items() if run.probe}
+    if not by_row:
+        return
+    for index, (name, label) in enumerate(others.labels.items()):
+        results = {row: labels[name] for row, labels in by_row.items()}
+        scores = {row: result.score for row, result in results.items()}
         if first.predictions and TREES in scores:
-            folders = first.predictions, rivals.baselines["trees"]
-            blend = np.mean([np.load(own / f"predictions-{index}.npy") for own in folders], 0)
+            folders = first.predictions, others.baselines["trees"]
+            blend = np.mean([np.load(each / f"predictions-{index}.npy") for each in folders], 0)
             scores[f"{first_name} + aggregates"] = score(blend, label)
         rows = {}
-        for who, figure in scores.items():
-            few = results[who].few_labels if who in results else {}
-            ablated = scores if who == first_name else {}
-            rows[who] = Contender(
+        for row, figure in scores.items():
+            few = results[row].few_labels if row in results else {}
+            ablations = scores if row == first_name else {}
+            rows[row] = Contender(
                 score=estimate(figure),
                 minus_trees=_minus(figure, scores.get(TREES)),
-                minus_regression=_minus(figure, ablated.get(REGRESSION)),
-                minus_untrained=_minus(figure, ablated.get(untrained)),
+                minus_regression=_minus(figure, ablations.get(REGRESSION)),
+                minus_untrained=_minus(figure, ablations.get(untrained)),
                 few_labels={count: estimate(each) for count, each in few.items()},
             )
-        any_ = next(iter(results.values()))
-        yield name, LabelMetrics(metric=any_.metric, users=any_.users, rows=rows)
+        result = next(iter(results.values()))
+        yield name, LabelMetrics(metric=result.metric, users=result.users, rows=rows)
 
 
 def _minus(figure: Measured, base: Measured | None) -> Estimate | None:
@@ -139,7 +146,8 @@ def _minus(figure: Measured, base: Measured | None) -> Estimate | None:
 
 
 def _model(run: ModelRun, base: ModelRun | None, layout: Layout) -> ModelMetrics:
-    name, base_labels = run.recipe.name, base.probe.labels if base and base.probe else {}
+    name = run.recipe.name
+    base_labels = base.probe.labels if base and base.probe else {}
     probe = {
         label: _comparison(
             result.score,
@@ -164,8 +172,8 @@ def _bots(name: str, bots: BotsResult, base: BotsResult | None) -> BotMetrics:
     for method, flags in bots.methods.items():
         recall = None
         if flags.recall and method == "clusters":
-            theirs = base.methods[method].recall if base else None
-            recall = _comparison(flags.recall, theirs, paper.PAPER_RECALL.get(name))
+            base_recall = base.methods[method].recall if base else None
+            recall = _comparison(flags.recall, base_recall, paper.PAPER_RECALL.get(name))
         elif flags.recall:
             recall = _comparison(flags.recall, None, None)
         methods[method] = MethodMetrics(
@@ -196,26 +204,27 @@ def _warnings(layout: Layout, runs: Mapping[str, ModelRun]) -> Iterator[str]:
         if column.unknown_share > 0.5:
             yield (
                 f"{column.unknown_share:.0%} of the values of {column.name!r} are too rare to "
-                "learn, and share one unknown entry."
+                "learn, so the model treats them all as one unknown value."
             )
     for name, run in runs.items():
         if name == "sequence-tab-mlm" and not layout.static.fields:
             yield f"There is no `users` table, so {name} is the same model as {paper.BASELINE}."
         losses = run.training.validations
         if losses[-1]["total"] >= losses[0]["total"]:
-            yield f"{name}: the validation loss did not fall. Try more `train.steps`."
-        if run.geometry.directions < min(_COLLAPSED, run.recipe.output / 4):
+            yield f"The validation loss of {name} did not fall in training. Raise `train.steps`."
+        if (rank := run.geometry.effective_rank) < min(_MIN_EFFECTIVE_RANK, run.recipe.output / 4):
             yield (
-                f"{name}: the embeddings have collapsed to about {run.geometry.directions:.1f} "
+                f"The embeddings of {name} have collapsed: they vary in only about {rank:.1f} "
                 "directions. Check that the features vary, or lower `train.learning_rate`."
             )
-        if not run.recipe.forecast and run.views.events_seen < _TRUNCATED:
+        if not run.recipe.forecast and run.views.events_seen < _MIN_SHARE_READ:
             yield (
                 f"{name} reads each user's latest {run.recipe.max_events} events, which are only "
-                f"{run.views.events_seen:.0%} of all. The model seqtab sums up whole histories."
+                f"{run.views.events_seen:.0%} of all events. The model seqtab summarises whole "
+                "histories."
             )
-    # Most are about the known humans, and so the same for every model.
-    about_bots = {n: run.bots.warnings for n, run in runs.items() if run.bots}
-    for warning in dict.fromkeys(each for own in about_bots.values() for each in own):
-        names = [name for name, own in about_bots.items() if warning in own]
+    # Most of these are about the known humans, so they are the same for every model.
+    about_bots = {name: run.bots.warnings for name, run in runs.items() if run.bots}
+    for warning in dict.fromkeys(chain(*about_bots.values())):
+        names = [name for name, warnings in about_bots.items() if warning in warnings]
         yield warning if len(names) == len(runs) else f"{', '.join(names)}: {warning}"

@@ -1,4 +1,4 @@
-"""Many small fits at once."""
+"""Running many small fits in parallel."""
 
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
@@ -8,7 +8,7 @@ from threadpoolctl import threadpool_limits
 
 from seqtab.machine import threads
 
-_AT_ONCE = 200_000_000  # bytes of data; a fit takes several times its own
+_MAX_BYTES = 200_000_000  # of data in all running fits; each takes several times that in memory
 _Item = TypeVar("_Item")
 _Fitted = TypeVar("_Fitted")
 
@@ -16,15 +16,15 @@ _Fitted = TypeVar("_Fitted")
 def in_threads(
     fit: Callable[[_Item], _Fitted], items: Iterable[_Item], size: int = 1
 ) -> list[_Fitted]:
-    """A thread a fit: a library's own threads gain little here, and crawl on a busy machine.
+    """Call `fit` on each item, with one thread for each. `size` is the bytes that a call copies.
 
-    `size` is the bytes of the data that each fit copies.
+    A library's own threads gain little on such small data, and are very slow on a busy machine.
     """
 
-    def alone(item: _Item) -> _Fitted:
+    def single_threaded(item: _Item) -> _Fitted:
         with threadpool_limits(1, "openmp"):  # OpenMP's limit belongs to each thread
             return fit(item)
 
-    workers = min(threads(), max(2, _AT_ONCE // max(1, size)))
+    workers = min(threads(), max(2, _MAX_BYTES // max(1, size)))
     with threadpool_limits(1), ThreadPoolExecutor(workers) as pool:
-        return list(pool.map(alone, items))
+        return list(pool.map(single_threaded, items))

@@ -17,7 +17,8 @@ from seqtab.bots.clusters import fit_clusterings
 from seqtab.bots.describe import Describer
 from seqtab.bots.detector import BotDetector
 from seqtab.bots.rules import check_rules
-from seqtab.bots.stage import find_bots, held_out_flags
+from seqtab.bots.stage import find_bots
+from seqtab.bots.validation import held_out_flags
 from seqtab.data.encode.arrays import Arrays
 from seqtab.data.encode.stage import encode
 from seqtab.data.ids import original_ids
@@ -29,19 +30,19 @@ from seqtab.schemas.project.bots import BotRule
 from seqtab.schemas.results.ads import BotsResult
 
 
-def judge_for(vectors, events, sizes, seed=0, clusterings=None):
+def detector_for(vectors, events, sizes, seed=0, clusterings=None):
     clusterings = clusterings or fit_clusterings(vectors, 60, False, seed)
-    traits = [np.zeros((len(each), 1)) for each in clusterings]
+    values = [np.zeros((len(each), 1)) for each in clusterings]
     return BotDetector(
-        vectors, clusterings, traits, [t[:, 0] for t in traits], events, sizes, 0.05, seed
+        vectors, clusterings, values, [t[:, 0] for t in values], events, sizes, 0.05, seed
     )
 
 
-def test_for_equal_sizes_the_cut_is_clopper_pearsons_and_never_splits_a_tie():
+def test_for_equal_sizes_the_threshold_is_clopper_pearsons_and_never_splits_a_tie():
     scores, equal, everyone = np.arange(1000.0), np.ones(1000), np.ones(1000, bool)
     most = max(k for k in range(100) if beta.ppf(0.9, k + 1, 1000 - k) <= 0.05)
-    cut, impossible = calibrate(scores, equal, everyone, [0.05, 0.002])
-    assert (scores > cut).sum() == most and impossible == np.inf
+    threshold, impossible = calibrate(scores, equal, everyone, [0.05, 0.002])
+    assert (scores > threshold).sum() == most and impossible == np.inf
     for count, lowest in ((humans_needed(0.05), 44), (humans_needed(0.05) - 1, np.inf)):
         assert calibrate(scores, equal, scores < count, [0.05]) == lowest
     tied = scores.clip(max=940)
@@ -51,17 +52,20 @@ def test_for_equal_sizes_the_cut_is_clopper_pearsons_and_never_splits_a_tie():
 
 
 @pytest.mark.parametrize("unit", ["users", "events"])
-def test_the_rate_holds_nine_times_in_ten_for_humans_that_set_no_cut(unit):
-    """The embedding is noise, so a rule fitted and cut on the same humans would flag far more."""
+def test_the_rate_holds_nine_times_in_ten_for_humans_outside_the_calibration_set(unit):
+    """The embedding is noise, so training and calibrating on the same humans would flag more."""
     rng, rates = np.random.default_rng(0), []
     vectors = rng.normal(size=(6000, 16)).astype(np.float32)
     events = np.ceil(rng.lognormal(2, 1.2, 6000)).astype(int)
     sizes = events if unit == "events" else np.ones(6000, int)
     clusterings = fit_clusterings(vectors, 60, False, 0)
     for seed in range(50):
-        judge, known = judge_for(vectors, events, sizes, seed, clusterings), rng.random(6000) < 0.3
-        rule = judge.fit(known, "combined")
-        flags = rule.scores > judge.cuts(rule, [0.05])
+        detector, known = (
+            detector_for(vectors, events, sizes, seed, clusterings),
+            rng.random(6000) < 0.3,
+        )
+        fitted = detector.fit(known, "combined")
+        flags = fitted.scores > detector.thresholds(fitted, [0.05])
         rates.append(np.average(flags[~known], weights=sizes[~known]))
     assert np.mean(np.array(rates) > 0.055) <= 0.1 and np.mean(rates) > 0.01
 
@@ -74,14 +78,14 @@ def test_bots_are_caught_whether_rare_or_half_by_whatever_shows_them(share, show
     vectors = rng.normal(size=(8000, 8)).astype(np.float32)
     vectors[:, 0] += 4 * bot * (shows_in == "embedding")
     events = np.ceil(rng.lognormal(2 + 4 * bot * (shows_in == "volume"))).astype(int)
-    judge = judge_for(vectors, events, np.ones(8000, int))
-    rule = judge.fit(~bot & (rng.random(8000) < 0.5), "combined")
-    flags = rule.scores > judge.cuts(rule, [0.05])
+    detector = detector_for(vectors, events, np.ones(8000, int))
+    fitted = detector.fit(~bot & (rng.random(8000) < 0.5), "combined")
+    flags = fitted.scores > detector.thresholds(fitted, [0.05])
     assert flags[bot].mean() > 0.8 and flags[~bot].mean() < 0.065
 
 
 @pytest.mark.parametrize(
-    ("known", "uneven", "for_the_cut"),
+    ("known", "uneven", "calibration_size"),
     [
         (60, False, 45),
         (600, False, 300),
@@ -90,29 +94,32 @@ def test_bots_are_caught_whether_rare_or_half_by_whatever_shows_them(share, show
         (3000, True, 1500),
     ],
 )
-def test_humans_that_the_cut_can_spare_make_the_scores(known, uneven, for_the_cut):
+def test_humans_that_the_threshold_can_spare_train_the_score(known, uneven, calibration_size):
     rng = np.random.default_rng(0)
     sizes = np.ceil(rng.lognormal(2 * uneven, uneven, 4000)).astype(int)
-    judge = judge_for(rng.normal(size=(4000, 4)).astype(np.float32), sizes, sizes)
-    assert judge.fit(np.arange(4000) < known, "combined").calibrating.sum() == for_the_cut
+    detector = detector_for(rng.normal(size=(4000, 4)).astype(np.float32), sizes, sizes)
+    assert (
+        detector.fit(np.arange(4000) < known, "combined").calibration_set.sum() == calibration_size
+    )
 
 
 def test_a_fold_is_flagged_without_its_own_humans():
     rng, ones = np.random.default_rng(0), np.ones(900, int)
-    judge = judge_for(rng.normal(size=(900, 4)).astype(np.float32), ones, ones)
+    detector = detector_for(rng.normal(size=(900, 4)).astype(np.float32), ones, ones)
     humans, folds = rng.random(900) < 0.5, np.arange(900) % 3
     (flags,), (others,) = (
-        held_out_flags(judge, "combined", h, folds, [0.2]) for h in (humans, humans ^ (folds == 0))
+        held_out_flags(detector, "combined", h, folds, [0.2])
+        for h in (humans, humans ^ (folds == 0))
     )
     assert flags[folds == 0].any() and np.array_equal(flags[folds == 0], others[folds == 0])
     assert not np.array_equal(flags, others)
 
 
 def test_a_heuristic_counts_only_where_known_humans_bear_it_out():
-    cluster, traits = np.repeat(np.arange(20), 100), np.zeros((20, 2))
-    traits[:5, 0], traits[15:, 1] = 1, 1
+    cluster, values = np.repeat(np.arange(20), 100), np.zeros((20, 2))
+    values[:5, 0], values[15:, 1] = 1, 1
     humans = np.arange(2000) % 100 < np.repeat([1, 20, 20, 40], 500)
-    ranked = heuristics.rank_clusters(traits, cluster, humans)
+    ranked = heuristics.score_clusters(values, cluster, humans)
     assert ranked.weights[0] > 1 and ranked.weights[1] == 0
     assert ranked.scores[:5].min() > ranked.scores[5:].max()
 
@@ -204,4 +211,6 @@ def test_a_biased_or_given_away_sample_of_humans_is_a_warning():
         return " ".join(Describer(table).doubts(humans))
 
     assert doubts([0, 0]) == ""
-    assert "differ much" in doubts([1.2, 0]) and "'orders' gives" in doubts([0, 9])
+    assert "unlike other users" in doubts([1.2, 0]) and "'orders' alone identifies" in doubts(
+        [0, 9]
+    )

@@ -1,4 +1,4 @@
-"""The rivals of the embeddings: they get the model's inputs, and are fitted with care."""
+"""The baselines get the model's inputs, and are fitted with care."""
 
 import numpy as np
 import polars as pl
@@ -35,7 +35,7 @@ def results(name, folder, tables):
     return BaselineResult.read(folder / "baseline.json").labels
 
 
-def test_the_rivals_get_the_very_inputs_of_the_default_model(arrays):
+def test_the_baselines_get_the_very_inputs_of_the_default_model(arrays):
     data, users = Arrays.open(arrays), np.arange(120)
     work = ForecastPretraining(data, resolve_forecast(data), Ranks())
     theirs, ours = model_inputs(arrays, users), work.batcher.whole(users)
@@ -48,7 +48,7 @@ def test_the_rivals_get_the_very_inputs_of_the_default_model(arrays):
 
 
 @pytest.mark.parametrize("name", ["trees", "regression"])
-def test_a_rival_sees_a_value_far_beyond_the_commonest(tmp_path, name):
+def test_a_baseline_sees_a_value_far_beyond_the_commonest(tmp_path, name):
     rng, users = np.random.default_rng(0), np.arange(400)
     items = rng.integers(100, size=(400, 40))
     items[:, 0] = np.where(label := users % 5 == 0, 100, 101 + users % 4)
@@ -60,7 +60,7 @@ def test_a_rival_sees_a_value_far_beyond_the_commonest(tmp_path, name):
     assert results(name, *encoded(project))["label"].score.value > 0.95
 
 
-def test_rivals_read_classes_numbers_and_the_users_own_features_and_a_leak_shows(tmp_path):
+def test_baselines_read_classes_numbers_and_the_users_own_features_and_a_leak_shows(tmp_path):
     project = write_ads_project(tmp_path, users=160)
     users = pl.read_parquet(tmp_path / "users.parquet")
     secret = np.random.default_rng(0).normal(size=160)

@@ -1,4 +1,4 @@
-"""The default model's inputs as a table with a row for each user, so that rivals get them too."""
+"""The default model's inputs as a table with a row for each user, which the baselines read."""
 
 from pathlib import Path
 from typing import NamedTuple
@@ -15,7 +15,7 @@ from seqtab.data.encode.arrays import Arrays
 from seqtab.data.ragged import Ints
 from seqtab.schemas.features import MISSING
 
-# All 32 events that the transformer reads, as columns, cost the trees up to 0.006 AUC.
+# Giving the trees all 32 events that the transformer reads lowered their AUC by up to 0.006.
 LATEST_EVENTS = 3
 
 
@@ -28,21 +28,22 @@ class ModelInputs(NamedTuple):
 
 
 def model_inputs(folder: Path, rows: Ints, horizons: tuple[float, ...] = ()) -> ModelInputs:
-    """Of some rows of the arrays in `folder`. `horizons` are by default those that a model gets."""
+    """Return the inputs of the users at `rows`. By default, `horizons` are those of the model."""
     arrays = Arrays.open(folder)
     horizons, layout = horizons or horizons_of(arrays), arrays.layout.events
-    mixes, statistics, counts = ValueCounts(layout, counted_values(layout), patterns=True), [], []
+    counter = ValueCounts(layout, counted_values(layout), patterns=True)
+    statistics, counts = [], []
     for users in in_chunks(arrays, rows):
         past = HistoryWindow.whole(arrays, users)
         parts = aggregate(past, horizons).values, attributes(arrays, users).values, _latest(past)
         statistics.append(np.hstack(parts))
-        counts.append(sparse.csr_matrix(mixes.visits(past, horizons[-1])))
+        counts.append(sparse.csr_matrix(counter.visits(past, horizons[-1])))
     logs = sparse.vstack(counts, "csr").log1p()
-    return ModelInputs(np.concatenate(statistics), normalize(logs) if mixes.width else logs)
+    return ModelInputs(np.concatenate(statistics), normalize(logs) if counter.width else logs)
 
 
 def _latest(past: HistoryWindow) -> Floats:
-    """The age and the fields of each of the latest events. A category is its rank by users."""
+    """Return the age and fields of the latest events. A category becomes its popularity rank."""
     latest, table = past.latest(LATEST_EVENTS), past.arrays.events
     codes = table.codes[latest.rows]
     # A text's code only numbers its bag of words, which the value counts cover.

@@ -1,4 +1,4 @@
-"""The baselines stage: what the labels can be predicted from without any embedding."""
+"""The baselines stage: measure how well the labels can be predicted without embeddings."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -15,7 +15,7 @@ from seqtab.data.tables import Tables, aliases, info_of
 from seqtab.evaluate.baselines.inputs import model_inputs
 from seqtab.evaluate.baselines.regression import Regression
 from seqtab.evaluate.baselines.trees import fit_trees
-from seqtab.evaluate.features import feature_table, giveaway, ranks_of
+from seqtab.evaluate.features import column_ranks, feature_table, leaking_column
 from seqtab.evaluate.folds import Fit, cross_validate
 from seqtab.schemas.results.ads import Baseline, BaselineResult
 
@@ -39,41 +39,39 @@ def baseline(
 
 
 def leaks(arrays: Path, tables: Tables, samples: Path | None = None) -> Iterator[str]:
-    """A warning for each label that one aggregate alone gives away."""
+    """Yield a warning for each label that one aggregate alone predicts almost perfectly."""
     ids, rows, _ = sample_of(arrays, samples)
     names, values = feature_table(arrays, rows)
     for label in read_labels(ids, tables.labels, tables.outcomes).values():
-        ranks = ranks_of(values[label.rows])
+        ranks = column_ranks(values[label.rows])
         for output, y in zip(label.outputs, label.targets.T, strict=True):
-            if column := giveaway(names, ranks, y > np.median(y) if label.numeric else y == 1):
+            positive = y > np.median(y) if label.numeric else y == 1
+            if column := leaking_column(names, ranks, positive):
                 yield (
-                    f"{output!r} follows from {column!r} alone. If that is not known in time, it "
-                    "is a leak: check `as_of`, and the features."
+                    f"The label {output!r} follows from {column!r} alone. If that would not be "
+                    "known at the time of prediction, it is a leak: check `as_of` and the features."
                 )
 
 
 def _learner(
     name: Baseline, arrays: Path, tables: Tables, sample: Sample, memory: int
 ) -> tuple[Fit, Any]:
-    """How a baseline is fitted, and what it is given for each user."""
+    """Return the function that fits a baseline, and its input with a row for each user."""
     if name == "own-features":
         assert tables.compare
-        return fit_trees, _own_features(sample.ids, tables.compare)
+        return fit_trees, _compared_features(sample.ids, tables.compare)
     inputs = model_inputs(arrays, sample.rows)
     if name == "trees":
         return fit_trees, inputs.joined()
     return Regression(inputs, memory).fit, np.arange(len(sample.rows))
 
 
-def _own_features(ids: pl.DataFrame, table: Path) -> np.ndarray:
-    """A category becomes its rank by frequency, which trees can split on."""
+def _compared_features(ids: pl.DataFrame, table: Path) -> np.ndarray:
+    """Read the `compare` table. A category becomes its frequency rank, which trees can split."""
     features, columns = info_of(table).features, []
     for kind, alias in zip(features.values(), aliases(features), strict=True):
         column = pl.col(alias)
         rank = pl.struct(pl.len().over(alias), column).rank("dense")
-        columns.append(
-            (column if kind == "numeric" else pl.when(column.is_not_null()).then(rank))
-            .cast(pl.Float64)
-            .alias(alias)
-        )
+        value = column if kind == "numeric" else pl.when(column.is_not_null()).then(rank)
+        columns.append(value.cast(pl.Float64).alias(alias))
     return aligned(ids, table).select(columns).to_numpy()

@@ -1,4 +1,4 @@
-"""LightGBM, fitted with the care that a data scientist would give it."""
+"""The boosted-trees baseline: LightGBM, with a small search over its settings."""
 
 from collections.abc import Callable
 from typing import Any
@@ -24,11 +24,11 @@ _CANDIDATES: tuple[dict[str, Any], ...] = (
     {"num_leaves": 4},
     {"num_leaves": 31, "extra_trees": True},
 )
-# The search takes long steps. The chosen model takes shorter ones, and so more of them.
+# The search uses a high learning rate for speed. The final model uses a lower one, and more trees.
 _SEARCH_RATE, _FINAL_RATE = 0.12, 0.05
-# A tree sees only some of the columns, so the one that matters may stay away for many rounds.
-_MOST_ROUNDS, _PATIENCE = 1000, 25
-_UNSEARCHED_ROUNDS = 60
+# A tree sees only some of the columns, so the one that matters may be left out for many rounds.
+_MAX_ROUNDS, _PATIENCE = 1000, 25
+_DEFAULT_ROUNDS = 60
 
 
 def fit_trees(x: Any, y: np.ndarray, numeric: bool = False) -> Callable[[Any], Floats]:
@@ -37,7 +37,7 @@ def fit_trees(x: Any, y: np.ndarray, numeric: bool = False) -> Callable[[Any], F
     Their shape and number are chosen within these rows, by early stopping. Returns the function
     that gives logits, or values if `numeric`.
     """
-    import lightgbm  # late, so that a library that cannot load costs this comparison alone
+    import lightgbm  # late, so that only this baseline fails if the library cannot load
 
     # LightGBM keeps labels in float32, and its regularisation expects them to be of ordinary size.
     centre, scale = (y.mean(), y.std() or 1) if numeric else (0, 1)
@@ -46,25 +46,23 @@ def fit_trees(x: Any, y: np.ndarray, numeric: bool = False) -> Callable[[Any], F
         "feature_fraction": float(np.clip(30 / x.shape[1], 0.3, 0.8)),
         "min_data_in_leaf": min(20, max(1, len(y) // 10)),
     }
-    data, folds = (
-        lightgbm.Dataset(x, (y - centre) / scale, params=settings),
-        inner_folds(y, numeric),
-    )
+    data = lightgbm.Dataset(x, (y - centre) / scale, params=settings)
+    folds = inner_folds(y, numeric)
 
-    def searched(shape: dict[str, Any]) -> tuple[float, int, dict[str, Any]]:
+    def validate(shape: dict[str, Any]) -> tuple[float, int, dict[str, Any]]:
         history = lightgbm.cv(
             settings | shape | {"learning_rate": _SEARCH_RATE},
             data,
-            _MOST_ROUNDS,
+            _MAX_ROUNDS,
             folds=folds,
             callbacks=[lightgbm.early_stopping(_PATIENCE, verbose=False)],
         )
         losses: Any = next(losses for name, losses in history.items() if name.endswith("-mean"))
         return min(losses), round((np.argmin(losses) + 1) * _SEARCH_RATE / _FINAL_RATE), shape
 
-    rounds, shape = _UNSEARCHED_ROUNDS, _CANDIDATES[0]
+    rounds, shape = _DEFAULT_ROUNDS, _CANDIDATES[0]
     if folds:
-        _, rounds, shape = min(map(searched, _CANDIDATES), key=lambda found: found[0])
+        _, rounds, shape = min(map(validate, _CANDIDATES), key=lambda found: found[0])
     model = lightgbm.train(settings | shape | {"learning_rate": _FINAL_RATE}, data, rounds)
     return lambda rows: (
         centre + scale * np.asarray(model.predict(rows, raw_score=True, num_threads=1))
