@@ -25,10 +25,11 @@ from seqtab.data.prepare.validate import mismatch
 from seqtab.data.prepare.warnings import suspicions
 from seqtab.data.read.files import file_warnings
 from seqtab.data.read.frames import as_arrow, is_frame, scratch, section_of
+from seqtab.data.read.small_frames import NotPlainError
 from seqtab.data.tables import Tables, info_of
 from seqtab.errors import InputWarning, bad_input
 from seqtab.inference.drift import Drift, drift_of
-from seqtab.inference.in_memory import NotPlainError, Quick
+from seqtab.inference.in_memory import Quick
 from seqtab.project.loading import validated
 from seqtab.project.settings_text import apply_override
 from seqtab.schemas.project.ads import AdsProject

@@ -1,8 +1,10 @@
-"""Small frames skip DuckDB, and must not show it."""
+"""Small frames are embedded in memory, with the results that they would give as files."""
 
+import copy
 import json
 import shutil
 import warnings
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import polars as pl
@@ -15,7 +17,7 @@ from seqtab.inference import events as usual
 from seqtab.inference import in_memory as quick
 
 TEXTS = ["", "a  b", "Ünï", "NA", "true", "7", "İstanbul ΟΔΟΣ", "x.00", "[MASK]"]
-UNTIDY = [" pad", "True", "7.0", "e\u0301", "a\xa0b", "\t"]
+UNTIDY = [" pad", "True", "7.0", "e\u0301", "a\xa0b", "\t", "it's \0 \U0001f600 "]
 
 
 @pytest.fixture(scope="module")
@@ -82,11 +84,29 @@ def test_the_quick_way_gives_the_usual_ways_bytes(frames, tmp_path, monkeypatch,
     assert both_ways(model, monkeypatch, events, users, str(events["time"].median()))
 
 
-@pytest.mark.parametrize("text", UNTIDY)
-def test_text_that_needs_tidying_goes_the_usual_way(frames, tmp_path, monkeypatch, text):
-    events, users = frames
-    events = events.with_columns(placement=pl.lit(text))
-    assert not both_ways(loaded("seqtab", tmp_path), monkeypatch, events, users)
+def test_text_is_tidied_as_in_files(frames, tmp_path, monkeypatch):
+    rng = np.random.default_rng(0)
+    events, users = (shaken(frame, rng, [*UNTIDY, " search", "plus\n"]) for frame in frames)
+    assert both_ways(loaded("seqtab", tmp_path), monkeypatch, events, users)
+
+
+@pytest.mark.parametrize("id_", ["", " ", "NULL", "undefined"])
+def test_an_id_that_stands_for_no_user_is_named(frames, tmp_path, id_):
+    events, users = (frame[:1].with_columns(user_id=pl.lit(id_)) for frame in frames)
+    with pytest.raises(seqtab.InputError, match="expected an id"):
+        loaded("seqtab", tmp_path).embed(events, users)
+
+
+def test_threads_share_the_rules_and_a_model_can_still_be_copied(frames, tmp_path):
+    model, (events, users) = loaded("seqtab", tmp_path), frames
+
+    def embed(spaces):
+        return model.embed(events.with_columns(pl.col("query") + " " * spaces), users)
+
+    with ThreadPoolExecutor(4) as pool:
+        plain, *padded = pool.map(embed, range(8))
+    for each in (*padded, copy.deepcopy(model).embed(events, users)):
+        assert_frame_equal(each, plain, check_exact=True)
 
 
 def test_mistakes_are_still_named(frames, tmp_path):

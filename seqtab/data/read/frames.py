@@ -1,8 +1,8 @@
 """Tables that are given from Python: paths, project-file sections, and frames."""
 
 import tempfile
-from collections.abc import Collection, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from os import PathLike, fspath
 from pathlib import Path
 from typing import Any
@@ -46,31 +46,40 @@ def section_of(table: object, name: str, folder: Path) -> dict[str, Any]:
 
 
 def as_arrow(frame: Any, name: str, wanted: Collection[str] | None = None) -> pa.Table:
-    """If it has all the `wanted` columns, in any spelling, the others are never looked at."""
+    """Convert a Polars, pandas or Arrow frame to an Arrow table.
+
+    If it has all the `wanted` columns, in any spelling, the others are never looked at.
+    """
     if isinstance(frame, pl.LazyFrame):
         frame = frame.collect()
-    if hasattr(frame, "reset_index") and hasattr(frame, "columns"):  # pandas
+    if isinstance(frame, pl.DataFrame):
+        every = frame.get_columns()
+        columns = [(every[i].name, every[i]) for i in _needed(frame.columns, wanted)]
+    elif hasattr(frame, "reset_index") and hasattr(frame, "columns"):  # pandas
         named = [level for level in frame.index.names if level and level not in frame]
-        columns = list((frame.reset_index(named) if named else frame).items())
-    elif isinstance(frame, pl.DataFrame):
-        columns = [(column.name, column) for column in frame.get_columns()]
+        frame = frame.reset_index(named) if named else frame
+        every = [(str(title), column) for title, column in frame.items()]
+        columns = [every[i] for i in _needed([title for title, _ in every], wanted)]
     else:
-        try:
+        # A Series is a stream too, but of no table.
+        with suppress(pa.ArrowException, TypeError, AttributeError):
             if hasattr(frame, "__arrow_c_stream__") or isinstance(frame, pa.RecordBatch):
                 return pa.table(frame)
-        except (pa.ArrowException, TypeError, AttributeError):
-            pass  # a Series is a stream too, but of no table
         problem = f"expected a table, got {type(frame).__name__}"
         raise bad_input(name, problem, "Give a path, or a Polars, pandas or Arrow frame")
-    if wanted is not None and (loose := set(map(folded, wanted))) <= {
-        folded(str(n)) for n, _ in columns
-    }:
-        columns = [(title, column) for title, column in columns if folded(str(title)) in loose]
-    titles = [str(title) for title, _ in columns]
+    titles = [title for title, _ in columns]
     if len(set(titles)) < len(titles):
         twice = next(title for title in titles if titles.count(title) > 1)
         raise bad_input(name, "the header has it twice", "Rename one", column=twice)
-    return pa.table([_array(column, name, str(title)) for title, column in columns], titles)
+    return pa.table([_array(column, name, title) for title, column in columns], titles)
+
+
+def _needed(titles: list[str], wanted: Collection[str] | None) -> Sequence[int]:
+    """Return the places of the wanted columns, or of all columns if one is missing."""
+    present, names = list(map(folded, titles)), set(map(folded, wanted or ()))
+    if not names or not names.issubset(present):
+        return range(len(titles))
+    return [i for i, name in enumerate(present) if name in names]
 
 
 def _array(column: Any, table: str, title: str) -> pa.Array:

@@ -11,10 +11,10 @@ from seqtab.data.read.formats.headers import find_column, matching
 from seqtab.data.read.formats.opening import open_table
 from seqtab.data.read.formats.raw import RawTable, Wanted
 from seqtab.data.read.formats.text import WINDOWS
-from seqtab.data.read.numbers import NULLS, Mark, decimal_marks
+from seqtab.data.read.numbers import NULLS, decimal_marks
 from seqtab.data.read.staging import Staged, blaming, stage
 from seqtab.data.read.times import join_clock, rewrite_times
-from seqtab.data.read.values import FORMS, is_bad, is_float, is_nested, user_in, value_of
+from seqtab.data.read.values import FORMS, is_float, is_nested, typed_query
 from seqtab.errors import bad_input, excerpt
 from seqtab.schemas.project.reading import Spelling
 from seqtab.schemas.tables import Source
@@ -70,7 +70,7 @@ def load(db: sql.Database, files: Sequence[Path], source: Source) -> Loaded:
     for each, own in zip(staged, marks, strict=True):
         first_rows.append(sql.one_row(db, "SELECT count(*) FROM source")[0])
         with blaming(each.raw.file):
-            db.execute(f"INSERT INTO source {_typed(each, source, own)}")
+            db.execute(f"INSERT INTO source {typed_query(each.name, each.types, source, own)}")
         db.execute(f"DROP {'VIEW' if each.view else 'TABLE'} {each.name}")
     used, tables = {mark for own in marks for mark in own.values()}, [raw for raw, _ in opened]
     loaded = Loaded(
@@ -97,19 +97,6 @@ def _check_flat(staged: Staged, source: Source) -> None:
         if is_nested(type_) and column.form != "vector":
             cure = "Flatten it, leave it out, or make a list of numbers a `vector` feature"
             raise bad_input(staged.raw.file, "holds nested values", cure, column=column.name)
-
-
-def _typed(staged: Staged, source: Source, marks: dict[int, Mark]) -> str:
-    parsed, faults, nulls = [], [], source.reading.nulls
-    for i, (column, type_) in enumerate(zip(source.columns, staged.types, strict=True)):
-        raw, value = f"raw{i}", f"value{i}"
-        read = value_of(raw, type_, column.form, nulls, marks.get(i))
-        parsed.append(f"{user_in(read, nulls) if i == 0 else read} AS {value}")
-        bad = is_bad(raw, value, type_, column.form, nulls)
-        faults.append(f"WHEN {bad} THEN {{i: {i}, value: {raw}::VARCHAR}}")
-    values = ", ".join(f"value{i}" for i in range(len(parsed)))
-    return f"""SELECT {values}, CASE {" ".join(faults)} END
-        FROM (SELECT *, {", ".join(parsed)} FROM {staged.name})"""
 
 
 def _notes(db: sql.Database, tables: Sequence[RawTable], source: Source) -> Iterator[str]:

@@ -1,18 +1,21 @@
 """SQL that turns a staged column into values of one form, and that tells which are bad."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from seqtab.data import sql
 from seqtab.data.read.numbers import NULLS, Mark, number_in, unless_null
 from seqtab.data.read.staging import NESTED, without_spaces
 from seqtab.data.read.times import is_typed, time_in
-from seqtab.schemas.tables import Form
+from seqtab.schemas.tables import Form, Source
 
 LONGEST_VECTOR = 8192
-RESPELLED = ("True", "TRUE", "False", "FALSE")  # in lower case, as typed files have them
-NO_USER = (*NULLS, "undefined")  # how programs write a missing id, in lower case
+_BOOLEANS = ("True", "TRUE", "False", "FALSE")  # put in lower case, as typed files have them
+_NO_USER = (*NULLS, "undefined")  # how programs write a missing id, in lower case
 _GIVEN_NAMES = ("Na", "Nan", "Nat", "Nil")  # no program writes it so, but people are called that
+# Apart from a user's `nulls`, the rules for a form touch only the texts that match its pattern.
+# Most do not, which saves time. DuckDB and Python must both understand the patterns.
+MAY_CHANGE = {"id": "^[^0-9]*$", "text": f"[^ -~]|^ | $|[.]0$|^({'|'.join(_BOOLEANS)})$"}
 _TIMES = "Write times as 2024-03-01, 2024-03-01 14:30:00 or with +02:00 after it, all in one way"
 
 
@@ -49,6 +52,23 @@ FORMS: dict[Form, Expected] = {
 }
 
 
+def typed_query(rows: str, types: Sequence[str], source: Source, marks: Mapping[int, Mark]) -> str:
+    """Return a query that types the columns raw0, raw1 and so on of `rows`.
+
+    Its last column, `fault`, holds the index and the text of the row's first bad value, if any.
+    """
+    parsed, faults, nulls = [], [], source.reading.nulls
+    for i, (column, type_) in enumerate(zip(source.columns, types, strict=True)):
+        raw, value = f"raw{i}", f"value{i}"
+        read = value_of(raw, type_, column.form, nulls, marks.get(i))
+        parsed.append(f"{user_in(read, nulls) if i == 0 else read} AS {value}")
+        bad = is_bad(raw, value, type_, column.form, nulls)
+        faults.append(f"WHEN {bad} THEN {{i: {i}, value: {raw}::VARCHAR}}")
+    values = ", ".join(f"value{i}" for i in range(len(parsed)))
+    return f"""SELECT {values}, CASE {" ".join(faults)} END AS fault
+        FROM (SELECT *, {", ".join(parsed)} FROM {rows})"""
+
+
 def is_nested(type_: str) -> bool:
     return type_ == NESTED or type_.endswith("]") or type_.startswith(("STRUCT", "MAP", "UNION"))
 
@@ -76,11 +96,11 @@ def value_of(raw: str, type_: str, form: Form, nulls: Sequence[str], mark: Mark 
 
 def user_in(id_: str, nulls: Sequence[str]) -> str:
     """SQL for the text of a user's id, NULL if it only says that there is no user."""
-    usual, listed = (", ".join(map(sql.text, words)) for words in (NO_USER, ("", *nulls)))
+    usual, listed = (", ".join(map(sql.text, words)) for words in (_NO_USER, ("", *nulls)))
     missing = f"""(lower(trim({id_})) IN ({usual}) AND trim({id_}) NOT IN {_GIVEN_NAMES})
         OR trim({id_}) IN ({listed})"""
     careful = f"if({missing}, NULL, {id_})"
-    return careful if nulls else f"if(ascii({id_}) BETWEEN 48 AND 57, {id_}, {careful})"
+    return careful if nulls else _where_needed(id_, "id", careful)
 
 
 def is_bad(raw: str, value: str, type_: str, form: Form, nulls: Sequence[str]) -> str:
@@ -107,7 +127,12 @@ def _text(raw: str, type_: str, form: Form, nulls: Sequence[str]) -> str:
     if form == "id":
         return text
     if type_ == "VARCHAR":
-        text = f"""CASE WHEN {raw} IN {RESPELLED} THEN lower({raw})
+        tidy = f"""CASE WHEN {raw} IN {_BOOLEANS} THEN lower({raw})
             WHEN suffix({raw}, '.0') AND {raw} ~ '-?[0-9]+[.]0' THEN {raw}[:-3]
             ELSE nfc_normalize(replace({without_spaces(raw)}, chr(160), ' ')) END"""
+        text = _where_needed(raw, "text", tidy)
     return f"if({text} IN ({', '.join(map(sql.text, nulls))}), NULL, {text})" if nulls else text
+
+
+def _where_needed(raw: str, form: Form, rule: str) -> str:
+    return f"if(regexp_matches({raw}, '{MAY_CHANGE[form]}'), {rule}, {raw})"

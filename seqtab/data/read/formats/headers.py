@@ -5,6 +5,7 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Sequence
+from functools import lru_cache
 from pathlib import Path
 
 from seqtab.errors import bad_input, excerpt
@@ -12,6 +13,7 @@ from seqtab.errors import bad_input, excerpt
 SEARCHED_ROWS = 100
 
 
+@lru_cache(maxsize=1024)
 def folded(name: str) -> str:
     """`User ID` is `user_id`."""
     return re.sub(r"[\s_-]+", "", unicodedata.normalize("NFKC", name).casefold())
