@@ -21,10 +21,9 @@ import seqtab
 from seqtab.ads.batches import TokenBatcher
 from seqtab.ads.views import whole_view
 from seqtab.data import sql
-from seqtab.data.encode.stage import encode
-from seqtab.data.prepare.sources import sources_of
-from seqtab.data.prepare.uncached import valid_tables
 from seqtab.demo import write_ads_project
+from seqtab.pipeline.ads import AdsPipeline
+from seqtab.pipeline.runner import Runner
 from seqtab.project.loading import load_project
 from seqtab.tasks.launch.server import local_server
 from seqtab.train.ranks import Ranks
@@ -87,15 +86,15 @@ def cached_run(project: Path) -> float:
 
 def ingest_to_encode(project: Path, rounds: int) -> float:
     """The events alone, since DuckDB reads no more."""
-    sources = {"events": sources_of(load_project(project))["events"]}
+    settings = load_project(project, ["users=null", "labels=null", "bots=null"])
 
     def ours() -> None:
         with tempfile.TemporaryDirectory(dir=project.parent) as name:
-            encode(valid_tables(sources, Path(name)).events, None, Path(name))
+            AdsPipeline(Runner(Path(name)), settings).encode()
 
     def least() -> None:
         with tempfile.TemporaryDirectory(dir=project.parent) as name, sql.database() as db:
-            query = f"FROM {sql.parquet(sources['events'].location)} ORDER BY user_id, time"
+            query = f"FROM {sql.parquet(settings.events.path)} ORDER BY user_id, time"
             sql.write_parquet(db, query, Path(name, "sorted.parquet"))
 
     return ratio("Ingest to encode", ours, least, rounds)

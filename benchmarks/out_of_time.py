@@ -18,11 +18,12 @@ from seqtab.data.model_folder import SavedModel
 from seqtab.data.prepare.labels import read_labels
 from seqtab.data.prepare.samples import sample_of
 from seqtab.data.prepare.sources import sources_of
-from seqtab.data.prepare.uncached import ingested
 from seqtab.evaluate.baselines.inputs import model_inputs
 from seqtab.evaluate.baselines.trees import fit_trees
 from seqtab.evaluate.folds import auc_of
 from seqtab.evaluate.intervals import difference
+from seqtab.pipeline.ads_stages import folders_of, ingest_all
+from seqtab.pipeline.runner import Runner
 from seqtab.project.loading import load_project
 
 EARLIER = 28  # days
@@ -56,7 +57,7 @@ def compare(folder: Path, work: Path) -> None:
 
     with sets.encoded(earlier) as (arrays, old), tempfile.TemporaryDirectory() as name:
         now, project = Path(name), load_project(sets.saved(settings, Path(f"{stem}.yaml")))
-        new = ingested(sources_of(project), now)
+        new = folders_of(ingest_all(Runner(now), sources_of(project)))
         encode(new.events, new.users, now, saved=SavedModel.open(model))
         horizons = horizons_of(Arrays.open(arrays))
         before, after = (

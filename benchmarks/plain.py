@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from seqtab.ads.paper.model import PaperNetwork
+from seqtab.ads.paper.network import PaperNetwork
 from seqtab.data.encode.arrays import Arrays, Bags, EncodedTable
 from seqtab.data.ragged import Ints, offsets_of
 from seqtab.nn.encoder import Encoder

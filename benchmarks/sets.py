@@ -19,10 +19,10 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import yaml
 
-from seqtab.data.encode.stage import encode
-from seqtab.data.prepare.sources import sources_of
-from seqtab.data.prepare.uncached import valid_tables
 from seqtab.data.tables import Tables
+from seqtab.pipeline.ads import AdsPipeline
+from seqtab.pipeline.ads_stages import folders_of
+from seqtab.pipeline.runner import Runner
 from seqtab.project.loading import load_project
 
 FPR = 0.05
@@ -95,9 +95,8 @@ def metrics_in(out: Path) -> dict[str, Any]:
 def encoded(project: Path, *overrides: str) -> Iterator[tuple[Path, Tables]]:
     """The arrays' folder and the tables, as a run would make them."""
     with tempfile.TemporaryDirectory() as name:
-        tables = valid_tables(sources_of(load_project(project, overrides)), Path(name))
-        encode(tables.events, tables.users, Path(name))
-        yield Path(name), tables
+        pipeline = AdsPipeline(Runner(Path(name)), load_project(project, overrides))
+        yield pipeline.encode().folder, folders_of(pipeline.ingest())
 
 
 def row(*cells: object) -> None:

@@ -23,8 +23,9 @@ sys.path.append(str(Path(__file__).parents[1]))  # for a machine where seqtab is
 
 from plain import generated, plainly
 
-from seqtab.ads.paper.recipe import resolve
-from seqtab.ads.work import PaperEmbedder, PaperPretraining
+from seqtab.ads.paper.model import PaperEmbedder, PaperPretraining
+from seqtab.registry import model_named
+from seqtab.schemas.recipes import ModelSettings
 from seqtab.train.optimisers import optimiser_for
 from seqtab.train.ranks import Ranks
 from seqtab.train.steps import backward, steps_from
@@ -120,7 +121,8 @@ def main() -> None:
     options = parser.parse_args()
     batch, calls = options.batch, 20 if GPU else 1
     arrays = generated(16 * batch, options.full)
-    recipe = resolve("sequence-tab-mlm", arrays.users, size="paper", batch=batch, steps=10_000)
+    settings = ModelSettings(size="paper", batch=batch, steps=10_000)
+    recipe = model_named("sequence-tab-mlm").recipe(arrays, settings)
     work = PaperPretraining(arrays, recipe, RANKS)
     optimiser = optimiser_for(work.model.to(RANKS.device), recipe.optimisation)
     next(steps := steps_from(0, work, optimiser, RANKS))  # which compiles, on a GPU

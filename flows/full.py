@@ -5,8 +5,7 @@ from pathlib import Path
 from prefect import flow
 
 from seqtab.errors import IncompleteError
-from seqtab.flows.ads import ads
-from seqtab.flows.bertis import bertis
+from seqtab.flows.projects import ads, bertis
 from seqtab.project.loading import check_run, load_project
 from seqtab.schemas.project.ads import AdsProject
 from seqtab.schemas.stages import Stage, stages_of

@@ -10,17 +10,17 @@ from prefect.states import Completed
 from prefect.task_runners import ThreadPoolTaskRunner
 
 from seqtab.errors import DivergedError
-from seqtab.flows import ads, bertis
+from seqtab.pipeline.ads import AdsPipeline
+from seqtab.pipeline.choice import pipeline_for
+from seqtab.pipeline.runner import Entry
 from seqtab.project.loading import Planned, plan_trials
-from seqtab.schemas.project.ads import AdsProject, Project
+from seqtab.schemas.project.ads import Project
 from seqtab.schemas.results.sweep import SweepMetrics, Trial
-from seqtab.schemas.stages import Stage
 from seqtab.tasks.cache.locations import default_sweep_out, store_in
 from seqtab.tasks.cache.publish import Publication
-from seqtab.tasks.cache.store import Entry
 from seqtab.tasks.stages import sweep as scoring
 from seqtab.tasks.stages.reporting import REPORT_FILES, announce
-from seqtab.tasks.stages.runner import Built, Run
+from seqtab.tasks.stages.runner import PrefectRunner
 from seqtab.tasks.tracking.console import say
 
 
@@ -33,13 +33,15 @@ def run_sweep(jobs: int, **parameters: Any) -> None:
 def sweep(project: str, vary: list[str], out: str | None, overrides: list[str], jobs: int) -> None:
     path = Path(project).absolute()
     planned = plan_trials(path, vary, overrides)
-    run = Run.of(planned[0].project, store_in(path.parent), jobs)
+    run = PrefectRunner.of(planned[0].project, store_in(path.parent), jobs)
     results = Publication(run.store, Path(out).absolute() if out else default_sweep_out(path))
     # Bad input shows before any training, and trials find what they share already built.
-    prepared = [_build(run, each.project, "views") for each in planned]
+    pipelines = [pipeline_for(run, each.project) for each in planned]
+    for pipeline in pipelines:
+        pipeline.run_to("views")
     names = [f"{number}/{len(planned)}" for number in range(1, len(planned) + 1)]
     outcomes = trial.map(unmapped(run), names, planned).result()
-    profile = json.loads((prepared[0]["validate"][0].folder / "profile.json").read_bytes())
+    profile = json.loads((pipelines[0].validate().folder / "profile.json").read_bytes())
     report = scoring.report(run, SweepMetrics(simulated=profile["simulated"], trials=outcomes))
     results.add(report, *REPORT_FILES)
     results.commit()
@@ -47,7 +49,7 @@ def sweep(project: str, vary: list[str], out: str | None, overrides: list[str], 
 
 
 @task(task_run_name="trial {name}", cache_policy=NO_CACHE, persist_result=False)
-def trial(run: Run, name: str, planned: Planned) -> Any:
+def trial(run: PrefectRunner, name: str, planned: Planned) -> Any:
     model = planned.project.models[0]
     title = " ".join([model, *planned.settings])
     say(f"Trial {name}: {title}")
@@ -60,20 +62,13 @@ def trial(run: Run, name: str, planned: Planned) -> Any:
     return Completed(name="Cached", data=outcome) if entry.cached else outcome
 
 
-def _score(run: Run, model: str, project: Project) -> Entry:
-    if isinstance(project, AdsProject):
-        built = _build(run, project, "bundle" if project.labels or project.bots else "pretrain")
-        probe, bots = (built[stage][0] if stage in built else None for stage in ("probe", "bots"))
-        return scoring.score_users(run, model, built["pretrain"][0], probe, bots)
-    built = _build(run, project, "pretrain")
-    (trained,), (arrays,) = built["pretrain"], built["encode"]
-    return scoring.score_sequences(
-        run, model, trained, built["ingest"][0], arrays, project.cases.test
-    )
-
-
-def _build(run: Run, project: Project, stage: Stage) -> Built:
-    unpublished = Publication(run.store, Path())
-    if isinstance(project, AdsProject):
-        return ads.build(run, project, stage, unpublished)
-    return bertis.build(run, project, stage, unpublished)
+def _score(run: PrefectRunner, model: str, project: Project) -> Entry:
+    pipeline = pipeline_for(run, project)
+    trained = pipeline.pretrain(model)
+    if not isinstance(pipeline, AdsPipeline):
+        corpus, cases = pipeline.ingest()["sequences"], pipeline.project.cases.test
+        return scoring.score_sequences(run, model, trained, corpus, pipeline.encode(), cases)
+    if pipeline.project.labels or pipeline.project.bots:
+        pipeline.bundle(model)
+    entries = pipeline.entries_by_model()[model]
+    return scoring.score_users(run, model, trained, entries.get("probe"), entries.get("bots"))

@@ -5,6 +5,8 @@ from typing import Literal, Self
 from pydantic import Field, model_validator
 
 from seqtab.schemas.base import Schema
+from seqtab.schemas.bertis_recipes import ThesisSettings
+from seqtab.schemas.project.settings import Train
 from seqtab.schemas.training import EncoderShape, Optimisation
 
 Part = Literal["future", "past", "masking", "mixes", "events", "start"]
@@ -38,6 +40,17 @@ class RecipeSettings(Schema):
         return self
 
 
+class ModelSettings(Train, RecipeSettings):
+    """All that a recipe may depend on, beside the data. None leaves a choice to the model."""
+
+    thesis: ThesisSettings = ThesisSettings()
+    gpu: bool = False
+
+    @classmethod
+    def of(cls, train: Train, **others: object) -> Self:
+        return cls.model_validate(train.model_dump(exclude={"processes"}) | others)
+
+
 class Forecast(Schema):
     """What the recipe `seqtab` adds."""
 
@@ -55,9 +68,7 @@ class Forecast(Schema):
 
 class Recipe(Schema):
     name: str
-    objective: Literal[
-        "masked", "next", "forecast"
-    ]  # "masked" includes the contrast between two views
+    objective: str  # "masked" (with the contrast between two views), "next" or "forecast"
     static: bool  # whether the user table is read
     encoder: EncoderShape
     output: int

@@ -7,7 +7,6 @@ from seqtab.schemas.base import Schema
 
 # The environment variable that tells ranks to meet through a file instead of a TCP port.
 MEETING_PLACE = "SEQTAB_MEETING_PLACE"
-Flow = Literal["ads", "bertis"]
 Optimiser = Literal["adam", "muon", "rmsprop", "sgd"]
 
 
@@ -34,7 +33,7 @@ class Optimisation(Schema):
 class Job(Schema):
     """One torchrun call."""
 
-    flow: Flow
+    model: str  # its name in the registry
     action: Literal["pretrain", "export"]
     arrays: Path
     recipe: Path

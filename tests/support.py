@@ -2,6 +2,7 @@
 
 import os
 import re
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -13,9 +14,14 @@ from typing import NamedTuple
 import httpx
 import yaml
 
+from seqtab.data.capacity import Capacity
 from seqtab.data.tables import Tables
-from seqtab.project import rehearsal
+from seqtab.pipeline import ads_stages
+from seqtab.pipeline.ads import AdsPipeline
+from seqtab.pipeline.runner import Runner
 from seqtab.project.loading import load_project
+from seqtab.registry import model_named
+from seqtab.schemas.recipes import ModelSettings
 from seqtab.tasks.launch.processes import child
 from seqtab.tasks.launch.server import free_port
 
@@ -25,16 +31,45 @@ BIN = Path(sys.executable).parent
 QUICK = ["--set=train.steps=4", "--set=train.batch=16"]
 
 
+def pipeline_of(project: Path, *overrides: str) -> AdsPipeline:
+    """A project's stages without Prefect, in a new folder beside it."""
+    settings, folder = load_project(project, overrides), Path(tempfile.mkdtemp(dir=project.parent))
+    return AdsPipeline(Runner(folder, Capacity(settings.scale.memory)), settings)
+
+
+def ingested(sources, folder: Path) -> Tables:
+    return ads_stages.folders_of(ads_stages.ingest_all(Runner(folder), sources))
+
+
 def build_tables(project: Path, *overrides: str) -> tuple[Tables, Path]:
-    """Ingest and validate without Prefect. Returns the tables, and the folder of the profile."""
-    folder = Path(tempfile.mkdtemp(dir=project.parent))
-    return rehearsal.valid(load_project(project, overrides), folder), folder
+    """Ingest and validate. Returns the tables, and the folder of the profile."""
+    pipeline = pipeline_of(project, *overrides)
+    return ads_stages.folders_of(pipeline.ingest()), pipeline.validate().folder
 
 
 def build_arrays(project: Path, *overrides: str) -> Path:
-    tables, folder = build_tables(project, *overrides)
-    rehearsal.encoded(load_project(project, overrides), tables, folder)
-    return folder
+    """Returns the folder of the arrays, with the profile and the samples beside them."""
+    pipeline = pipeline_of(project, *overrides)
+    return shutil.copytree(pipeline.validate().folder, pipeline.encode().folder, dirs_exist_ok=True)
+
+
+def recipe_for(arrays, name="seqtab", **settings):
+    return model_named(name).recipe(arrays, ModelSettings(**settings))
+
+
+def sequence_recipe(name, sequences, **settings):
+    """`settings` are those of `train`, and any other fields of the model's recipe."""
+    train = {key: settings.pop(key) for key in ModelSettings.model_fields if key in settings}
+    recipe = model_named(name).recipe_for(sequences, ModelSettings(**train))
+    return recipe.model_validate(recipe.model_dump() | settings)
+
+
+def pretraining(arrays, recipe, ranks):
+    return model_named(recipe.name).objective(arrays, recipe, ranks)
+
+
+def embedder_for(network, arrays, recipe, ranks):
+    return model_named(recipe.name).embedder(network, arrays, recipe, ranks)
 
 
 def write_project(folder: Path, files: dict[str, str], **settings) -> Path:

@@ -6,10 +6,11 @@ from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from pydantic import Field, ValidationInfo, field_validator, model_validator
 
+from seqtab.registry import names_of
 from seqtab.schemas.base import Schema
 from seqtab.schemas.project.bertis import BertisProject
 from seqtab.schemas.project.bots import Bots
-from seqtab.schemas.project.settings import Models, Scale, Tracking, Train, Version
+from seqtab.schemas.project.settings import AdsModels, Scale, Tracking, Train, Version
 from seqtab.schemas.project.sources import (
     ByLabel,
     Compare,
@@ -21,8 +22,6 @@ from seqtab.schemas.project.sources import (
     Window,
 )
 from seqtab.schemas.recipes import RecipeSettings
-
-ModelName = Literal["seqtab", "sequence-mlm", "sequence-gpt", "sequence-tab-mlm"]
 
 
 class AdsProject(Schema):
@@ -57,7 +56,7 @@ class AdsProject(Schema):
         "the embeddings with it",
     )
     bots: Bots | None = Field(default=None, description="This section turns bot detection on")
-    models: Models[ModelName] = Field(default=["seqtab"], description="A list of those to train")
+    models: AdsModels = Field(default=[names_of("ads")[0]], description="The models to train")
     start_from: Location | None = Field(
         default=None, description="A model folder whose pretraining this project continues"
     )

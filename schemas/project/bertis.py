@@ -4,10 +4,11 @@ from typing import Any, Literal, Self
 
 from pydantic import Field, StrictInt, model_validator
 
+from seqtab.registry import names_of
 from seqtab.schemas.base import Schema
 from seqtab.schemas.bertis_recipes import ThesisSettings
 from seqtab.schemas.project.reading import Container
-from seqtab.schemas.project.settings import Models, Scale, Tracking, Train, Version
+from seqtab.schemas.project.settings import BertisModels, Scale, Tracking, Train, Version
 from seqtab.schemas.project.sources import Location
 from seqtab.schemas.project.synthetic import Synthetic
 
@@ -70,9 +71,7 @@ class BertisProject(Schema):
     labels: CategoryFile | None = Field(
         default=None, description="The categories that the probe learns to predict"
     )
-    models: Models[Literal["bertis", "bertis-thesis"]] = Field(
-        default=["bertis"], description="A list of those to train"
-    )
+    models: BertisModels = Field(default=[names_of("bertis")[0]], description="The models to train")
     thesis: ThesisSettings = ThesisSettings()
     cases: Cases = Cases()
     train: Train = Train()

@@ -4,6 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import Discriminator, Field, Tag
 
+from seqtab.registry import MODELS
 from seqtab.schemas.base import Schema
 from seqtab.schemas.project.sources import ByLabel, Location, UserTable
 
@@ -67,6 +68,6 @@ class Bots(BotRule):
     )
 
     def rule_for(self, model: str) -> BotRule:
-        method = self.method or ("combined" if model == "seqtab" else "clusters")
+        method = self.method or ("clusters" if MODELS[model].from_paper else "combined")
         own = self.model_dump(include=set(BotRule.model_fields))
         return BotRule.model_validate(own | {"method": method})

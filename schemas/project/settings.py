@@ -1,15 +1,14 @@
 """The sections of the project file that both flows have: `train`, `scale` and `wandb`."""
 
 import re
-from typing import Annotated, Literal, Self, TypeVar
+from typing import TYPE_CHECKING, Annotated, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, ByteSize, Field, model_validator
 
+from seqtab.registry import names_of
 from seqtab.schemas.base import Schema
 from seqtab.schemas.project.sources import Duration
 from seqtab.schemas.training import Optimiser
-
-_Name = TypeVar("_Name")
 
 
 def _each_once(names: list[str]) -> list[str]:
@@ -18,8 +17,14 @@ def _each_once(names: list[str]) -> list[str]:
     return names
 
 
-Models = Annotated[list[_Name], Field(min_length=1), AfterValidator(_each_once)]
-
+if TYPE_CHECKING:
+    AdsModels = list[str]
+    BertisModels = list[str]
+else:  # pydantic reads the choices from the registry, which a type checker cannot do
+    AdsModels, BertisModels = (
+        Annotated[list[Literal[names_of(flow)]], Field(min_length=1), AfterValidator(_each_once)]
+        for flow in ("ads", "bertis")
+    )
 
 Version = Annotated[Literal[1], Field(description="The version of the project file's format")]
 _BY_SIZE = "The default depends on the model, its size and the data"

@@ -15,6 +15,7 @@ from seqtab.data.model_folder import (
     VOCABULARIES,
     WEIGHTS,
 )
+from seqtab.registry import MODELS
 from seqtab.schemas.model_folder import InputSchema, ModelFolder, SavedBotRule
 from seqtab.schemas.recipes import Recipe
 from seqtab.schemas.results.ads import BotsResult, ProbeResult
@@ -30,7 +31,7 @@ def bundle(
 ) -> None:
     files = [arrays / VOCABULARIES, trained / WEIGHTS, *arrays.glob(PROJECTIONS)]
     recipe, rule = Recipe.read(trained / "recipe.json"), None
-    if recipe.forecast:
+    if MODELS[recipe.name].reads_aggregates:
         files.append(arrays / POPULARITY)
     probed = ProbeResult.read(probe / "probe.json") if probe else None
     if probe:

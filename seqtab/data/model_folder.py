@@ -14,6 +14,7 @@ from safetensors.numpy import load
 from seqtab.data.integrity import Shape, blaming_damage, check_hash, check_shapes, stranger
 from seqtab.data.tables import aliases
 from seqtab.errors import bad_input
+from seqtab.registry import MODELS, names_of
 from seqtab.schemas.features import RESERVED, Vocabularies
 from seqtab.schemas.model_folder import ModelFolder, SequenceModelFolder
 
@@ -60,9 +61,12 @@ class SavedModel:
     def open(cls, folder: Path) -> Self:
         """Refuses a folder whose files do not belong together."""
         described, files = read_description(folder, ModelFolder), {}
+        if described.recipe.name not in names_of("ads"):
+            problem = f"this version of seqtab has no model {described.recipe.name!r}"
+            raise bad_input(folder / DESCRIPTION, problem, "Upgrade seqtab")
         numerics = (*described.layout.events.numeric, *described.layout.static.numeric)
         optional = {
-            POPULARITY: described.recipe.forecast,
+            POPULARITY: MODELS[described.recipe.name].reads_aggregates,
             PROJECTIONS: any(column.of_vector for column in numerics),
             PROBES: described.probes,
             CLUSTERS: described.bots,

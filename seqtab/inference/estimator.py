@@ -12,22 +12,18 @@ from numpy.typing import NDArray
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
-from seqtab.ads.bundle import bundle
-from seqtab.data.model_folder import WEIGHTS, SavedModel
-from seqtab.data.prepare.sources import input_schema
+from seqtab.data.model_folder import SavedModel
 from seqtab.data.read.formats.headers import matching
 from seqtab.data.read.frames import scratch, section_of
 from seqtab.errors import InputWarning, bad_input
 from seqtab.inference.events import EventModel, Moment
 from seqtab.inference.similar import rows_of
+from seqtab.pipeline.ads import AdsPipeline
+from seqtab.pipeline.runner import Runner
 from seqtab.project.draft import draft
 from seqtab.project.loading import validated
-from seqtab.project.rehearsal import encoded, planned, valid
 from seqtab.schemas.project.ads import AdsProject
 from seqtab.schemas.tables import Profile
-from seqtab.schemas.training import Job
-from seqtab.train.jobs import do
-from seqtab.train.ranks import Ranks
 
 
 class UserEmbedder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
@@ -83,22 +79,10 @@ class UserEmbedder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
     def _pretrain(self) -> SavedModel:
         with scratch() as folder, torch.random.fork_rng([]):
             project = self._project(folder)
-            tables = valid(project, folder)
-            for warning in Profile.read(folder / "profile.json").warnings:
+            pipeline = AdsPipeline(Runner(folder), project)
+            for warning in Profile.read(pipeline.validate().folder / "profile.json").warnings:
                 warnings.warn(warning, InputWarning, stacklevel=3)
-            encoded(project, tables, folder)
-            planned(project, "seqtab", folder)
-            job = Job(
-                flow="ads",
-                action="pretrain",
-                arrays=folder,
-                recipe=folder / "recipe.json",
-                weights=folder / WEIGHTS,
-                scratch=folder,
-            )
-            do(job, Ranks.alone())
-            bundle(input_schema(project, tables), folder, folder, None, None, folder / "model")
-            return SavedModel.open(folder / "model")
+            return SavedModel.open(pipeline.bundle(project.models[0]).folder / "model")
 
     def _project(self, folder: Path) -> AdsProject:
         given = {"events": self.events} | ({} if self.users is None else {"users": self.users})

@@ -13,14 +13,11 @@ import numpy as np
 import polars as pl
 import pyarrow as pa
 
-from seqtab.ads.work import embedder_for, saved_network
 from seqtab.data import sql
 from seqtab.data.encode.arrays import Arrays
-from seqtab.data.encode.stage import encode
 from seqtab.data.ids import original_ids
 from seqtab.data.model_folder import CLUSTERS, PROBES, SavedModel
 from seqtab.data.prepare.sources import locations_of, sources_of
-from seqtab.data.prepare.uncached import ingested
 from seqtab.data.prepare.validate import mismatch
 from seqtab.data.prepare.warnings import suspicions
 from seqtab.data.read.files import file_warnings
@@ -30,8 +27,11 @@ from seqtab.data.tables import Tables, info_of
 from seqtab.errors import InputWarning, bad_input
 from seqtab.inference.drift import Drift, drift_of
 from seqtab.inference.in_memory import Quick
+from seqtab.pipeline import ads_stages as stages
+from seqtab.pipeline.runner import Runner
 from seqtab.project.loading import validated
 from seqtab.project.settings_text import apply_override
+from seqtab.registry import model_named
 from seqtab.schemas.project.ads import AdsProject
 from seqtab.schemas.tables import Source
 from seqtab.train.export import embedded, export_share, part_path
@@ -44,7 +44,8 @@ class EventModel:
     """A table is a path, a Polars, pandas or Arrow frame, or a section of a project file."""
 
     def __init__(self, saved: SavedModel) -> None:
-        self._saved, self._network = saved, saved_network(saved)
+        self._saved, self._model = saved, model_named(saved.description.recipe.name)
+        self._network = self._model.load_saved(saved)
         self._last: tuple[object, dict[str, Source]] = None, {}  # a service asks alike each time
 
     def embed(self, events: object, users: object = None, as_of: Moment = None) -> pl.DataFrame:
@@ -93,8 +94,10 @@ class EventModel:
             for override in overrides:
                 apply_override(override, sections)
             sources = self._sources(sections, as_of, overrides)
-            tables = ingested(sources, folder)
-            encode(tables.events, tables.users, folder, saved=self._saved)
+            run = Runner(folder)
+            entries = stages.ingest_all(run, sources)
+            tables = stages.folders_of(entries)
+            encoded = stages.encode(run, entries, None, self._saved).folder
             user, every = (
                 sources["events"].columns[0].name,
                 self._saved.description.inputs.static_features,
@@ -103,8 +106,8 @@ class EventModel:
                 "events": info_of(tables.events).absent,
                 "users": info_of(tables.users).absent if tables.users else list(every),
             }
-            ids, notes = original_ids(folder), _notes(sources, tables, folder)
-            yield Applied(self, Arrays.open(folder), user, ids, absent, notes, folder)
+            ids, notes = original_ids(encoded), _notes(sources, tables, folder)
+            yield Applied(self, Arrays.open(encoded), user, ids, absent, notes, encoded)
 
     def _quickly(self, frames: dict[str, Any], as_of: Moment) -> "Applied | None":
         (before, sources), asked = self._last, (len(frames), str(as_of))
@@ -191,7 +194,9 @@ class Applied:
     @cached_property
     def vectors(self) -> np.ndarray:
         ranks = Ranks.alone()
-        embed = embedder_for(self.model._network, self.arrays, self.saved.description.recipe, ranks)
+        embed = self.model._model.embedder(
+            self.model._network, self.arrays, self.saved.description.recipe, ranks
+        )
         if not self.folder:
             return np.concatenate(list(embedded(embed, range(len(embed)))))
         export_share(embed, ranks, self.folder)

@@ -1,4 +1,4 @@
-"""What `seqtab check` does: all that a run does before training, and a few timed steps."""
+"""The command `seqtab check`: runs the stages before training, and times a few training steps."""
 
 import resource
 import sys
@@ -9,11 +9,13 @@ from pathlib import Path
 from typing import Any
 
 from seqtab.data.capacity import Capacity
-from seqtab.data.read.files import file_warnings, find_files
 from seqtab.data.tables import info_of
-from seqtab.project.rehearsal import encoded, planned, valid
+from seqtab.pipeline.ads import AdsPipeline
+from seqtab.pipeline.choice import pipeline_for
+from seqtab.pipeline.runner import Runner
+from seqtab.registry import model_named
 from seqtab.schemas.project.ads import AdsProject, Project
-from seqtab.schemas.project.bertis import BertisProject
+from seqtab.schemas.results.bertis import SequenceProfile
 from seqtab.schemas.tables import Profile
 
 _TIMED_STEPS = 3
@@ -22,17 +24,35 @@ _PREFECT_MEMORY = 1.0  # GB: its server, the flow's process and torchrun's agent
 
 
 def check(project: Project) -> Iterator[str]:
-    """The lines to print, as they become known."""
-    with tempfile.TemporaryDirectory(prefix="seqtab-") as name:
+    """Yield the lines to print, as they become known."""
+    with tempfile.TemporaryDirectory(prefix="seqtab-") as folder:
+        began = time.monotonic()
+        pipeline = pipeline_for(Runner(Path(folder), Capacity(project.scale.memory)), project)
+        profile = pipeline.validate().folder / "profile.json"
         if isinstance(project, AdsProject):
-            yield from _check_events(project, Path(name))
+            yield from profile_lines(Profile.read(profile))
         else:
-            yield from _check_sequences(project, Path(name))
+            yield from _sequence_lines(SequenceProfile.read(profile))
+        arrays = pipeline.encode().folder
+        seconds = _PREFECT_START + time.monotonic() - began
+        for name in project.models:
+            model = model_named(name)
+            recipe = model.read_recipe(pipeline.views(name).folder / "recipe.json")
+            training = _training_seconds(model, model.open_arrays(arrays), recipe)
+            yield from _recipe_lines(recipe, training)
+            seconds += _TRAINER_START + training
+            if isinstance(pipeline, AdsPipeline):
+                per_user = training / recipe.optimisation.steps / recipe.optimisation.batch
+                seconds += _seconds_after_training(pipeline, Profile.read(profile).users, per_user)
+        what = "A run" if isinstance(project, AdsProject) else "Without its rules and tests, a run"
+        yield _estimate(what, seconds)
 
 
 def profile_lines(profile: Profile) -> Iterator[str]:
-    outside = f", and {profile.outside_window:,} outside the window" * bool(profile.outside_window)
-    yield f"{profile.users:,} users and {profile.events:,} events{outside}."
+    """Yield the counts, a table of the columns, and the warnings."""
+    yield f"There are {profile.users:,} users and {profile.events:,} events."
+    if profile.outside_window:
+        yield f"Another {profile.outside_window:,} events lie outside `as_of` and `lookback`."
     rows = [["Table", "Column", "Kind", "Missing", "Distinct", "Range"]]
     for c in profile.columns:
         span = "" if c.lowest is None else f"{c.lowest:g} to {c.highest:g}"
@@ -47,77 +67,22 @@ def profile_lines(profile: Profile) -> Iterator[str]:
     yield from (f"Warning: {warning}" for warning in profile.warnings)
 
 
-def _check_events(project: AdsProject, folder: Path) -> Iterator[str]:
-    began, tables = time.monotonic(), valid(project, folder)
-    yield from profile_lines(profile := Profile.read(folder / "profile.json"))
-    encoded(project, tables, folder)
-    seconds = _PREFECT_START + time.monotonic() - began
-
-    from seqtab.ads.work import pretraining
-    from seqtab.data.encode.arrays import Arrays
-
-    labels = sum(
-        len(info_of(table).features) for table in (tables.labels, tables.outcomes) if table
-    )
-    sampled = min(profile.users, Capacity(project.scale.memory).sampled_users)
-    for name in project.models:
-        recipe = planned(project, name, folder)
-        training = _training_seconds(pretraining, Arrays.open(folder), recipe)
-        yield from _recipe_lines(recipe, training)
-        # Embedding a user costs about a third of training on it.
-        plan = recipe.optimisation
-        embedded = profile.users + sampled * bool(labels)  # the untrained encoder's
-        seconds += _TRAINER_START + training + training / plan.steps / plan.batch * embedded / 3
-        seconds += _evaluation_seconds(sampled, labels, project.bots is not None)
-    yield _estimate("A run", seconds)
-
-
-def _check_sequences(project: BertisProject, folder: Path) -> Iterator[str]:
-    from seqtab.bertis.arrays import SequenceArrays, encode
-    from seqtab.bertis.read.ingest import ingest
-    from seqtab.bertis.read.validate import validate
-    from seqtab.bertis.recipes import resolve, settings_for
-    from seqtab.bertis.synthetic import corpus_of
-    from seqtab.bertis.work import pretraining
-    from seqtab.schemas.results.bertis import SequenceProfile
-
-    began = time.monotonic()
-    given = {"sequences": project.sequences, "sample": project.sample, "labels": project.labels}
-    sources = {name: source for name, source in given.items() if source}
-    tables = {name: folder / name for name in ("sequences", *sources)}
-    for name, table in tables.items():
-        table.mkdir()
-        if name in sources:
-            ingest(sources[name], find_files(sources[name].path), table)
-        elif project.synthetic:
-            corpus_of(project.synthetic).save(table)
-    paths = {name: source.path for name, source in sources.items()}
-    validate(
-        tables, {name: str(path) for name, path in paths.items()}, folder, file_warnings(paths)
-    )
-    profile = SequenceProfile.read(folder / "profile.json")
+def _sequence_lines(profile: SequenceProfile) -> Iterator[str]:
     counts = ", ".join(f"{count:,} {split}" for split, count in profile.sequences.items())
-    yield f"Sequences: {counts}, of {profile.shortest:,} to {profile.longest:,} terms."
+    yield f"The sequences are split into {counts}."
+    yield f"They have {profile.shortest:,} to {profile.longest:,} terms."
     yield f"The longest term has {profile.most_digits:,} digits."
     yield from (f"Warning: {warning}" for warning in profile.warnings)
-    encode(tables["sequences"], folder)
-    arrays, seconds = SequenceArrays.open(folder), _PREFECT_START + time.monotonic() - began
-    for name in project.models:
-        settings = settings_for(name, project.train, project.thesis)
-        recipe = resolve(name, len(arrays.rows("train")), **settings)
-        training = _training_seconds(pretraining, arrays, recipe)
-        yield from _recipe_lines(recipe, training)
-        seconds += _TRAINER_START + training
-    yield _estimate("Without its rules and tests, a run", seconds)
 
 
-def _training_seconds(pretraining: Any, arrays: object, recipe: Any) -> float:
+def _training_seconds(model: Any, arrays: object, recipe: Any) -> float:
+    """Estimate the whole training from a few steps."""
     from seqtab.train.optimisers import optimiser_for
     from seqtab.train.ranks import Ranks
     from seqtab.train.steps import steps_from
 
     ranks = Ranks.alone()
-    work, steps, times = pretraining(arrays, recipe, ranks), recipe.optimisation.steps, []
+    work, steps, times = model.objective(arrays, recipe, ranks), recipe.optimisation.steps, []
     optimiser = optimiser_for(work.model.to(ranks.device), recipe.optimisation)
     # The last steps, as so few are not compiled. The first of them warms up.
     for _, terms in steps_from(max(0, steps - 1 - _TIMED_STEPS), work, optimiser, ranks):
@@ -126,18 +91,29 @@ def _training_seconds(pretraining: Any, arrays: object, recipe: Any) -> float:
     return (times[-1] - times[0]) / max(1, len(times) - 1) * steps
 
 
-def _evaluation_seconds(users: int, labels: int, bots: bool) -> float:
-    """Probes, baselines and bot rules, as they took on the benchmark's sets with two cores."""
-    return labels * (15 + users / 450) + bots * (3 + users / 1000)
+def _seconds_after_training(pipeline: AdsPipeline, users: int, per_user: float) -> float:
+    """Estimate a model's export and evaluation. `per_user` is the time to train on one user."""
+    tables = pipeline.ingest()
+    labels = sum(
+        len(info_of(tables[n].folder).features) for n in ("labels", "outcomes") if n in tables
+    )
+    sampled = min(users, pipeline.run.capacity.sampled_users)
+    embedded = users + sampled if labels else users  # the untrained model embeds the sample too
+    # Embedding a user costs about a third of training on it. The other figures were measured on
+    # the benchmarks' data sets, with two cores.
+    seconds = per_user * embedded / 3 + labels * (15 + sampled / 450)
+    return seconds + 3 + sampled / 1000 if pipeline.project.bots else seconds
 
 
 def _recipe_lines(recipe: Any, seconds: float) -> Iterator[str]:
-    yield f"\n{recipe.name}: training takes about {_duration(seconds)} here, with this recipe:"
-    for key, value in recipe.model_dump(mode="json", exclude={"name"}, exclude_none=True).items():
-        shown = (
-            ", ".join(f"{k} {v}" for k, v in value.items()) if isinstance(value, dict) else value
-        )
-        yield f"  {key}: {shown}"
+    plan, encoder = recipe.optimisation, recipe.encoder
+    yield f"\n{recipe.name}: training takes about {_duration(seconds)} on this machine."
+    yield (
+        f"  It takes {plan.steps:,} steps with batches of {plan.batch:,}, "
+        f"using {plan.optimiser} at a learning rate of {plan.learning_rate:g}."
+    )
+    shape = f"depth {encoder.blocks}, width {encoder.width} and {encoder.heads} attention heads"
+    yield f"  Its transformer has {shape}."
 
 
 def _estimate(what: str, seconds: float) -> str:

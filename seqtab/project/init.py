@@ -8,10 +8,12 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from seqtab.data.capacity import Capacity
 from seqtab.errors import InputError, bad_input
+from seqtab.pipeline.ads import AdsPipeline
+from seqtab.pipeline.runner import Runner
 from seqtab.project.draft import Draft, draft
 from seqtab.project.loading import validated
-from seqtab.project.rehearsal import valid
 from seqtab.project.settings_text import apply_override, parse_yaml
 from seqtab.schemas.project.ads import AdsProject
 from seqtab.schemas.project.sources import url_of
@@ -40,8 +42,8 @@ def init(
         whole = {"flow": "ads", **found.settings, **settings}
         project = validated(AdsProject, whole, "the arguments", overrides)
         with tempfile.TemporaryDirectory() as folder:
-            valid(project, Path(folder))
-            profile = Profile.read(Path(folder) / "profile.json")
+            run = Runner(Path(folder), Capacity(project.scale.memory))
+            profile = Profile.read(AdsPipeline(run, project).validate().folder / "profile.json")
     except InputError as error:
         # There is no project file yet to put the key in.
         key = re.search(r"[Ss]et `([\w.]+)`[^`]*$", str(error))

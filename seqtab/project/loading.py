@@ -20,6 +20,7 @@ from seqtab.data.read.days import day_of, needing_order, orders_of
 from seqtab.data.read.files import find_files
 from seqtab.errors import InputError, bad_input, excerpt
 from seqtab.project.settings_text import apply_override, parse_yaml, read_yaml
+from seqtab.registry import model_named
 from seqtab.schemas.base import Schema
 from seqtab.schemas.project.ads import AdsProject, Project
 from seqtab.schemas.project.bertis import BertisProject
@@ -120,9 +121,7 @@ def _check_start(project: AdsProject, path: Path, saved: SavedModel) -> None:
     if (project.as_of is None) != (inputs.as_of is None):
         had, cure = ("with", "Add one") if inputs.as_of else ("without", "Remove `as_of`")
         raise bad_input(path, f"the model in `start_from` was trained {had} `as_of`", cure)
-    from seqtab.ads.work import saved_network  # late: it loads torch
-
-    saved_network(saved)
+    model_named(saved.description.recipe.name).load_saved(saved)  # refuses unfit weights
 
 
 class Planned(NamedTuple):

@@ -1,10 +1,9 @@
-"""One rank's part of a job."""
-
-import importlib
+"""Carries out one rank's part of a job, for any model."""
 
 import numpy as np
 from safetensors.torch import load_file, save_file
 
+from seqtab.registry import model_named
 from seqtab.schemas.training import Job, Progress
 from seqtab.train.export import export_share
 from seqtab.train.loop import train
@@ -13,28 +12,31 @@ from seqtab.train.ranks import Ranks
 
 
 def do(job: Job, ranks: Ranks) -> None:
-    work = importlib.import_module(f"seqtab.{job.flow}.work")
+    """Pretrain, or embed this rank's share of the rows."""
+    model = model_named(job.model)
+    arrays, recipe = model.open_arrays(job.arrays), model.read_recipe(job.recipe)
+    job.scratch.mkdir(exist_ok=True)
     if job.action == "pretrain":
-        _pretrain(job, work.objective(job, ranks), ranks)
+        _pretrain(job, model.objective(arrays, recipe, ranks), ranks)
     else:
-        rows = np.load(job.rows) if job.rows else None
-        export_share(work.embedder(job, ranks), ranks, job.scratch, rows)
+        embedder = model.trained_embedder(arrays, recipe, job.weights, ranks)
+        export_share(embedder, ranks, job.scratch, np.load(job.rows) if job.rows else None)
 
 
 def export_shard(job: Job, count: int, number: int) -> None:
-    """As one of `count` ranks that never meet."""
+    """Embed one of `count` shares of the rows, without contact with the other shares."""
     do(job, Ranks(number, count, Ranks.alone().device))
 
 
 def _pretrain(job: Job, objective: Objective, ranks: Ranks) -> None:
-    def tell(point: Progress) -> None:
+    def log(point: Progress) -> None:
         if ranks.rank == 0:
             with job.progress.open("a", encoding="utf-8") as lines:
                 lines.write(point.model_dump_json() + "\n")
 
     if job.start:
         objective.model.load_state_dict(load_file(job.start))
-    training = train(objective, ranks, job.scratch / "checkpoint.pt", tell)
+    training = train(objective, ranks, job.scratch / "checkpoint.pt", log)
     if ranks.rank == 0:
         save_file(objective.model.state_dict(), job.weights)
         training.write(job.record)

@@ -16,6 +16,7 @@ import seqtab
 
 _ROOT = Path(seqtab.__file__).parent
 _DISTRIBUTIONS = {"sklearn": "scikit-learn", "yaml": "PyYAML", "pydantic_core": "pydantic-core"}
+_WIRING = ("seqtab.pipeline", "seqtab.tasks")
 _OPTIONAL = ("sentence_transformers",)
 
 
@@ -24,7 +25,7 @@ def dependencies(
 ) -> tuple[dict[str, str], dict[str, str]]:
     """Return the hashes of `build` and of each module it reaches, and their libraries' versions.
 
-    `extra` names modules that it runs without importing. Modules in `seqtab.tasks` only start and
+    `extra` names modules that it runs without importing. The modules of `_WIRING` only start and
     watch the work, so they do not count.
     """
     source = textwrap.dedent(inspect.getsource(build))
@@ -39,7 +40,7 @@ def dependencies(
         name = pending.pop()
         package = name.partition(".")[0]
         if package == "seqtab":
-            if name not in code and not name.startswith("seqtab.tasks") and (found := _read(name)):
+            if name not in code and not name.startswith(_WIRING) and (found := _read(name)):
                 code[name], imports = found
                 pending += imports
         elif package not in sys.stdlib_module_names:

@@ -6,9 +6,10 @@ from pathlib import Path
 
 from filelock import FileLock
 
+from seqtab.pipeline.runner import Entry
 from seqtab.schemas.results.record import RECORD
 from seqtab.tasks.cache.resources import blaming_resources
-from seqtab.tasks.cache.store import Entry, Store
+from seqtab.tasks.cache.store import Store
 
 
 class Publication:

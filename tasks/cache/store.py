@@ -10,7 +10,6 @@ import time
 import uuid
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from fnmatch import fnmatch
 from pathlib import Path
 
 from filelock import BaseFileLock, FileLock, Timeout
@@ -19,6 +18,7 @@ from pydantic_core import to_jsonable_python
 
 from seqtab.data.integrity import hash_file, hashes_in
 from seqtab.errors import RunError
+from seqtab.pipeline.runner import Entry, scratch_of
 from seqtab.schemas.manifest import Key, Manifest
 from seqtab.tasks.cache.code import dependencies
 from seqtab.tasks.cache.leases import Lease
@@ -29,17 +29,6 @@ MANIFEST = "manifest.json"
 INCOMPLETE = "incomplete"  # a stage that writes this file is built again by the next run
 # A file changed twice within one tick of its file system's clock looks unchanged.
 _SETTLED_SECONDS = 2
-
-
-class Entry:
-    """A finished stage."""
-
-    def __init__(self, folder: Path, files: dict[str, str], cached: bool) -> None:
-        self.folder, self.files, self.cached = folder, files, cached
-
-    def only(self, *patterns: str) -> dict[str, str]:
-        """The digests of some files, for a stage that reads no others."""
-        return {n: d for n, d in self.files.items() if any(fnmatch(n, p) for p in patterns)}
 
 
 class Store:
@@ -157,15 +146,6 @@ def lock_of(folder: Path) -> BaseFileLock:
 def note_of(store: Path, file: Path) -> Path:
     """Where a file's digest is remembered."""
     return store / "digests" / _sha256(os.fsencode(file.absolute()))
-
-
-def folder_of(entry: Entry | None) -> Path | None:
-    return entry.folder if entry else None
-
-
-def scratch_of(out: Path) -> Path:
-    """A folder for the stage that is building `out`. It is kept until the stage succeeds."""
-    return out.with_suffix(".scratch")
 
 
 def _sha256(content: bytes) -> str:

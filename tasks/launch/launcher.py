@@ -13,11 +13,6 @@ from seqtab.tasks.launch.torchrun import torchrun
 from seqtab.tasks.tracking.console import warn
 
 
-def trainer_modules(flow: str) -> list[str]:
-    """What torchrun runs, for the cache's key."""
-    return ["seqtab.train.__main__", f"seqtab.{flow}.work"]
-
-
 def gpu_in_sight(cluster: RayCluster | None = None) -> bool:
     """Without importing torch, for which a cached run should not wait."""
     if cluster:

@@ -1,23 +1,25 @@
-"""The user's files, as the stages get them."""
+"""Hands the user's files to the stages: copied from S3, and all in one version."""
 
 import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import TypeVar
 
 from seqtab.data.read.files import find_files, objects_at
 from seqtab.data.read.s3 import Remote, download
 from seqtab.errors import InputError, RunError
 from seqtab.schemas.project.sources import url_of
-from seqtab.tasks.cache.store import Entry, Store
+from seqtab.tasks.cache.store import Store
 from seqtab.tasks.tracking.console import warn
 
 _READINGS = 3
+_Tables = TypeVar("_Tables")
 
 
 @contextmanager
 def files_at(store: Store, location: Path) -> Iterator[list[Path]]:
-    """Objects on S3 are copied into the store once, and errors still call them by their URL."""
+    """Yield local files. S3 objects are copied into the store once; errors still give their URL."""
     if not url_of(location):
         yield find_files(location)
         return
@@ -35,8 +37,8 @@ def _copy(store: Store, remote: Remote) -> Path:
     return remote.copy_in(store.obtain("download", build, remote).folder)
 
 
-def of_one_moment(store: Store, ingest: Callable[[], dict[str, Entry]]) -> dict[str, Entry]:
-    """One file may feed several tables, and all must have read the same version of it."""
+def of_one_moment(store: Store, ingest: Callable[[], _Tables]) -> _Tables:
+    """Repeat `ingest` until all tables that share a file have read the same version of it."""
     for _ in range(_READINGS):
         store.changed.clear()
         tables = ingest()

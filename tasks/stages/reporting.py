@@ -1,4 +1,4 @@
-"""Handing a report to W&B, to Prefect and to the terminal, and ending a run."""
+"""Hands a report to W&B, to Prefect and to the terminal."""
 
 import json
 from collections.abc import Callable, Mapping
@@ -7,22 +7,22 @@ from pathlib import Path
 from prefect.artifacts import create_markdown_artifact
 
 from seqtab.errors import IncompleteError
+from seqtab.pipeline.runner import Entry, stage
 from seqtab.report.page import CONTENT, add_failures
 from seqtab.report.text import markdown, print_report
-from seqtab.schemas.project.ads import Project
 from seqtab.schemas.results.report import Report
-from seqtab.schemas.stages import Stage
 from seqtab.tasks.cache.publish import Publication
-from seqtab.tasks.cache.store import INCOMPLETE, Entry
-from seqtab.tasks.stages.runner import Built, Run, stage
+from seqtab.tasks.cache.store import INCOMPLETE
+from seqtab.tasks.stages.runner import PrefectRunner
 from seqtab.tasks.tracking.console import say
-from seqtab.tasks.tracking.records import add_record
 
 REPORT_FILES = ("report.html", "metrics.json")
 _SYNC = "wandb-sync.txt"
 
 
-def track(run: Run, out: Path, figures: Mapping[str, float], bundles: Mapping[str, Entry]) -> None:
+def track(
+    run: PrefectRunner, out: Path, figures: Mapping[str, float], bundles: Mapping[str, Entry]
+) -> None:
     """Log the report in `out` to W&B, and make it name all that has failed, W&B included."""
     add_failures(out, run.failures)
     run.tracker.report(out, figures, {name: b.folder / "model" for name, b in bundles.items()})
@@ -36,11 +36,13 @@ def track(run: Run, out: Path, figures: Mapping[str, float], bundles: Mapping[st
         (out / INCOMPLETE).touch()
 
 
-def obtain_report(run: Run, flow: str, build: Callable[[Path], None], reads: object) -> Entry:
-    """The entry of a report stage, whose tables are also posted to Prefect."""
+def obtain_report(
+    run: PrefectRunner, flow: str, build: Callable[[Path], None], reads: object
+) -> Entry:
+    """Return the entry of a report stage, and post its tables to Prefect."""
 
     def obtain() -> Entry:
-        return run.store.obtain("report", build, [reads, run.tracker.settings, run.failures])
+        return run.obtain("report", build, [reads, run.tracker.settings, run.failures])
 
     entry = obtain()
     content = Report.read(entry.folder / "public" / CONTENT)
@@ -51,31 +53,19 @@ def obtain_report(run: Run, flow: str, build: Callable[[Path], None], reads: obj
     return entry if posted else obtain()  # again, to say so
 
 
-def add_report(run: Run, built: Built, results: Publication, make: Callable[[], Entry]) -> None:
-    """Add the report to the results. If it cannot be made, a bare page says why."""
-    report = run.attempt("The report", make) or report_failures(run)
-    results.add(built.add("report", report), *REPORT_FILES)
-    results.withdraw(*REPORT_FILES)
-
-
 @stage
-def report_failures(run: Run) -> Entry:
+def report_failures(run: PrefectRunner) -> Entry:
+    """Write a bare page that says why there is no report."""
+
     def build(out: Path) -> None:
         from seqtab.report.page import write_failures_alone
 
         write_failures_alone(run.failures, out)
 
-    return run.store.obtain("report", build, run.failures)
+    return run.obtain("report", build, run.failures)
 
 
-def finish(run: Run, project: Project, stage: Stage, built: Built, results: Publication) -> None:
-    if results.files:
-        add_record(results, project, stage, built["pretrain"])
-    results.commit()
-    announce(run, built[stage], results)
-
-
-def announce(run: Run, last: list[Entry], results: Publication) -> None:
+def announce(run: PrefectRunner, last: list[Entry], results: Publication) -> None:
     """Say where the results are, and raise if some part is missing from them.
 
     `last` are the entries of the stage that was asked for.

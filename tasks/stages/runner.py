@@ -1,49 +1,79 @@
-"""What makes a function a stage: a Prefect task that is retried, and says when it was cached."""
+"""Runs the stages of a pipeline as Prefect tasks, with retries, the cache and torchrun."""
 
 import copy
 import functools
 import inspect
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import AbstractContextManager
 from pathlib import Path
-from typing import Any, ParamSpec, Self, TypeVar
+from typing import Any, Self, TypeVar
 
 from prefect import task
 from prefect.states import Completed
 
 from seqtab.data.capacity import Capacity
 from seqtab.errors import InputError
+from seqtab.pipeline.runner import Entry, Runner
 from seqtab.schemas.project.ads import Project
 from seqtab.schemas.results.report import Failure
-from seqtab.schemas.stages import Stage
-from seqtab.tasks.cache.store import Entry, Store
+from seqtab.schemas.training import Job
+from seqtab.tasks.cache.store import Store
 from seqtab.tasks.launch.cluster import RayCluster
+from seqtab.tasks.launch.launcher import gpu_in_sight
+from seqtab.tasks.stages import inputs
 from seqtab.tasks.stages.retries import RETRIED
 from seqtab.tasks.stages.shards import map_shards
+from seqtab.tasks.stages.training import Trainer
 from seqtab.tasks.tracking.console import say, warn
 from seqtab.tasks.tracking.weights_and_biases import Tracker
 
-P = ParamSpec("P")
 T = TypeVar("T")
 
 
-class Run:
+class PrefectRunner(Runner):
     """What the stages of one flow run share. None of it is part of a stage's key by itself."""
 
     def __init__(self, project: Project, store: Store, tracker: Tracker, jobs: int) -> None:
-        self.store, self.tracker, self.processes = store, tracker, project.train.processes
+        cluster = RayCluster(project.scale) if project.scale.ray else None
+        super().__init__(
+            store.folder, Capacity(project.scale.memory, functools.partial(map_shards, cluster))
+        )
+        self.store, self.tracker = store, tracker
         self.failures = tracker.failures  # one list, to which W&B and a sweep's trials add too
-        self.jobs = jobs  # how many trainings share this machine
-        self.cluster = RayCluster(project.scale) if project.scale.ray else None
-        self.capacity = Capacity(project.scale.memory, functools.partial(map_shards, self.cluster))
+        self.trainer = Trainer(project.train.processes, jobs, cluster)
 
     @classmethod
     def of(cls, project: Project, store: Path, jobs: int = 1) -> Self:
         tracker = Tracker(project.wandb, store, project.model_dump(mode="json"))
         return cls(project, Store(store), tracker, jobs)
 
+    def for_trial(self, project: Project, title: str) -> "PrefectRunner":
+        """Return the runner of a sweep's trial, which shares this store and W&B group."""
+        tracker = copy.copy(self.tracker)
+        tracker.project, tracker.title = project.model_dump(mode="json"), title
+        return PrefectRunner(project, self.store, tracker, self.trainer.jobs)
+
+    def call(self, function: Callable[..., Entry], *args: Any, **kwargs: Any) -> Entry:
+        began, prefect_task = time.monotonic(), _task_of(function)
+        entry: Entry = prefect_task(self, *args, **kwargs, return_state=True).result()
+        name = inspect.signature(function).bind(self, *args, **kwargs).arguments.get("name", "")
+        outcome = "Cached" if entry.cached else f"Completed in {time.monotonic() - began:.1f} s"
+        say(f"{prefect_task.name:9} {name:18} {outcome}")
+        return entry
+
+    def obtain(
+        self,
+        stage: str,
+        build: Callable[[Path], None],
+        reads: object,
+        extra_code: Iterable[str] = (),
+        files: Sequence[Path] = (),
+    ) -> Entry:
+        return self.store.obtain(stage, build, reads, extra_code, files)
+
     def attempt(self, what: str, work: Callable[[], T]) -> T | None:
-        """Do something that the embeddings can go without. If it fails, that is noted."""
+        """Note a failure and go on, unless the input is at fault."""
         try:
             return work()
         except InputError:
@@ -53,47 +83,36 @@ class Run:
             warn(f"{failure} The run goes on without it.")
             return None
 
-    def for_trial(self, project: Project, title: str) -> "Run":
-        """The same store and W&B group."""
-        tracker = copy.copy(self.tracker)
-        tracker.project, tracker.title = project.model_dump(mode="json"), title
-        return Run(project, self.store, tracker, self.jobs)
+    def files_at(self, location: Path) -> AbstractContextManager[list[Path]]:
+        return inputs.files_at(self.store, location)
+
+    def ingest_together(self, ingest: Callable[[], T]) -> T:
+        return inputs.of_one_moment(self.store, ingest)
+
+    def has_gpu(self) -> bool:
+        return gpu_in_sight(self.trainer.cluster)
+
+    def train(self, title: str, job: Job) -> None:
+        self.trainer.train(title, job, self.tracker)
+
+    def export(self, job: Job, rows: int) -> None:
+        self.trainer.export(job, shards=-(-rows // self.capacity.exported_users))
 
 
-class Built(dict[Stage, list[Entry]]):
-    """The entries that a flow has obtained, by stage."""
+@functools.cache
+def _task_of(function: Callable[..., Entry]) -> Any:
+    """Wrap a stage in a task that is named by the first word of the function's name.
 
-    def add(self, stage: Stage, entry: Entry) -> Entry:
-        self.setdefault(stage, []).append(entry)
-        return entry
-
-
-def stage(function: Callable[P, Entry]) -> Callable[P, Entry]:
-    """The task has the first word of the function's name.
-
-    Its runs also have the value of the argument `name`.
+    Each of its runs is also named by the argument `name`, and ends as `Cached` if it was.
     """
-    title = function.__name__.partition("_")[0]
-    named = "name" in inspect.signature(function).parameters
 
     @functools.wraps(function)
-    def with_state(*args: P.args, **kwargs: P.kwargs) -> Any:
+    def with_state(*args: Any, **kwargs: Any) -> Any:
         entry = function(*args, **kwargs)
         return Completed(name="Cached", data=entry) if entry.cached else entry
 
-    prefect_task: Any = task(
-        name=title,
-        task_run_name=f"{title} {{name}}" if named else title,
-        **RETRIED,
-    )(with_state)
-
-    @functools.wraps(function)
-    def call(*args: P.args, **kwargs: P.kwargs) -> Entry:
-        began = time.monotonic()
-        entry: Entry = prefect_task(*args, **kwargs, return_state=True).result()
-        name = inspect.signature(function).bind(*args, **kwargs).arguments.get("name", "")
-        outcome = "Cached" if entry.cached else f"Completed in {time.monotonic() - began:.1f} s"
-        say(f"{title:9} {name:18} {outcome}")
-        return entry
-
-    return call
+    title = function.__name__.partition("_")[0]
+    named = "name" in inspect.signature(function).parameters
+    return task(name=title, task_run_name=f"{title} {{name}}" if named else title, **RETRIED)(
+        with_state
+    )

@@ -2,27 +2,28 @@
 
 from pathlib import Path
 
+from seqtab.pipeline.runner import Entry, folder_of, stage
+from seqtab.registry import MODELS
 from seqtab.schemas.results.sweep import Scores, SweepMetrics
-from seqtab.tasks.cache.store import Entry, folder_of
 from seqtab.tasks.stages.reporting import obtain_report, track
-from seqtab.tasks.stages.runner import Run, stage
+from seqtab.tasks.stages.runner import PrefectRunner
 
 
 @stage
 def score_users(
-    run: Run, name: str, trained: Entry, probe: Entry | None, bots: Entry | None
+    run: PrefectRunner, name: str, trained: Entry, probe: Entry | None, bots: Entry | None
 ) -> Entry:
     def build(out: Path) -> None:
         from seqtab.evaluate.scores import score_users
 
         score_users(folder_of(probe), folder_of(bots), trained.folder, out)
 
-    return run.store.obtain("score", build, [trained, probe, bots])
+    return run.obtain("score", build, [trained, probe, bots])
 
 
 @stage
 def score_sequences(
-    run: Run, name: str, trained: Entry, corpus: Entry, arrays: Entry, count: int
+    run: PrefectRunner, name: str, trained: Entry, corpus: Entry, arrays: Entry, count: int
 ) -> Entry:
     def build(out: Path) -> None:
         from seqtab.evaluate.scores import write_scores
@@ -31,11 +32,11 @@ def score_sequences(
         figures = validation_figures(Data(corpus.folder, arrays.folder), trained.folder, count)
         write_scores(figures, {}, trained.folder, out)
 
-    return run.store.obtain("score", build, [trained, corpus, arrays, count])
+    return run.obtain("score", build, [trained, corpus, arrays, count], [MODELS[name].module])
 
 
 @stage
-def report(run: Run, metrics: SweepMetrics) -> Entry:
+def report(run: PrefectRunner, metrics: SweepMetrics) -> Entry:
     def build(out: Path) -> None:
         from seqtab.report.sweep import report
 

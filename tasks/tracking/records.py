@@ -15,6 +15,7 @@ from pydantic import ValidationError
 from seqtab.data.integrity import hash_file
 from seqtab.errors import bad_input
 from seqtab.machine import threads
+from seqtab.pipeline.runner import Entry
 from seqtab.project.loading import check_writable
 from seqtab.schemas.project.ads import Project
 from seqtab.schemas.results.record import RECORD, RunRecord, Trained
@@ -22,7 +23,6 @@ from seqtab.schemas.stages import Stage
 from seqtab.schemas.training import TrainingRecord
 from seqtab.tasks.cache.code import source_digest
 from seqtab.tasks.cache.publish import Publication
-from seqtab.tasks.cache.store import Entry
 
 _REPEAT_HEADER = "# Written by `seqtab repeat`.\n"
 

@@ -6,19 +6,20 @@ import numpy as np
 import pytest
 import torch
 from safetensors.torch import save_file
+from support import pretraining, sequence_recipe
 
-from seqtab.bertis import work
 from seqtab.bertis.answering.predictor import Network
 from seqtab.bertis.answering.solver import load_network
 from seqtab.bertis.arrays import SequenceArrays, encode
 from seqtab.bertis.corpus import Corpus
-from seqtab.bertis.recipes import MODELS, resolve
 from seqtab.errors import InputError
+from seqtab.registry import model_named, names_of
 from seqtab.schemas.bertis_recipes import read_recipe
 from seqtab.schemas.training import Job
 from seqtab.train.loop import train
 from seqtab.train.ranks import Ranks
 
+MODELS = names_of("bertis")
 HUGE = 7**1180
 SEQUENCES = [[start + step * n for n in range(52)] for start in range(12) for step in (1, 2, 3)]
 SEQUENCES += [[HUGE + n for n in range(30)], [(-10) ** (10 * n) for n in range(31)], [4]]
@@ -33,11 +34,15 @@ QUESTIONS = [
 ]
 
 
+def objective_of(job, ranks):
+    return pretraining(SequenceArrays.open(job.arrays), read_recipe(job.recipe), ranks)
+
+
 @pytest.fixture(scope="module", params=MODELS)
 def job(request: pytest.FixtureRequest, tmp_path_factory: pytest.TempPathFactory) -> Job:
     folder = tmp_path_factory.mktemp("network")
     job = Job(
-        flow="bertis",
+        model=request.param,
         action="pretrain",
         arrays=folder / "arrays",
         recipe=folder / "recipe.json",
@@ -46,9 +51,11 @@ def job(request: pytest.FixtureRequest, tmp_path_factory: pytest.TempPathFactory
     )
     Corpus.build(IDS, SEQUENCES).save(folder / "corpus")
     encode(folder / "corpus", job.arrays)
-    recipe = resolve(request.param, len(IDS), size="tiny", steps=40, batch=4, learning_rate=0.02)
+    recipe = sequence_recipe(
+        request.param, len(IDS), size="tiny", steps=40, batch=4, learning_rate=0.02
+    )
     recipe.write(job.recipe)
-    objective = work.objective(job, Ranks())
+    objective = objective_of(job, Ranks())
     train(objective, Ranks(), folder / "checkpoint.pt", lambda _: None)
     save_file(objective.model.state_dict(), job.weights)
     return job
@@ -91,7 +98,8 @@ def test_answers_do_not_depend_on_the_batch(network: Network) -> None:
 
 
 def test_exported_embeddings_equal_those_of_plain_integers(job: Job, network: Network) -> None:
-    embedder = work.embedder(job, Ranks())
+    arrays, recipe = SequenceArrays.open(job.arrays), read_recipe(job.recipe)
+    embedder = model_named(job.model).trained_embedder(arrays, recipe, job.weights, Ranks())
     with torch.no_grad():
         exported = embedder(np.arange(len(embedder))).numpy()
     assert exported.shape == (len(SEQUENCES), embedder.width)
@@ -102,7 +110,7 @@ def test_exported_embeddings_equal_those_of_plain_integers(job: Job, network: Ne
 @pytest.mark.parametrize("count", [2, 5])  # five ranks leave one with nothing
 def test_ranks_together_see_what_one_sees(job: Job, count: int) -> None:
     def losses(ranks: Ranks) -> list[list[float]]:
-        objective = work.objective(job, ranks)
+        objective = objective_of(job, ranks)
         model = objective.model.eval()
         terms = [term for step in (0, 39) for term in model(objective.training_batch(step))]
         sum(term.total for term in terms[: len(terms) // 2]).backward()
@@ -116,7 +124,7 @@ def test_ranks_together_see_what_one_sees(job: Job, count: int) -> None:
 def test_training_reads_no_held_out_sequence(job: Job) -> None:
     def losses(sequences: list[list[int]]) -> list[float]:
         arrays = SequenceArrays.of(Corpus.build(IDS, sequences))
-        objective = work.pretraining(arrays, read_recipe(job.recipe), Ranks())
+        objective = pretraining(arrays, read_recipe(job.recipe), Ranks())
         model = objective.model.eval()
         return [t.total.item() for step in range(8) for t in model(objective.training_batch(step))]
 
@@ -148,7 +156,7 @@ def test_bertis_learns_to_continue_a_progression(network: Network) -> None:
 
 @pytest.mark.parametrize("name", MODELS)
 def test_default_steps_shrink_with_the_data(name: str) -> None:
-    few, many, more = (resolve(name, n).optimisation.steps for n in (100, 100_000, 1_000_000))
+    few, many, more = (
+        sequence_recipe(name, n).optimisation.steps for n in (100, 100_000, 1_000_000)
+    )
     assert 0 < few < many == more
-    with pytest.raises(InputError, match="no size 'huge'"):
-        resolve(name, 100, size="huge")

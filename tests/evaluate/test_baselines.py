@@ -8,10 +8,9 @@ from scipy import sparse
 from scipy.special import expit
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss, r2_score, roc_auc_score
-from support import build_tables, write_project
+from support import build_tables, recipe_for, write_project
 
-from seqtab.ads.forecast.recipe import resolve_forecast
-from seqtab.ads.forecast.work import ForecastPretraining
+from seqtab.ads.forecast.model import ForecastPretraining
 from seqtab.data.encode.arrays import Arrays
 from seqtab.data.encode.stage import encode
 from seqtab.demo import write_ads_project
@@ -37,7 +36,7 @@ def results(name, folder, tables):
 
 def test_the_baselines_get_the_very_inputs_of_the_default_model(arrays):
     data, users = Arrays.open(arrays), np.arange(120)
-    work = ForecastPretraining(data, resolve_forecast(data), Ranks())
+    work = ForecastPretraining(data, recipe_for(data), Ranks())
     theirs, ours = model_inputs(arrays, users), work.batcher.whole(users)
     tabular = torch.cat([ours.aggregates, ours.attributes], 1).numpy()
     np.testing.assert_array_equal(theirs.statistics[:, : tabular.shape[1]], tabular)

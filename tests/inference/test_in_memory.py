@@ -39,9 +39,9 @@ def loaded(name, tmp_path, **inputs):
 
 def both_ways(model, monkeypatch, *arguments):
     """The results with what was warned of, and whether the first way was the quick one."""
-    results, ingests, ingested = [], [], usual.ingested
+    results, ingests, ingested = [], [], usual.stages.ingest_all
     with monkeypatch.context() as patch:
-        patch.setattr(usual, "ingested", lambda *a: ingests.append(1) or ingested(*a))
+        patch.setattr(usual.stages, "ingest_all", lambda *a: ingests.append(1) or ingested(*a))
         for most in (quick.MOST_ROWS, 0):
             patch.setattr(quick, "MOST_ROWS", most)
             with warnings.catch_warnings(record=True, action="always") as said:

@@ -123,7 +123,7 @@ def test_check_prints_profile_recipe_and_estimate_and_leaves_nothing(frames, tmp
     for part in (
         "60 users and 600 events",
         f"0 to {frames['e']['items'].max()}",
-        "steps 77",
+        "77 steps",
         " GB",
     ):
         assert part in output

@@ -3,10 +3,11 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from seqtab.pipeline.runner import scratch_of
 from seqtab.tasks.cache import store as store_module
 from seqtab.tasks.cache.code import dependencies
 from seqtab.tasks.cache.publish import Publication
-from seqtab.tasks.cache.store import Store, scratch_of
+from seqtab.tasks.cache.store import Store
 
 
 def write(out):

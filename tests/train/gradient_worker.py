@@ -6,10 +6,9 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from seqtab.ads.paper.recipe import MODELS
-from seqtab.ads.plan import recipe_for
-from seqtab.ads.work import pretraining
 from seqtab.data.encode.arrays import Arrays
+from seqtab.registry import model_named, names_of
+from seqtab.schemas.recipes import ModelSettings
 from seqtab.train.ranks import joined
 from seqtab.train.steps import backward, in_parallel
 
@@ -17,8 +16,9 @@ from seqtab.train.steps import backward, in_parallel
 def gradients(folder, ranks):
     """Of each model, on 7 users (uneven shares) and then on 1 (an empty share)."""
     data, found = Arrays.open(folder), {}
-    for name in ("seqtab", *MODELS):
-        work = pretraining(data, recipe_for(data, name, size="tiny"), ranks)
+    for name in names_of("ads"):
+        model = model_named(name)
+        work = model.objective(data, model.recipe(data, ModelSettings(size="tiny")), ranks)
         model = in_parallel(work.model)
         for users in (7, 1):
             model.zero_grad()

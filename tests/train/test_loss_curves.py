@@ -6,20 +6,15 @@ After a change that is meant to move them: `python tests/train/test_loss_curves.
 import json
 import tempfile
 from pathlib import Path
-from typing import get_args
 
 import pytest
-from support import build_arrays
+from support import build_arrays, pretraining, recipe_for
 
-from seqtab.ads import work as ads
-from seqtab.ads.plan import recipe_for
-from seqtab.bertis import work as bertis
 from seqtab.bertis.arrays import SequenceArrays, encode
-from seqtab.bertis.recipes import MODELS, resolve
 from seqtab.bertis.synthetic import corpus_of
 from seqtab.data.encode.arrays import Arrays
 from seqtab.demo import write_ads_project
-from seqtab.schemas.project.ads import ModelName
+from seqtab.registry import MODELS
 from seqtab.schemas.project.synthetic import Synthetic
 from seqtab.train.loop import train
 from seqtab.train.ranks import Ranks
@@ -28,20 +23,20 @@ FILE = Path(__file__).with_name("loss_curves.json")
 # Principal components of nearly equal strength turn with the processor's rounding, which moves the
 # default model's losses by up to 1%. Without that start, it can be held as tightly as the others.
 NO_START = "seqtab without start"
-RECIPES = (NO_START, *get_args(ModelName), *MODELS)
+RECIPES = (NO_START, *MODELS)
 SHORT = {"size": "tiny", "steps": 12, "batch": 16}
 
 
 def curves(name, folder):
-    if name in MODELS:
+    model = name.split()[0]
+    if MODELS[model].flow == "bertis":
         corpus_of(Synthetic(count=200)).save(folder / "corpus")
         encode(folder / "corpus", folder)
         data = SequenceArrays.open(folder)
-        work = bertis.pretraining(data, resolve(name, len(data.rows("train")), **SHORT), Ranks())
     else:
         data = Arrays.open(build_arrays(write_ads_project(folder, users=120)))
-        settings = SHORT | ({"without": ["start"]} if name == NO_START else {})
-        work = ads.pretraining(data, recipe_for(data, name.split()[0], **settings), Ranks())
+    settings = SHORT | ({"without": ["start"]} if name == NO_START else {})
+    work = pretraining(data, recipe_for(data, model, **settings), Ranks())
     record = train(work, Ranks(), folder / "checkpoint", lambda _: None)
     found = {"train": [loss for _, loss in record.curve("train")]}
     # Each head apart, so that a small one cannot hide behind a large one.

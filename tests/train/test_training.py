@@ -8,10 +8,9 @@ import pytest
 import torch
 from gradient_worker import gradients
 from safetensors.torch import save_file
-from support import ROOT, build_arrays
+from support import ROOT, build_arrays, pretraining, recipe_for
 
-from seqtab.ads.plan import recipe_for
-from seqtab.ads.work import PaperEmbedder, pretraining
+from seqtab.ads.paper.model import PaperEmbedder
 from seqtab.data.encode.arrays import Arrays
 from seqtab.data.ids import original_ids
 from seqtab.data.outputs import read_embeddings, write_embeddings
@@ -36,7 +35,7 @@ def setup(arrays, folder, action="pretrain", name="sequence-tab-mlm", steps=16):
     recipe = recipe_for(data, name, size="tiny", steps=steps, batch=16)
     recipe.write(folder / "recipe.json")
     job = Job(
-        flow="ads",
+        model=name,
         action=action,
         arrays=arrays,
         recipe=folder / "recipe.json",

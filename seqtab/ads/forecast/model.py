@@ -1,117 +1,100 @@
-"""The network of the recipe `seqtab`. Its heads are linear in the embedding, as a probe will be."""
+"""The default model, `seqtab`, as the registry and the training loop see it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator
 
+import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.nn import functional as F
 
-from seqtab.ads.forecast.batches import ForecastBatch, ForecastInputs, FutureTargets
-from seqtab.ads.forecast.future import FutureHeads
-from seqtab.ads.forecast.reader import EventReader
-from seqtab.ads.forecast.summaries import PARTS, Binning, Summary
+from seqtab.ads.contract import EventLogModel
+from seqtab.ads.features.aggregates import CLOCK, aggregate
+from seqtab.ads.features.histories import HistoryWindow, in_chunks
+from seqtab.ads.forecast.batches import ForecastBatch, ForecastBatcher, FutureTargets
+from seqtab.ads.forecast.cuts import cut, latest_view
+from seqtab.ads.forecast.network import ForecastNetwork
+from seqtab.ads.forecast.recipe import forecast_recipe
+from seqtab.ads.views import VALIDATION_STEP, View, split_users, users_at
+from seqtab.data.encode.arrays import Arrays
+from seqtab.data.ragged import Ints
+from seqtab.nn.transfer import placed
 from seqtab.schemas.features import Layout
-from seqtab.schemas.recipes import Recipe
-from seqtab.train.objective import Term
+from seqtab.schemas.recipes import ModelSettings, Recipe
+from seqtab.train.ranks import Ranks
+from seqtab.train.rng import batch_at
 
-_PAST = {"aggregates": 2.0, "mixes": 20.0, "attributes": 2.0}  # the weight of recalling each
-_LEAST_SCALE = {"aggregates": 0.2, "mixes": None, "attributes": 0.5}
-_MIX_LENGTH = 6.0
+_SAMPLED_USERS = 6000
+_VALIDATION_VIEWS = 512  # few users are each cut several times
 
 
-class ForecastNetwork(nn.Module):
-    def __init__(self, layout: Layout, recipe: Recipe) -> None:
-        super().__init__()
-        assert recipe.forecast
-        plan, hidden = recipe.forecast, recipe.forecast.hidden
-        self.binning, self.recalls = Binning(plan.columns["aggregates"]), "past" not in plan.without
-        self.tables: dict[str, Summary] = {}
-        self.shortcuts = 0
-        for name, width in plan.shortcuts.items():
-            columns = plan.columns[name] * (PARTS if name == "aggregates" else 1)
-            place = slice(self.shortcuts, self.shortcuts + width)
-            self.tables[name] = Summary(columns, hidden, place, recipe.output, self.recalls)
-            self.add_module(name, self.tables[name])
-            self.shortcuts += width
-        self.events = None
-        if "events" not in plan.without:
-            self.events = EventReader(layout.events, recipe, plan.columns["context"], hidden)
-        self.mix = nn.Sequential(
-            nn.LayerNorm(hidden),
-            nn.Linear(hidden, 2 * hidden),
-            nn.GELU(),
-            nn.Linear(2 * hidden, hidden),
+class ForecastPretraining:
+    def __init__(self, arrays: Arrays, recipe: Recipe, ranks: Ranks) -> None:
+        self.recipe, self.optimisation = recipe, recipe.optimisation
+        self.batcher = ForecastBatcher(arrays, recipe, ranks)
+        self.training_users, self.validation_users = split_users(
+            arrays.users, self.optimisation.seed
         )
-        self.output = nn.Linear(hidden, recipe.output)
-        self.future = None
-        if "future" not in plan.without:
-            self.future = FutureHeads(recipe.output, len(plan.horizons), plan.columns["mixes"])
+        torch.manual_seed(self.optimisation.seed)
+        self.model = ForecastNetwork(arrays.layout, recipe)
+        self._fit(arrays, ForecastBatcher(arrays, recipe, Ranks()))
 
-    @torch.no_grad()
-    def fit(
-        self, sample: Sequence[ForecastInputs], future: FutureTargets, kept: Tensor, start: bool
+    def training_batch(self, step: int) -> ForecastBatch:
+        return self.batcher.batch(users_at(step, self.training_users, self.recipe), step)
+
+    def validation_batches(self) -> Iterator[ForecastBatch]:
+        users, size = self.validation_users, self.optimisation.batch
+        for round_ in range(min(8, -(-_VALIDATION_VIEWS // len(users)))):
+            for start in range(0, len(users), size):
+                yield self.batcher.batch(users[start : start + size], VALIDATION_STEP - round_)
+
+    def _fit(self, arrays: Arrays, batcher: ForecastBatcher) -> None:
+        """Every rank fits the same sample of the training users, on the CPU."""
+        plan, training = batcher.forecast, self.training_users
+        users = np.sort(
+            training[batch_at(0, len(training), _SAMPLED_USERS, self.optimisation.seed)]
+        )
+        sample = [batcher.whole(some) for some in in_chunks(arrays, users)]
+        futures = [batcher.future(batcher.cut(some, 0)) for some in in_chunks(arrays, users)]
+        future = FutureTargets(*map(torch.cat, zip(*futures, strict=True)))
+        # What the embedding holds is what k-means clusters by, and the hour of day splits bots up.
+        names = aggregate(
+            HistoryWindow.whole(arrays, users[:0]), plan.horizons, plan.skips_missing
+        ).names
+        kept = torch.tensor([not name.startswith(CLOCK) for name in names])
+        self.model.fit(sample, future, kept, start="start" not in plan.without)
+
+
+class ForecastEmbedder:
+    def __init__(
+        self, model: ForecastNetwork, arrays: Arrays, recipe: Recipe, ranks: Ranks
     ) -> None:
-        """Scales from a sample, and with `start` the weights from which training sets out.
+        self.model, self.arrays, self.width = placed(model, ranks.device), arrays, recipe.output
+        self.batcher = ForecastBatcher(arrays, recipe, ranks)
 
-        `kept` marks the aggregates that the embedding should hold.
-        """
-        self.binning.fit(torch.cat([inputs.aggregates for inputs in sample]))
-        parts, recalled = [self._raw(inputs) for inputs in sample], {}
-        for name, table in self.tables.items():
-            values = torch.cat([part[name] for part in parts])
-            table.fit(values, _LEAST_SCALE[name])
-            if name == "aggregates":
-                table.kept = kept.repeat_interleave(PARTS).float()
-            if start:
-                recalled[name] = table.start(table(values))
-        if start:
-            self.output.weight[: self.shortcuts] = 0
-            self.output.bias[: self.shortcuts] = 0
-        if self.future is not None:
-            place = self.tables["mixes"].place if "mixes" in self.tables else slice(0)
-            self.future.start(future, place, recalled.get("mixes"))
+    def __len__(self) -> int:
+        return self.arrays.users
 
-    def embed(self, inputs: ForecastInputs) -> Tensor:
-        """[users, output]"""
-        return self._encode(inputs, self._scaled(inputs))[0]
+    def __call__(self, rows: Ints) -> Tensor:
+        chunks = in_chunks(self.arrays, rows)
+        return torch.cat([self.model.embed(self.batcher.whole(some)) for some in chunks])
 
-    def forward(self, batch: ForecastBatch) -> list[Term]:
-        scaled = self._scaled(batch.inputs)
-        embedding, outputs = self._encode(batch.inputs, scaled)
-        terms: list[Term] = self.future(embedding, batch.future) if self.future else []
-        for name, table in self.tables.items() if self.recalls else ():
-            loss = _PAST[name] * table.loss(embedding, scaled[name])
-            terms.append(Term(f"past/{name}", loss, len(embedding)))
-        if self.events is not None and outputs is not None:
-            terms += self.events.masked_loss(outputs, batch.masked)
-        return terms
 
-    def _raw(self, inputs: ForecastInputs) -> dict[str, Tensor]:
-        return {
-            "aggregates": self.binning(inputs.aggregates),
-            # Of one length for all: what a user does, apart from how much, which aggregates tell.
-            "mixes": _MIX_LENGTH * F.normalize(inputs.mixes.log1p()),
-            "attributes": inputs.attributes.asinh(),
-        }
+class ForecastModel(EventLogModel):
+    """Learns an embedding that sums up a history and predicts what follows it."""
 
-    def _scaled(self, inputs: ForecastInputs) -> dict[str, Tensor]:
-        raw = self._raw(inputs)
-        return {name: table(raw[name]) for name, table in self.tables.items()}
+    def recipe(self, arrays: Arrays, settings: ModelSettings) -> Recipe:
+        return forecast_recipe(self.name, arrays, settings)
 
-    def _encode(
-        self, inputs: ForecastInputs, scaled: dict[str, Tensor]
-    ) -> tuple[Tensor, Tensor | None]:
-        # In training the network often goes without the attributes, so that it cannot lean on
-        # them to know a user by heart. Their shortcut always holds them.
-        shown = {"attributes": inputs.attributes_shown[:, None]}
-        tokens = [
-            table.inward(scaled[name]) * shown.get(name, 1) for name, table in self.tables.items()
-        ]
-        tabular = torch.stack(tokens, 1)  # [users, tables, hidden]
-        x, outputs = tabular.sum(1), None
-        if self.events is not None:
-            pooled, outputs = self.events(inputs, tabular)
-            x = x + pooled
-        learned = self.output(x + self.mix(x)).float()  # [users, output]
-        direct = torch.cat([table.shortcut(scaled[name]) for name, table in self.tables.items()], 1)
-        return learned + F.pad(direct, (0, learned.shape[1] - self.shortcuts)), outputs
+    def network(self, layout: Layout, recipe: Recipe) -> ForecastNetwork:
+        return ForecastNetwork(layout, recipe)
+
+    def objective(self, arrays: Arrays, recipe: Recipe, ranks: Ranks) -> ForecastPretraining:
+        return ForecastPretraining(arrays, recipe, ranks)
+
+    def embedder(
+        self, network: nn.Module, arrays: Arrays, recipe: Recipe, ranks: Ranks
+    ) -> ForecastEmbedder:
+        assert isinstance(network, ForecastNetwork)
+        return ForecastEmbedder(network, arrays, recipe, ranks)
+
+    def view(self, arrays: Arrays, recipe: Recipe, users: Ints, step: int) -> View:
+        return latest_view(cut(arrays, recipe, users, step), recipe, step)

@@ -12,8 +12,8 @@ from seqtab.ads.features.value_counts import ValueCounts, counted_values
 from seqtab.ads.forecast.context import context
 from seqtab.ads.views import validation_count
 from seqtab.data.encode.arrays import Arrays
-from seqtab.schemas.recipes import Forecast, Part, Recipe
-from seqtab.schemas.training import EncoderShape, Optimisation, Optimiser
+from seqtab.schemas.recipes import Forecast, ModelSettings, Part, Recipe
+from seqtab.schemas.training import EncoderShape, Optimisation
 from seqtab.train.rng import steps_per_epoch
 
 
@@ -37,28 +37,17 @@ _FEWEST_STEPS, _MOST_STEPS, _MOST_STEPS_ON_A_GPU = 300, 3000, 30_000
 _LARGE_DATA = 1_000_000  # users from which a GPU trains the size "paper"
 
 
-def resolve_forecast(
-    arrays: Arrays,
-    *,
-    size: str | None = None,
-    steps: int | None = None,
-    batch: int | None = None,
-    learning_rate: float | None = None,
-    optimiser: Optimiser | None = None,
-    seed: int = 0,
-    embedding: int | None = None,
-    max_events: int | None = None,
-    without: Sequence[Part] = (),
-    gpu: bool = False,
-) -> Recipe:
-    preset = SIZES[size or ("paper" if gpu and arrays.users >= _LARGE_DATA else "small")]
+def forecast_recipe(name: str, arrays: Arrays, settings: ModelSettings) -> Recipe:
+    """Fix the recipe of the default model, whose size and horizons follow from the data."""
+    gpu, steps, without = settings.gpu, settings.steps, settings.without
+    preset = SIZES[settings.size or ("paper" if gpu and arrays.users >= _LARGE_DATA else "small")]
     users = arrays.users - validation_count(arrays.users)
-    batch = min(batch or preset.batch, users)
+    batch = min(settings.batch or preset.batch, users)
     if steps is None:
         epoch, most = steps_per_epoch(users, batch), _MOST_STEPS_ON_A_GPU if gpu else _MOST_STEPS
         steps = min(max(_EPOCHS * epoch, _FEWEST_STEPS), _MOST_EPOCHS * epoch, most)
     # A probe on few users cannot use many dimensions.
-    output = embedding or min(preset.embedding, max(64, users // 256 * 32))
+    output = settings.embedding or min(preset.embedding, max(64, users // 256 * 32))
     horizons, nobody = horizons_of(arrays), HistoryWindow.whole(arrays, np.zeros(0, np.int64))
     values = counted_values(arrays.layout.events)
     columns = {
@@ -68,24 +57,24 @@ def resolve_forecast(
         "context": context(nobody, np.zeros(0, bool), skips_missing=True).shape[1],
     }
     return Recipe(
-        name="seqtab",
+        name=name,
         objective="forecast",
         static=True,
         encoder=EncoderShape(
             width=preset.width, blocks=preset.blocks, heads=4, feedforward=2 * preset.width
         ),
         output=output,
-        max_events=max_events or preset.events,
+        max_events=settings.max_events or preset.events,
         mask_rate=0 if "masking" in without else 0.15,
         negatives=64,
         optimisation=Optimisation(
             steps=steps,
             batch=batch,
-            learning_rate=learning_rate or 2e-3 * (256 / max(256, preset.hidden)),
-            optimiser=optimiser or "adam",
+            learning_rate=settings.learning_rate or 2e-3 * (256 / max(256, preset.hidden)),
+            optimiser=settings.optimiser or "adam",
             schedule="warmup-decay",
             clip=1.0,
-            seed=seed,
+            seed=settings.seed,
             keep_best=True,
         ),
         forecast=Forecast(

@@ -1,84 +1,92 @@
-"""The paper's model. Its two baselines are the same module under other recipes."""
+"""The paper's models, as the registry and the training loop see them."""
 
+from collections.abc import Iterator, Mapping
+
+import numpy as np
 import torch
 from torch import Tensor, nn
 
-from seqtab.ads.batches import TokenBatch, TokenInputs
-from seqtab.ads.embedders import EventEmbedder, StaticEmbedder
-from seqtab.ads.losses import Heads, contrastive_loss
+from seqtab.ads.batches import TokenBatch, TokenBatcher
+from seqtab.ads.contract import EventLogModel
+from seqtab.ads.paper.network import PaperNetwork
+from seqtab.ads.paper.recipe import paper_recipe
+from seqtab.ads.views import VALIDATION_STEP, View, split_users, training_view, users_at, whole_view
+from seqtab.data.encode.arrays import Arrays
 from seqtab.data.ragged import Ints
-from seqtab.nn.encoder import Encoder
-from seqtab.nn.transfer import to_device
-from seqtab.schemas.features import MISSING, RESERVED, UNKNOWN, Layout
-from seqtab.schemas.recipes import Recipe
-from seqtab.train.objective import Term
+from seqtab.nn.transfer import placed
+from seqtab.schemas.features import Layout
+from seqtab.schemas.recipes import ModelSettings, Recipe
+from seqtab.train.ranks import Ranks
+
+_EVENTS_AT_ONCE = 65_536
 
 
-class PaperNetwork(nn.Module):
-    def __init__(self, layout: Layout, recipe: Recipe) -> None:
-        super().__init__()
-        width, heads = recipe.encoder.width, (recipe.output, recipe.softmax_up_to)
-        self.causal = recipe.objective == "next"
-        self.events = EventEmbedder(layout.events, width)
-        self.event_heads = Heads("events", layout.events, self.events.symbols, *heads)
-        self.static: StaticEmbedder | None = None
-        if recipe.static and layout.static.fields:
-            self.static = StaticEmbedder(layout.static, width)
-            self.static_heads = Heads("users", layout.static, self.static.symbols, *heads)
-        # [CLS] is one more tabular column. A causal model uses it as its start token.
-        self.cls = nn.Parameter(torch.randn(width) * 0.1)
-        columns = 2 + (self.static.tokens if self.static else 0)
-        self.columns = nn.Parameter(torch.randn(columns, width) * 0.1)
-        self.positions = nn.Parameter(torch.randn(recipe.max_events + 1, width) * 0.1)
-        self.encoder = Encoder(recipe.encoder)
-        self.output = nn.Linear(width, recipe.output)
+class PaperPretraining:
+    def __init__(self, arrays: Arrays, recipe: Recipe, ranks: Ranks) -> None:
+        self.recipe, self.optimisation = recipe, recipe.optimisation
+        torch.manual_seed(self.optimisation.seed)
+        self.model = PaperNetwork(arrays.layout, recipe)
+        self.batcher = TokenBatcher(arrays, recipe, ranks)
+        self.training_users, self.validation_users = split_users(
+            arrays.users, self.optimisation.seed
+        )
 
-    @torch.no_grad()
-    def fill_untrained(self, layout: Layout) -> None:
-        """An unknown or missing entry that training never met becomes the mean of the others.
+    def training_batch(self, step: int) -> TokenBatch:
+        return self.batcher.batch(users_at(step, self.training_users, self.recipe), step)
 
-        The default recipe trains them instead, but the paper's recipes are kept as they are.
-        """
-        for embedder, table in ((self.events, layout.events), (self.static, layout.static)):
-            for symbols, column in zip(
-                embedder.symbols if embedder else (), table.symbolic, strict=False
-            ):
-                entries = symbols.get_parameter("table")
-                for code, share in (
-                    (UNKNOWN, column.unknown_share),
-                    (MISSING, column.missing_share),
-                ):
-                    if share == 0 and column.size > RESERVED:
-                        entries[code] = entries[RESERVED:].mean(0)
+    def validation_batches(self) -> Iterator[TokenBatch]:
+        users, size = self.validation_users, self.optimisation.batch
+        for start in range(0, len(users), size):
+            yield self.batcher.batch(users[start : start + size], VALIDATION_STEP)
 
-    def tokens(self, inputs: TokenInputs) -> Tensor:
-        """Equation 8: [tokens, width]."""
-        leading = self.cls.expand(len(inputs.lengths), 1, -1)
-        if self.static is not None:
-            leading = torch.cat([self.static(inputs.static), leading], 1)
-        leading = self.positions[0] + self.columns[1:] + leading  # [sequences, leading, width]
-        positions = self.positions.index_select(0, inputs.positions)
-        events = positions + self.columns[0] + self.events(inputs.events)  # [events, width]
-        return torch.cat([leading.flatten(0, 1), events]).index_select(0, inputs.order)
 
-    def outputs(self, inputs: TokenInputs, read: Ints | None = None) -> Tensor:
-        """[tokens, output], or the rows of the tokens in `read`."""
-        return self.output(self.encoder(self.tokens(inputs), inputs.lengths, self.causal, read))
+class PaperEmbedder:
+    def __init__(self, model: PaperNetwork, arrays: Arrays, recipe: Recipe, ranks: Ranks) -> None:
+        self.model, self.arrays, self.recipe = placed(model, ranks.device), arrays, recipe
+        self.batcher = TokenBatcher(arrays, recipe, ranks)
+        self.width = recipe.output
 
-    def embed(self, inputs: TokenInputs) -> Tensor:
-        """[sequences, output]"""
-        return self.outputs(inputs, inputs.readout)
+    def __len__(self) -> int:
+        return self.arrays.users
 
-    def forward(self, batch: TokenBatch) -> list[Term]:
-        read = self.outputs(batch.inputs, batch.read)
-        outputs = read.new_zeros(len(batch.inputs.order), read.shape[1])  # [tokens, output]
-        outputs = outputs.index_copy(0, to_device(batch.read, read.device), read)
-        terms: list[Term] = self.event_heads(outputs, batch.events, self.events.symbols)
-        if self.static is not None:
-            terms += self.static_heads(outputs, batch.static, self.static.symbols)
-        if not self.causal:
-            readout = to_device(batch.inputs.readout, outputs.device)
-            first, second = outputs.index_select(0, readout).tensor_split(2)
-            loss = contrastive_loss(first, second, batch.users, batch.ranks)
-            terms.append(Term("contrast", loss.sum(), len(loss)))
-        return terms
+    def __call__(self, rows: Ints) -> Tensor:
+        # Fewer users at once where histories may be long.
+        parts = np.array_split(rows, -(-len(rows) * self.recipe.max_events // _EVENTS_AT_ONCE))
+        views = (whole_view(self.arrays, self.recipe, some) for some in parts if len(some))
+        return torch.cat([self.model.embed(self.batcher.inputs(view)) for view in views])
+
+
+class MaskedModel(EventLogModel):
+    """Sequence MLM, and with attributes Sequence + Tab MLM: masking and a contrastive loss."""
+
+    task = "masked"
+
+    def recipe(self, arrays: Arrays, settings: ModelSettings) -> Recipe:
+        return paper_recipe(self.name, self.task, arrays.users, settings)
+
+    def network(self, layout: Layout, recipe: Recipe) -> PaperNetwork:
+        return PaperNetwork(layout, recipe)
+
+    def objective(self, arrays: Arrays, recipe: Recipe, ranks: Ranks) -> PaperPretraining:
+        return PaperPretraining(arrays, recipe, ranks)
+
+    def embedder(
+        self, network: nn.Module, arrays: Arrays, recipe: Recipe, ranks: Ranks
+    ) -> PaperEmbedder:
+        assert isinstance(network, PaperNetwork)
+        return PaperEmbedder(network, arrays, recipe, ranks)
+
+    def view(self, arrays: Arrays, recipe: Recipe, users: Ints, step: int) -> View:
+        return training_view(arrays, recipe, users, step)
+
+    def load(self, layout: Layout, recipe: Recipe, weights: Mapping[str, Tensor]) -> nn.Module:
+        network = super().load(layout, recipe, weights)
+        assert isinstance(network, PaperNetwork)
+        network.fill_untrained(layout)
+        return network
+
+
+class CausalModel(MaskedModel):
+    """Sequence GPT, which predicts each next event."""
+
+    task = "next"

@@ -1,24 +1,12 @@
-"""The paper's three models, and the sizes they come in."""
+"""The recipes of the paper's models, and the sizes they come in."""
 
-from typing import Any, Literal, NamedTuple
+from typing import NamedTuple
 
 from seqtab.ads.views import validation_count
-from seqtab.schemas.project.settings import Train
-from seqtab.schemas.recipes import Recipe, RecipeSettings
-from seqtab.schemas.training import EncoderShape, Optimisation, Optimiser
+from seqtab.registry import MODELS
+from seqtab.schemas.recipes import ModelSettings, Recipe
+from seqtab.schemas.training import EncoderShape, Optimisation
 from seqtab.train.rng import steps_per_epoch
-
-
-class Model(NamedTuple):
-    objective: Literal["masked", "next"]
-    static: bool
-
-
-MODELS = {
-    "sequence-mlm": Model("masked", static=False),
-    "sequence-gpt": Model("next", static=False),
-    "sequence-tab-mlm": Model("masked", static=True),
-}
 
 
 class PaperSize(NamedTuple):
@@ -43,29 +31,11 @@ _CPU_STEPS = (300, 2000)
 _MOST_EPOCHS = 30  # a handful of users has nothing more to teach
 
 
-def settings_for(name: str, train: Train, recipe: RecipeSettings, gpu: bool) -> dict[str, Any]:
-    """All that the model's recipe depends on, beside the data."""
-    settings = train.model_dump(exclude={"processes"}) | {"max_events": recipe.max_events}
-    return settings | (recipe.model_dump() | {"gpu": gpu} if name == "seqtab" else {})
-
-
-def resolve(
-    name: str,
-    users: int,
-    *,
-    size: str | None = None,
-    steps: int | None = None,
-    batch: int | None = None,
-    learning_rate: float | None = None,
-    optimiser: Optimiser | None = None,
-    seed: int = 0,
-    max_events: int | None = None,
-) -> Recipe:
-    """Turn a model's name and the user's settings into plain numbers."""
-    objective, static = MODELS[name]
-    preset = SIZES[size or "small"]
+def paper_recipe(name: str, objective: str, users: int, settings: ModelSettings) -> Recipe:
+    """Fix the recipe of one of the paper's models, for that many users."""
+    preset, steps = SIZES[settings.size or "small"], settings.steps
     training_users = users - validation_count(users)
-    batch = min(batch or preset.batch, training_users)
+    batch = min(settings.batch or preset.batch, training_users)
     if steps is None:
         epoch = steps_per_epoch(training_users, batch)
         steps = EPOCHS * epoch
@@ -74,7 +44,7 @@ def resolve(
     return Recipe(
         name=name,
         objective=objective,
-        static=static,
+        static=MODELS[name].reads_attributes,
         encoder=EncoderShape(
             width=preset.width,
             blocks=preset.blocks,
@@ -82,14 +52,14 @@ def resolve(
             feedforward=4 * preset.width,
         ),
         output=preset.output,
-        max_events=max_events or MAX_EVENTS,
+        max_events=settings.max_events or MAX_EVENTS,
         optimisation=Optimisation(
             steps=steps,
             batch=batch,
-            learning_rate=learning_rate or preset.learning_rate,
-            optimiser=optimiser or "adam",
+            learning_rate=settings.learning_rate or preset.learning_rate,
+            optimiser=settings.optimiser or "adam",
             schedule="warmup-decay" if preset.for_cpu else "constant",
             clip=1.0 if preset.for_cpu else None,
-            seed=seed,
+            seed=settings.seed,
         ),
     )

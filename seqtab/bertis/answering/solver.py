@@ -1,4 +1,4 @@
-"""Answers from a network, from the exact rules, or from both."""
+"""Answers questions with a network, with the exact rules, or with both."""
 
 import math
 from collections.abc import Sequence
@@ -8,19 +8,15 @@ from seqtab.bertis.answering.evidence import NETWORK, gather
 from seqtab.bertis.answering.predictor import Network, Question
 from seqtab.bertis.answering.questions import Case
 from seqtab.bertis.answering.ranking import Candidate, Ranking, fit_ranking
-from seqtab.bertis.loading import load_model
-from seqtab.bertis.network.answers import BertisNetwork
-from seqtab.bertis.network.model import Bertis
-from seqtab.bertis.thesis.answers import ThesisNetwork
+from seqtab.registry import model_named
 from seqtab.schemas.bertis_recipes import SequenceRecipe, read_recipe
 
 RANKING = "ranking.safetensors"
 
 
 def load_network(recipe: SequenceRecipe, weights: Path | None) -> Network:
-    """Without weights, the untrained network."""
-    model = load_model(recipe, weights)
-    return BertisNetwork(model) if isinstance(model, Bertis) else ThesisNetwork(model)
+    """Load a network that answers questions. Without weights, it is untrained."""
+    return model_named(recipe.name).predictor(recipe, weights)
 
 
 def trained_network(trained: Path) -> Network:
@@ -35,7 +31,7 @@ def network_alone(network: Network, questions: Sequence[Question], k: int) -> li
 
 
 def fit_on(cases: Sequence[Case], network: Network | None) -> Ranking:
-    """Without a network, a ranking of the rules alone."""
+    """Fit the ranking of proposals. Without a network, it ranks those of the rules alone."""
     evidence = gather([c.terms for c in cases], [c.proposals for c in cases], network)
     return fit_ranking(evidence, [case.truth for case in cases])
 

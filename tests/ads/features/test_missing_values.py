@@ -3,13 +3,12 @@
 import numpy as np
 import polars as pl
 import pytest
-from support import STORED, build_arrays, write_project
+from support import STORED, build_arrays, recipe_for, write_project
 
 import seqtab
 from seqtab.ads.features.aggregates import Aggregates, aggregate
 from seqtab.ads.features.histories import HistoryWindow
-from seqtab.ads.forecast.recipe import resolve_forecast
-from seqtab.ads.forecast.work import ForecastPretraining
+from seqtab.ads.forecast.model import ForecastPretraining
 from seqtab.bots.describe import Describer
 from seqtab.bots.heuristics import HEURISTICS, behaviour
 from seqtab.data.encode.arrays import Arrays
@@ -63,7 +62,7 @@ def test_a_sparse_column_is_described_by_the_values_that_it_has(sparse, name, of
 
 
 def test_the_default_model_is_given_those_aggregates(sparse):
-    work = ForecastPretraining(sparse, resolve_forecast(sparse, size="tiny"), Ranks())
+    work = ForecastPretraining(sparse, recipe_for(sparse, size="tiny"), Ranks())
     names = aggregate(
         HistoryWindow.whole(sparse, np.arange(4)), work.recipe.forecast.horizons
     ).names

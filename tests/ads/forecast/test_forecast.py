@@ -7,14 +7,11 @@ import polars as pl
 import pytest
 import torch
 from sklearn.metrics import roc_auc_score
-from support import build_arrays, write_project
+from support import build_arrays, embedder_for, pretraining, recipe_for, write_project
 
 from seqtab.ads.features.aggregates import aggregate
 from seqtab.ads.features.histories import SECOND, HistoryWindow
-from seqtab.ads.forecast.recipe import resolve_forecast
-from seqtab.ads.forecast.work import ForecastEmbedder, ForecastPretraining
-from seqtab.ads.plan import recipe_for
-from seqtab.ads.work import embedder_for, pretraining
+from seqtab.ads.forecast.model import ForecastEmbedder, ForecastPretraining
 from seqtab.data.encode.arrays import Arrays
 from seqtab.demo import write_ads_project
 from seqtab.evaluate.linear import linear_predictor
@@ -26,7 +23,7 @@ USERS = np.arange(120)
 
 
 def forecasting(data, **settings):
-    return ForecastPretraining(data, resolve_forecast(data, size="tiny", **settings), Ranks())
+    return ForecastPretraining(data, recipe_for(data, size="tiny", **settings), Ranks())
 
 
 def embeddings(work, data, users=USERS):

@@ -4,10 +4,8 @@ import numpy as np
 import polars as pl
 import pytest
 import torch
-from support import build_tables
+from support import build_tables, embedder_for, pretraining, recipe_for
 
-from seqtab.ads.plan import recipe_for
-from seqtab.ads.work import embedder_for, pretraining
 from seqtab.data.encode.arrays import Arrays
 from seqtab.data.encode.stage import encode
 from seqtab.data.prepare.labels import read_labels

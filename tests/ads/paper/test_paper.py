@@ -2,28 +2,31 @@
 
 import dataclasses
 import math
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 import torch
+from support import recipe_for
 
 from seqtab.ads.batches import SymbolTargets, SymbolTensors, TokenBatcher
 from seqtab.ads.embedders import SymbolEmbedder
 from seqtab.ads.losses import sampled_loss
-from seqtab.ads.paper.model import PaperNetwork
-from seqtab.ads.paper.recipe import MODELS, resolve
-from seqtab.ads.plan import describe
+from seqtab.ads.paper.network import PaperNetwork
 from seqtab.ads.views import split_users, training_view, users_at, whole_view
 from seqtab.data.encode.arrays import Arrays
+from seqtab.registry import MODELS, model_named
 from seqtab.schemas.features import RESERVED
 from seqtab.train.ranks import Ranks
 
 USERS = np.arange(12)
 
+PAPER_MODELS = [name for name, entry in MODELS.items() if entry.from_paper]
+
 
 def setup(folder, name="sequence-tab-mlm", **changes):
     data = Arrays.open(folder)
-    recipe = resolve(name, data.users, size="tiny").model_copy(update=changes)
+    recipe = recipe_for(data, name, size="tiny").model_copy(update=changes)
     torch.manual_seed(0)
     return (
         data,
@@ -178,7 +181,7 @@ def test_gpt_cannot_see_ahead(arrays):
     torch.testing.assert_close(model.embed(batch.inputs)[0], model.outputs(batch.inputs)[-1])
 
 
-@pytest.mark.parametrize("name", MODELS)
+@pytest.mark.parametrize("name", PAPER_MODELS)
 def test_an_embedding_does_not_depend_on_its_batch(arrays, name):
     data, recipe, model, batcher = setup(arrays, name)
 
@@ -189,7 +192,7 @@ def test_an_embedding_does_not_depend_on_its_batch(arrays, name):
     torch.testing.assert_close(embed(np.arange(data.users)[::-1].copy()).flip(0)[:12], alone)
 
 
-@pytest.mark.parametrize("name", MODELS)
+@pytest.mark.parametrize("name", PAPER_MODELS)
 def test_only_the_tabular_model_reads_attributes(arrays, name):
     data, recipe, model, batcher = setup(arrays, name)
     static = altered(data.static, *all_fields(USERS, data.layout.static.fields))
@@ -201,7 +204,7 @@ def test_only_the_tabular_model_reads_attributes(arrays, name):
 
 def test_a_fifth_is_masked_as_a_function_of_seed_step_and_user(arrays):
     data, recipe, _, _ = setup(arrays)
-    plan = describe(data, recipe)
+    plan = model_named(recipe.name).describe(data, recipe)
     assert plan.masked_events == pytest.approx(0.2, abs=0.01)
     assert plan.masked_static == pytest.approx(0.2, abs=0.015)
 
@@ -213,7 +216,7 @@ def test_a_fifth_is_masked_as_a_function_of_seed_step_and_user(arrays):
 
 
 def test_an_epoch_reads_every_training_user_and_no_other():
-    recipe = resolve("sequence-mlm", 103, batch=10)
+    recipe = recipe_for(SimpleNamespace(users=103), "sequence-mlm", batch=10)
     training, validation = split_users(103, seed=0)
     batches = [users_at(step, training, recipe) for step in range(10)]
     assert all(len(set(batch)) == 10 for batch in batches)
@@ -221,7 +224,7 @@ def test_an_epoch_reads_every_training_user_and_no_other():
 
 
 def test_size_paper_is_the_papers_setting():
-    recipe = resolve("sequence-tab-mlm", 4096 * 100 + 1024, size="paper")
+    recipe = recipe_for(SimpleNamespace(users=4096 * 100 + 1024), "sequence-tab-mlm", size="paper")
     shape, plan = recipe.encoder, recipe.optimisation
     assert (recipe.max_events, recipe.mask_rate, recipe.output) == (100, 0.2, 128)
     assert (shape.blocks, shape.heads, shape.width) == (4, 8, 256)

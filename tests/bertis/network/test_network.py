@@ -5,10 +5,10 @@ import math
 import numpy as np
 import pytest
 import torch
+from support import sequence_recipe
 
 from seqtab.bertis.arrays import SequenceArrays
 from seqtab.bertis.corpus import Corpus
-from seqtab.bertis.loading import load_model
 from seqtab.bertis.network import decoding
 from seqtab.bertis.network.answers import BertisNetwork
 from seqtab.bertis.network.distribution import (
@@ -27,15 +27,17 @@ from seqtab.bertis.network.features import LAGS, STEPS, DirectedBatch, DirectedT
 from seqtab.bertis.network.model import Bertis
 from seqtab.bertis.network.negatives import matched_negatives
 from seqtab.bertis.network.views import Viewer
-from seqtab.bertis.recipes import resolve
 from seqtab.bertis.terms import fingerprint_difference, signed_log10, term_records
+from seqtab.registry import model_named
 
 HUGE = 7**1180  # 998 digits
 
 
 @pytest.fixture(scope="module")
 def model() -> Bertis:
-    model = load_model(resolve("bertis", 100, size="tiny", opening_share=1, pair_share=1), None)
+    model = model_named("bertis").load(
+        sequence_recipe("bertis", 100, size="tiny", opening_share=1, pair_share=1), None
+    )
     assert isinstance(model, Bertis)
     torch.manual_seed(0)
     torch.nn.init.normal_(model.outputs.weight, std=0.1)  # at zero, no input would matter

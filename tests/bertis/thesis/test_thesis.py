@@ -4,12 +4,11 @@ from typing import Any
 
 import numpy as np
 import pytest
+from support import pretraining, sequence_recipe
 
 from seqtab.bertis.arrays import SequenceArrays
 from seqtab.bertis.corpus import Corpus
-from seqtab.bertis.recipes import resolve
 from seqtab.bertis.thesis.views import features, preprocess
-from seqtab.bertis.work import ThesisPretraining
 from seqtab.errors import InputError
 from seqtab.schemas.bertis_recipes import ThesisRecipe
 from seqtab.train.optimisers import optimiser_for
@@ -20,7 +19,7 @@ NUMBERED = [[1000 * row + n for n in range(60)] for row in range(1, 401)]
 
 
 def recipe_with(**settings: Any) -> ThesisRecipe:
-    recipe = resolve("bertis-thesis", 400, **settings)
+    recipe = sequence_recipe("bertis-thesis", 400, **settings)
     assert isinstance(recipe, ThesisRecipe)
     return recipe
 
@@ -34,7 +33,7 @@ def test_defaults_are_the_example_of_the_thesis() -> None:
     assert (recipe.encoder.width, recipe.encoder.blocks, recipe.encoder.norm) == (32, 3, "post")
     assert recipe.optimisation.optimiser == "rmsprop"
     assert not recipe.log_inputs and not recipe.log_targets
-    batch = ThesisPretraining(arrays_of(NUMBERED), recipe, Ranks()).training_batch(0)
+    batch = pretraining(arrays_of(NUMBERED), recipe, Ranks()).training_batch(0)
     assert batch.inputs.shape[1:] == (50, 22)
     assert batch.inputs.dtype == np.float64
 
@@ -98,7 +97,7 @@ def test_shares_of_masks_and_pairs() -> None:
 
 
 def test_the_tasks_take_turns() -> None:
-    objective = ThesisPretraining(arrays_of(NUMBERED), recipe_with(turn=2, batch=2), Ranks())
+    objective = pretraining(arrays_of(NUMBERED), recipe_with(turn=2, batch=2), Ranks())
     trained = [
         [term.name for term in objective.model(objective.training_batch(step)) if term.total > 0]
         for step in range(5)
@@ -111,7 +110,7 @@ def test_training_stays_finite_over_the_range_of_float64(logs: bool) -> None:
     sequences = [[(-base) ** n for n in range(52)] for base in (1, 2, 10, 1000, 10**6)]
     sequences += [[10**308] * 52, [10**30] * 52]
     recipe = recipe_with(turn=1, log_inputs=logs, log_targets=logs)
-    objective = ThesisPretraining(arrays_of(sequences), recipe, Ranks())
+    objective = pretraining(arrays_of(sequences), recipe, Ranks())
     optimiser = optimiser_for(objective.model, recipe.optimisation)
     for step in range(4):
         loss = sum(term.total for term in objective.model(objective.training_batch(step)))

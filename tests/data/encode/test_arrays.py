@@ -9,14 +9,12 @@ import polars as pl
 import pyarrow as pa
 import pytest
 from safetensors.torch import save_file
-from support import build_arrays, write_project
+from support import build_arrays, pretraining, recipe_for, write_project
 
-from seqtab.ads.paper.recipe import MODELS
-from seqtab.ads.plan import recipe_for
-from seqtab.ads.work import pretraining, trained_embedder
 from seqtab.data.encode.arrays import Arrays
 from seqtab.data.ids import original_ids
 from seqtab.demo import write_ads_project
+from seqtab.registry import model_named, names_of
 from seqtab.schemas.features import MISSING, RESERVED, UNKNOWN, Vocabularies
 from seqtab.schemas.tables import Profile
 from seqtab.train.loop import train
@@ -165,9 +163,11 @@ def test_a_column_name_is_never_sql(tmp_path):
 def test_unusual_schemas_train_and_embed(tmp_path, overrides):
     project = write_ads_project(tmp_path, users=12)
     data = Arrays.open(build_arrays(project, "bots=null", "labels=null", *overrides))
-    for name in ("seqtab", *MODELS):
+    for name in names_of("ads"):
         work = pretraining(data, recipe_for(data, name, size="tiny", steps=2), Ranks())
         train(work, Ranks(), tmp_path / f"{name}.pt", lambda _: None)
         save_file(work.model.state_dict(), tmp_path / name)
-        vectors = trained_embedder(data, work.recipe, tmp_path / name, Ranks())(np.arange(12))
+        vectors = model_named(name).trained_embedder(data, work.recipe, tmp_path / name, Ranks())(
+            np.arange(12)
+        )
         assert vectors.shape == (12, work.recipe.output) and vectors.isfinite().all()

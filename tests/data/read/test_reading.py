@@ -14,11 +14,10 @@ import duckdb
 import openpyxl
 import polars as pl
 import pytest
-from support import write_project
+from support import ingested, write_project
 
 from seqtab.bertis.read.sequences import read_sequences
 from seqtab.data.prepare.sources import sources_of
-from seqtab.data.prepare.uncached import ingested
 from seqtab.data.scans import scan
 from seqtab.data.tables import info_of
 from seqtab.errors import InputError

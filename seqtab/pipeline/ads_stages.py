@@ -1,0 +1,190 @@
+"""The stages of the ads flow: what each reads, and which library function builds it."""
+
+import json
+from pathlib import Path
+
+from seqtab.data.model_folder import DESCRIPTION, POPULARITY, PROJECTIONS, VOCABULARIES, SavedModel
+from seqtab.data.prepare.sources import locations_of
+from seqtab.data.read.files import file_warnings, with_journals
+from seqtab.data.tables import Tables
+from seqtab.pipeline.runner import Entry, Runner, folder_of, stage
+from seqtab.schemas.model_folder import InputSchema
+from seqtab.schemas.project.bots import BotRule
+from seqtab.schemas.results.ads import Baseline
+from seqtab.schemas.tables import Source
+
+PROBED, LEAKS = "probed.*", "leaks.json"
+
+
+@stage
+def ingest(run: Runner, name: str, source: Source) -> Entry:
+    def build(out: Path) -> None:
+        from seqtab.data.prepare.ingest import ingest
+
+        ingest(source, files, out, run.capacity)
+
+    with run.files_at(source.location) as files:
+        reads = [[file.suffixes[-2:] for file in files], source, run.capacity.memory]
+        return run.obtain("ingest", build, reads, files=with_journals(files))
+
+
+def ingest_all(run: Runner, sources: dict[str, Source]) -> dict[str, Entry]:
+    return run.ingest_together(lambda: {n: ingest(run, n, source) for n, source in sources.items()})
+
+
+@stage
+def validate(run: Runner, tables: dict[str, Entry], sources: dict[str, Source]) -> Entry:
+    def build(out: Path) -> None:
+        from seqtab.data.prepare.validate import validate
+
+        places = {name: source.location for name, source in sources.items()}
+        validate(folders_of(tables), places, out, run.capacity, of_files)
+
+    of_files = file_warnings(locations_of(sources))  # they name files, which `ingest` never does
+    return run.obtain("validate", build, [tables, run.capacity.sampled_users, of_files])
+
+
+@stage
+def encode(
+    run: Runner,
+    tables: dict[str, Entry],
+    text_model: str | None,
+    saved: SavedModel | None,
+    valid: Entry | None = None,
+) -> Entry:
+    """Turn the events and attributes into arrays, with the vocabularies of `saved` if it is given.
+
+    `valid` only shows Prefect the order. It covers the labels too, which must not touch this key.
+    """
+
+    def build(out: Path) -> None:
+        from seqtab.data.encode.stage import encode
+
+        encode(events.folder, folder_of(users), out, text_model, saved, run.capacity)
+
+    events, users = tables["events"], tables.get("users")
+    fitted = (DESCRIPTION, VOCABULARIES, POPULARITY, PROJECTIONS)
+    files = [saved.folder / name for name in fitted if name in saved.files] if saved else []
+    return run.obtain(
+        "encode", build, [events, users, text_model, run.capacity.memory], files=files
+    )
+
+
+@stage
+def blank(run: Runner, name: str, views: Entry) -> Entry:
+    """Write the same recipe with no steps, so that `pretrain` gives the model at step 0."""
+
+    def build(out: Path) -> None:
+        from seqtab.schemas.recipes import Recipe
+
+        recipe = Recipe.read(views.folder / "recipe.json")
+        plan = recipe.optimisation.model_copy(update={"steps": 0})
+        recipe.model_copy(update={"optimisation": plan}).write(out / "recipe.json")
+
+    return run.obtain("blank", build, views.only("recipe.json"))
+
+
+@stage
+def probe(
+    run: Runner,
+    name: str,
+    embeddings: Entry,
+    arrays: Entry,
+    tables: dict[str, Entry],
+    valid: Entry,
+    few_labels: bool,
+) -> Entry:
+    def build(out: Path) -> None:
+        from seqtab.evaluate.probe import probe
+
+        file = embeddings.folder / "embeddings.parquet"
+        probe(file, arrays.folder, folders_of(tables), few_labels, out, valid.folder)
+
+    reads = [
+        embeddings,
+        arrays.only("ids.parquet"),
+        _labels_in(tables),
+        few_labels,
+        valid.only(PROBED),
+    ]
+    return run.obtain("probe", build, reads)
+
+
+@stage
+def baseline(
+    run: Runner, name: Baseline, arrays: Entry, tables: dict[str, Entry], valid: Entry
+) -> Entry:
+    def build(out: Path) -> None:
+        from seqtab.evaluate.baselines.stage import baseline
+
+        baseline(name, arrays.folder, folders_of(tables), out, valid.folder, run.capacity.memory)
+
+    inputs = [arrays.only("ids.parquet"), tables["compare"]] if name == "own-features" else arrays
+    reads = [name, inputs, _labels_in(tables), valid.only(PROBED), run.capacity.memory]
+    return run.obtain("baseline", build, reads)
+
+
+@stage
+def leaks(run: Runner, arrays: Entry, tables: dict[str, Entry], valid: Entry) -> Entry:
+    def build(out: Path) -> None:
+        from seqtab.evaluate.baselines.stage import leaks
+
+        found = list(leaks(arrays.folder, folders_of(tables), valid.folder))
+        (out / LEAKS).write_text(json.dumps(found), encoding="utf-8")
+
+    return run.obtain("leaks", build, [arrays, _labels_in(tables), valid.only(PROBED)])
+
+
+@stage
+def bots(
+    run: Runner,
+    name: str,
+    embeddings: Entry,
+    arrays: Entry,
+    tables: dict[str, Entry],
+    valid: Entry,
+    rule: BotRule,
+    id_column: str,
+    seed: int,
+) -> Entry:
+    def build(out: Path) -> None:
+        from seqtab.bots.stage import find_bots
+
+        file = embeddings.folder / "embeddings.parquet"
+        find_bots(file, arrays.folder, folders_of(tables), rule, id_column, seed, out, valid.folder)
+
+    read_tables = [tables.get(table) for table in ("labels", "humans", "known_bots")]
+    samples = valid.only("judged.*", "caught.*")
+    return run.obtain(
+        "bots", build, [embeddings, arrays, read_tables, samples, rule, id_column, seed]
+    )
+
+
+@stage
+def bundle(
+    run: Runner,
+    name: str,
+    inputs: InputSchema,
+    arrays: Entry,
+    trained: Entry,
+    probe: Entry | None,
+    bots: Entry | None,
+) -> Entry:
+    def build(out: Path) -> None:
+        from seqtab.ads.bundle import bundle
+
+        bundle(
+            inputs, arrays.folder, trained.folder, folder_of(probe), folder_of(bots), out / "model"
+        )
+
+    fitted = arrays.only("*.json", "*.safetensors", "offsets.npy", "times.npy")
+    reads = [inputs, fitted, trained.only("recipe.json", "weights.*"), probe, bots]
+    return run.obtain("bundle", build, reads)
+
+
+def folders_of(tables: dict[str, Entry]) -> Tables:
+    return Tables(**{name: entry.folder for name, entry in tables.items()})
+
+
+def _labels_in(tables: dict[str, Entry]) -> list[Entry | None]:
+    return [tables.get("labels"), tables.get("outcomes")]
