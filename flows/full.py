@@ -6,7 +6,8 @@ from prefect import flow
 
 from seqtab.errors import IncompleteError
 from seqtab.flows.projects import ads, bertis
-from seqtab.project.loading import check_run, load_project
+from seqtab.project.loading import load_project
+from seqtab.project.preflight import check_run
 from seqtab.schemas.project.ads import AdsProject
 from seqtab.schemas.stages import Stage, stages_of
 from seqtab.tasks.cache.locations import DEMO, default_out, store_in

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from prefect import flow, get_run_logger
 
-from seqtab.project.loading import validated
+from seqtab.project.validation import validated
 from seqtab.schemas.project.settings import Pruning
 from seqtab.tasks.cache.locations import store_in
 from seqtab.tasks.cache.pruning import prune_store

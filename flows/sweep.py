@@ -13,7 +13,7 @@ from seqtab.errors import DivergedError
 from seqtab.pipeline.ads import AdsPipeline
 from seqtab.pipeline.choice import pipeline_for
 from seqtab.pipeline.runner import Entry
-from seqtab.project.loading import Planned, plan_trials
+from seqtab.project.trials import Planned, plan_trials
 from seqtab.schemas.project.ads import Project
 from seqtab.schemas.results.sweep import SweepMetrics, Trial
 from seqtab.tasks.cache.locations import default_sweep_out, store_in

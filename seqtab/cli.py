@@ -155,7 +155,8 @@ def _init(options: argparse.Namespace) -> None:
 def _check(options: argparse.Namespace) -> None:
     """Validate a project and its data, and estimate the time and memory of a run."""
     from seqtab.project.check import check
-    from seqtab.project.loading import check_run, load_project
+    from seqtab.project.loading import load_project
+    from seqtab.project.preflight import check_run
 
     path = options.project.absolute()
     project = load_project(path, options.set)
@@ -169,7 +170,8 @@ def _run(options: argparse.Namespace) -> None:
 
     A stage whose inputs have not changed since an earlier run is taken from the cache.
     """
-    from seqtab.project.loading import check_run, load_project
+    from seqtab.project.loading import load_project
+    from seqtab.project.preflight import check_run
 
     path = options.project.absolute()
     out, store = options.out or default_out(path), store_in(path.parent)
@@ -182,7 +184,8 @@ def _run(options: argparse.Namespace) -> None:
 
 def _sweep(options: argparse.Namespace) -> None:
     """Train a project with every combination of some settings, and compare the trials."""
-    from seqtab.project.loading import check_run, plan_trials
+    from seqtab.project.preflight import check_run
+    from seqtab.project.trials import plan_trials
 
     if options.jobs < 1:
         raise InputError(f"--jobs is {options.jobs}. Give 1 or more.")
@@ -248,7 +251,7 @@ def _cache(options: argparse.Namespace) -> None:
 
     Entries that a running flow uses are never removed.
     """
-    from seqtab.project.loading import validated
+    from seqtab.project.validation import validated
     from seqtab.schemas.project.settings import Pruning
     from seqtab.tasks.cache.pruning import list_store, prune_store
 

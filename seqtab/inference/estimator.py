@@ -21,7 +21,7 @@ from seqtab.inference.similar import rows_of
 from seqtab.pipeline.ads import AdsPipeline
 from seqtab.pipeline.runner import Runner
 from seqtab.project.draft import draft
-from seqtab.project.loading import validated
+from seqtab.project.validation import validated
 from seqtab.schemas.project.ads import AdsProject
 from seqtab.schemas.tables import Profile
 

@@ -29,8 +29,8 @@ from seqtab.inference.drift import Drift, drift_of
 from seqtab.inference.in_memory import Quick
 from seqtab.pipeline import ads_stages as stages
 from seqtab.pipeline.runner import Runner
-from seqtab.project.loading import validated
 from seqtab.project.settings_text import apply_override
+from seqtab.project.validation import validated
 from seqtab.registry import model_named
 from seqtab.schemas.project.ads import AdsProject
 from seqtab.schemas.tables import Source

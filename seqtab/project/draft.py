@@ -10,8 +10,8 @@ from seqtab.data.read.formats.headers import find_column, listed
 from seqtab.errors import InputError, bad_input
 from seqtab.project import kinds
 from seqtab.project.kinds import KindGuess
-from seqtab.project.loading import validated
 from seqtab.project.survey import SurveyedColumn, survey
+from seqtab.project.validation import validated
 from seqtab.schemas.features import GAP, MOST_FEATURES
 from seqtab.schemas.project.reading import Reading
 from seqtab.schemas.project.sources import TableSettings

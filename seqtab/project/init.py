@@ -13,8 +13,8 @@ from seqtab.errors import InputError, bad_input
 from seqtab.pipeline.ads import AdsPipeline
 from seqtab.pipeline.runner import Runner
 from seqtab.project.draft import Draft, draft
-from seqtab.project.loading import validated
 from seqtab.project.settings_text import apply_override, parse_yaml
+from seqtab.project.validation import validated
 from seqtab.schemas.project.ads import AdsProject
 from seqtab.schemas.project.sources import url_of
 from seqtab.schemas.tables import Profile

@@ -16,7 +16,7 @@ from seqtab.data.integrity import hash_file
 from seqtab.errors import bad_input
 from seqtab.machine import threads
 from seqtab.pipeline.runner import Entry
-from seqtab.project.loading import check_writable
+from seqtab.project.preflight import check_writable
 from seqtab.schemas.project.ads import Project
 from seqtab.schemas.results.record import RECORD, RunRecord, Trained
 from seqtab.schemas.stages import Stage

@@ -11,7 +11,8 @@ from seqtab.bertis.read.categories import read_categories
 from seqtab.bertis.read.validate import validate
 from seqtab.cli import main
 from seqtab.errors import InputError
-from seqtab.project.loading import load_project, plan_trials
+from seqtab.project.loading import load_project
+from seqtab.project.trials import plan_trials
 from seqtab.schemas.project.bertis import CategoryFile
 from seqtab.schemas.results.bertis import SequenceProfile
 

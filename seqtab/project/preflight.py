@@ -1,0 +1,75 @@
+"""Finds the mistakes in a project that show before any rows are read or a server is started."""
+
+import json
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+from seqtab.data.model_folder import SavedModel
+from seqtab.data.prepare.ingest import check_headers
+from seqtab.data.prepare.sources import sources_of
+from seqtab.data.read.files import find_files
+from seqtab.errors import bad_input
+from seqtab.registry import model_named
+from seqtab.schemas.project.ads import AdsProject, Project
+from seqtab.schemas.project.sources import url_of
+from seqtab.schemas.stages import stages_of
+
+
+def check_run(project: Project, path: Path, stage: str, folders: Sequence[Path]) -> None:
+    """Check the stage, the input files and their headers, and that `folders` can be written to."""
+    stages = stages_of(project.flow)
+    if stage not in stages:
+        problem = f"the {project.flow} flow has no stage {stage}"
+        raise bad_input(path, problem, f"Pick one of {', '.join(stages)}")
+    needs = {"probe": "labels", "bots": "bots"}.get(stage)
+    if needs and getattr(project, needs) is None:
+        raise bad_input(path, f"the stage {stage} needs `{needs}`", "Add it, or pick another stage")
+    for folder in folders:
+        check_writable(folder)
+    if isinstance(project, AdsProject):
+        check_headers(sources_of(project).values())
+        if project.start_from:
+            _check_start(project, path, SavedModel.open(project.start_from))
+        _check_bot_rules(project)
+    else:
+        for source in (project.sequences, project.sample, project.labels):
+            if source and not url_of(source.path):
+                find_files(source.path)
+
+
+def check_writable(folder: Path) -> None:
+    """Check that a folder can be written to, or else that it can be created."""
+    nearest = next(place for place in (folder, *folder.absolute().parents) if place.exists())
+    if not (nearest.is_dir() and os.access(nearest, os.W_OK)):
+        cure = "Give another --out, or set SEQTAB_STORE"
+        raise bad_input(nearest, "this is not a folder that can be written to", cure)
+
+
+def _check_bot_rules(project: AdsProject) -> None:
+    if project.bots and project.bots.rules:
+        from seqtab.bots.rules import check_rules  # late: it loads scikit-learn
+
+        attributes = project.users.features if project.users else {}
+        features = [*project.events.features.items(), *attributes.items()]
+        numeric = (name for name, kind in features if kind in ("numeric", "datetime"))
+        check_rules(project.bots.rules, numeric)
+
+
+def _check_start(project: AdsProject, path: Path, saved: SavedModel) -> None:
+    """Check that the model in `start_from` reads the same inputs as the project's model."""
+    inputs, users = saved.description.inputs, project.users
+    ours_and_theirs: dict[str, tuple[object, object]] = {
+        "models": (project.models, [saved.description.recipe.name]),
+        "events.features": (project.events.features, inputs.event_features),
+        "users.features": (users.features if users else {}, inputs.static_features),
+        "text_model": (project.text_model, inputs.text_model),
+    }
+    for key, (ours, theirs) in ours_and_theirs.items():
+        if json.dumps(ours) != json.dumps(theirs):  # the order counts too
+            problem = f"`{key}` differs from that of the model in `start_from`"
+            raise bad_input(path, problem, f"Write {json.dumps(theirs, ensure_ascii=False)}")
+    if (project.as_of is None) != (inputs.as_of is None):
+        had, cure = ("with", "Add one") if inputs.as_of else ("without", "Remove `as_of`")
+        raise bad_input(path, f"the model in `start_from` was trained {had} `as_of`", cure)
+    model_named(saved.description.recipe.name).load_saved(saved)  # refuses unfit weights
