@@ -1,1 +1,1 @@
-"""The model `bertis`: its inputs, its network and its training batches."""
+"""The default model, `bertis`: its input features, its network and its training batches."""

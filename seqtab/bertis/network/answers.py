@@ -1,4 +1,4 @@
-"""How `bertis` answers questions."""
+"""Implements the `Network` interface for the `bertis` model."""
 
 from collections.abc import Sequence
 
@@ -19,20 +19,18 @@ class BertisNetwork(Network):
         self.model, self.recipe = model.eval(), model.recipe
 
     def distribution(self, gaps: Sequence[Parts]) -> TermDistribution:
-        """Each side is cropped to about what training shows of it."""
+        """Predict each gap, with both sides cropped to about the length that training shows."""
         context, window = self.recipe.context, min(self.recipe.window, self.recipe.context)
         streams = []
         for before, after in gaps:
             after = after[: max(window - 1 - len(before), window // 2)]
             before = before[max(len(before) + 1 + len(after) - context, 0) :]
-            streams += [
-                DirectedTerms(term_records(before)),
-                DirectedTerms(term_records(after), True, len(before) + 1),
-            ]
+            streams.append(DirectedTerms(term_records(before)))
+            streams.append(DirectedTerms(term_records(after), backward=True, start=len(before) + 1))
         # A question with no known term still needs a token for its absent neighbours to index.
-        reading = DirectedBatch.of([*streams, DirectedTerms(term_records([0]))])
-        last = np.where(reading.lengths > 0, reading.first + reading.lengths - 1, -1)[:-1]
-        return self.model.fill(reading, self.model.read(reading), last[::2], last[1::2])
+        directed = DirectedBatch.of([*streams, DirectedTerms(term_records([0]))])
+        last = np.where(directed.lengths > 0, directed.first + directed.lengths - 1, -1)[:-1]
+        return self.model.distribution(directed, self.model.encode(directed), last[::2], last[1::2])
 
     def _candidates(self, gaps: Sequence[Parts], k: int) -> list[list[tuple[int, float]]]:
         return decoding.likeliest(self.distribution(gaps), _nearest_first(gaps), k)
@@ -48,12 +46,11 @@ class BertisNetwork(Network):
     def _follows(self, pairs: Sequence[Parts]) -> list[float]:
         length = self.recipe.part
         cropped = [(first[-length:], second[:length]) for first, second in pairs]
-        reading = DirectedBatch.of(
-            [DirectedTerms(term_records(first + second)) for first, second in cropped]
-        )
-        seams = reading.first + [len(first) for first, _ in cropped]
-        tokens = np.stack([reading.first, seams, reading.first + reading.lengths], 1)
-        return self.model.follows(self.model.read(reading), tokens).sigmoid().tolist()
+        streams = [DirectedTerms(term_records(first + second)) for first, second in cropped]
+        directed = DirectedBatch.of(streams)
+        seams = directed.first + [len(first) for first, _ in cropped]
+        tokens = np.stack([directed.first, seams, directed.first + directed.lengths], 1)
+        return self.model.pair_logits(self.model.encode(directed), tokens).sigmoid().tolist()
 
 
 def _nearest_first(gaps: Sequence[Parts]) -> list[decoding.Sides]:

@@ -1,4 +1,4 @@
-"""The inputs of the `bertis` network. A term's features use only the terms read before it."""
+"""The input features of the `bertis` network. A term's features use only terms read before it."""
 
 import math
 from collections.abc import Sequence
@@ -19,13 +19,14 @@ VALUES = (-32, 255)  # terms in this range have an embedding of their own
 STEPS = (-64, 64)  # and so do differences in this one
 MODULI = (2, 3, 4, 5, 7, 8, 9, 11, 13)
 STEP_MODULI = (3, 4, 5, 7)
+# A real number is encoded by tanh at each of these scales, or by sinusoids of these frequencies.
 SCALES = np.array([0.05, 0.4, 3.0, 25.0, 200.0], np.float32)
 FREQUENCIES = np.array([0.1, 0.3, 1.0, 3.0, 9.0], np.float32)
 
 
 @dataclass(frozen=True)
 class DirectedTerms:
-    """Terms in their natural order, to be read from one end."""
+    """A stream: terms in their natural order, to be read forward or backward."""
 
     terms: Terms
     backward: bool = False
@@ -34,7 +35,7 @@ class DirectedTerms:
 
 @dataclass(frozen=True)
 class DirectedBatch:
-    """Streams laid end to end, each in the order in which it is read."""
+    """Streams laid end to end as tokens, each stream in the order in which it is read."""
 
     terms: Terms  # [tokens]
     lengths: Ints  # [streams]
@@ -55,14 +56,16 @@ class DirectedBatch:
         return cls(terms, lengths, first, depth, position, backward)
 
     def history(self, tokens: Ints, count: int) -> tuple[Ints, NDArray[np.bool_]]:
-        """Each token and those read just before it, and which of them exist. -1 has none."""
+        """Return each token with those read just before it, and a mask of the ones that exist."""
         lags = np.arange(count)
-        exists = (lags <= self.depth[tokens, None]) & (tokens[:, None] >= 0)  # [tokens, count]
-        return np.where(exists, tokens[:, None] - lags, 0), exists
+        exists = (lags <= self.depth[tokens, None]) & (tokens[:, None] >= 0)  # -1 is no token
+        return np.where(exists, tokens[:, None] - lags, 0), exists  # [tokens, count]
 
 
 @dataclass(frozen=True)
-class Features:
+class FeatureRows:
+    """Categorical and numeric features, with a row for each token or gap."""
+
     codes: Ints  # [rows, fields] into one table
     code_count: int
     numbers: NDArray[np.float32]  # [rows, numbers]
@@ -71,92 +74,95 @@ class Features:
     def of(
         cls, fields: Sequence[tuple[NDArray[Any], int]], numbers: Sequence[NDArray[Any]]
     ) -> Self:
-        """`fields` pairs each column of categories with the number of them."""
+        """Join the columns. `fields` pairs each categorical column with its cardinality."""
         ends = np.cumsum([0] + [count for _, count in fields])
         codes = np.stack([column for column, _ in fields], 1).astype(np.int64) + ends[:-1]
         return cls(codes, int(ends[-1]), np.concatenate(numbers, 1, dtype=np.float32))
 
 
 class FeatureEmbedding(nn.Module):
-    def __init__(self, example: Features, width: int) -> None:
+    """Embeds feature rows that have the same columns as `example`."""
+
+    def __init__(self, example: FeatureRows, width: int) -> None:
         super().__init__()
         self.codes = nn.EmbeddingBag(example.code_count, width, mode="sum")
         self.numbers = nn.Linear(example.numbers.shape[1], width)
         nn.init.normal_(self.codes.weight, std=0.05)
 
-    def forward(self, features: Features) -> Tensor:
+    def forward(self, features: FeatureRows) -> Tensor:
         device = self.codes.weight.device
         codes = torch.as_tensor(features.codes, device=device)
         numbers = torch.as_tensor(features.numbers, device=device)
         return self.codes(codes) + self.numbers(numbers)  # [rows, width]
 
 
-def term_features(reading: DirectedBatch, context: int) -> Features:
-    terms, depth = reading.terms, reading.depth
-    past, exists = reading.history(np.arange(len(terms)), LAGS + 1)  # [tokens, LAGS + 1]
+def term_features(directed: DirectedBatch, context: int) -> FeatureRows:
+    """Describe each token by its size, residues and digits, and its relation to earlier ones."""
+    terms, depth = directed.terms, directed.depth
+    past, exists = directed.history(np.arange(len(terms)), LAGS + 1)  # [tokens, LAGS + 1]
 
     def change(x: NDArray[Any], order: int, lag: int = 1) -> NDArray[Any]:
         return np.where(depth >= order, x - x[past[:, lag]], 0)
 
-    exact, log, value = terms["fingerprint"].copy(), terms["log"].copy(), _bounded(terms)
+    fingerprint, log, value = terms["fingerprint"].copy(), terms["log"].copy(), _bounded(terms)
     residue = terms["residue"].astype(np.int64)
-    step = fingerprint_difference(exact, exact[past[:, 1]])
-    bend = fingerprint_difference(step, step[past[:, 1]])
+    step = fingerprint_difference(fingerprint, fingerprint[past[:, 1]])
+    second_step = fingerprint_difference(step, step[past[:, 1]])
     first = change(value, 1)
     second = change(first, 2)
     third = change(second, 3)
     growth = change(log, 1)
-    curve = change(growth, 2)
+    curvature = change(growth, 2)
     digits = np.where(value < 0, -residue, residue) % 100
     fields = [
-        _category(exact, VALUES),
-        _category(exact[past[:, 1]], STEPS, depth >= 1),
+        _category(fingerprint, VALUES),
+        _category(fingerprint[past[:, 1]], STEPS, depth >= 1),
         _category(step, STEPS, depth >= 1),
-        _category(bend, STEPS, depth >= 2),
+        _category(second_step, STEPS, depth >= 2),
         *((residue % m, m) for m in MODULI),
         *((np.where(depth >= 1, change(residue, 1) % m, m), m + 1) for m in STEP_MODULI),
         (digits % 10, 10),
         (digits // 10, 10),
         (_leading_digit(terms), 10),
-        (reading.position + context * reading.backward, 2 * context),
+        (directed.position + context * directed.backward, 2 * context),
         (np.minimum(depth, 4), 5),
     ]
     sizes = np.stack([log, _signed_log(first), _signed_log(second)], 1)
-    trends = [growth, curve, change(curve, 3), change(log, 2, lag=2), _signed_log(third)]
+    trends = [growth, curvature, change(curvature, 3), change(log, 2, lag=2), _signed_log(third)]
     trends += [change(np.log1p(np.abs(first)), 2), np.sign(value) * log]
     numbers = [
-        _waves(sizes),
-        _zoomed(np.stack(trends, 1)),
-        _waves(0.3 * reading.position[:, None]),
+        _fourier(sizes),
+        _multiscale(np.stack(trends, 1)),
+        _fourier(0.3 * directed.position[:, None]),
         np.sign(np.stack([value, first, second], 1)),
-        (exact[past[:, 1:]] == exact[:, None]) & exists[:, 1:],
+        (fingerprint[past[:, 1:]] == fingerprint[:, None]) & exists[:, 1:],
         (step[past[:, 1 : STEP_LAGS + 1]] == step[:, None]) & exists[:, 2 : STEP_LAGS + 2],
     ]
-    return Features.of(fields, numbers)
+    return FeatureRows.of(fields, numbers)
 
 
-def gap_features(reading: DirectedBatch, left: Ints, right: Ints) -> Features:
-    """How the two neighbours of a gap relate, which neither stream can see alone."""
-    a, b, both = reading.terms[left], reading.terms[right], (left >= 0) & (right >= 0)
+def gap_features(directed: DirectedBatch, left: Ints, right: Ints) -> FeatureRows:
+    """Describe how the two neighbours of each gap relate, which neither stream can see alone."""
+    a, b, both = directed.terms[left], directed.terms[right], (left >= 0) & (right >= 0)
     span = _signed_log(_bounded(b) - _bounded(a))
     fields = [
         _category(fingerprint_difference(b["fingerprint"], a["fingerprint"]), STEPS, both),
         ((left >= 0) + 2 * (right >= 0), 4),
     ]
-    numbers = [_zoomed((b["log"] - a["log"])[:, None]), _waves(span[:, None])]
-    return Features.of(fields, [columns * both[:, None] for columns in numbers])
+    numbers = [_multiscale((b["log"] - a["log"])[:, None]), _fourier(span[:, None])]
+    return FeatureRows.of(fields, [columns * both[:, None] for columns in numbers])
 
 
 def _category(
     x: Ints, limits: tuple[int, int], known: NDArray[np.bool_] | bool = True
 ) -> tuple[Ints, int]:
-    """One code for each integer within the limits, after one for unknown and one for outside."""
+    """Give each integer within the limits a code, after 0 for unknown and 1 for outside."""
     low, high = limits
     return np.where(known, np.where((low <= x) & (x <= high), x - low + 2, 1), 0), high - low + 3
 
 
 def _bounded(terms: Terms) -> NDArray[np.float64]:
-    """Values whose third differences stay finite."""
+    """Clip the values so that their third differences stay finite."""
     return terms["value"].clip(-1e300, 1e300)
 
 
@@ -170,14 +176,14 @@ def _leading_digit(terms: Terms) -> Ints:
     return np.where(size > 0, 10 ** ((log10 + 1e-12) % 1), 0).astype(np.int64).clip(0, 9)
 
 
-def _zoomed(x: NDArray[Any]) -> NDArray[np.float32]:
-    """Each column at several resolutions: [rows, n] -> [rows, n * scales]."""
+def _multiscale(x: NDArray[Any]) -> NDArray[np.float32]:
+    """Encode each column at several resolutions: [rows, n] -> [rows, n * scales]."""
     scaled = x.astype(np.float32)[:, :, None] * SCALES
     return np.tanh(scaled).reshape(len(x), x.shape[1] * len(SCALES))
 
 
-def _waves(x: NDArray[Any]) -> NDArray[np.float32]:
-    """[rows, n] -> [rows, n * 2 * frequencies]"""
+def _fourier(x: NDArray[Any]) -> NDArray[np.float32]:
+    """Encode each column as sines and cosines: [rows, n] -> [rows, n * 2 * frequencies]."""
     angles = x.astype(np.float32)[:, :, None] * FREQUENCIES
     angles = angles.reshape(len(x), x.shape[1] * len(FREQUENCIES))
     return np.concatenate([np.sin(angles), np.cos(angles)], 1)

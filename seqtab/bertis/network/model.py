@@ -1,4 +1,4 @@
-"""The `bertis` network: a cloze model over the shared encoder.
+"""The `bertis` network, which predicts each term of a sequence from the terms around it.
 
 The encoder reads a sequence causally, forward and backward, and a term is predicted from the two
 states beside it. So each term is masked from its own prediction alone: one pass trains on all of
@@ -12,7 +12,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from seqtab.bertis.network.distribution import OUTPUTS, Neighbours, TermDistribution
+from seqtab.bertis.network.distribution import OUTPUTS, GapNeighbours, TermDistribution
 from seqtab.bertis.network.features import (
     DirectedBatch,
     DirectedTerms,
@@ -27,15 +27,19 @@ from seqtab.nn.encoder import Encoder
 from seqtab.schemas.bertis_recipes import BertisRecipe
 from seqtab.train.objective import Term
 
-_SEAM = 3  # terms after a pair's seam that are also pooled by themselves
+_SEAM = 3  # this many terms after the seam between a pair's parts are also pooled by themselves
 
 
 class Bertis(nn.Module):
+    """The encoder, with one head for the term in a gap and one for whether two parts join."""
+
     def __init__(self, recipe: BertisRecipe) -> None:
         super().__init__()
         self.recipe, width = recipe, recipe.encoder.width
         self.embedding_width = 2 * width
-        example, token = DirectedBatch.of([DirectedTerms(term_records([0]))]), np.zeros(1, np.int64)
+        # The features of one dummy token give the sizes of the embeddings.
+        example = DirectedBatch.of([DirectedTerms(term_records([0]))])
+        token = np.zeros(1, np.int64)
         self.terms = FeatureEmbedding(term_features(example, recipe.context), width)
         self.encoder = Encoder(recipe.encoder)
         self.gap = FeatureEmbedding(gap_features(example, token, token), width)
@@ -50,11 +54,13 @@ class Bertis(nn.Module):
         nn.init.zeros_(self.outputs.bias)
 
     def forward(self, batch: ClozeBatch) -> list[Term]:
-        states = self.read(batch.reading)
+        """Return the losses of the three tasks: masked terms, next terms and next parts."""
+        states = self.encode(batch.directed)
         left, term, right = batch.gaps.T
-        losses = -self.fill(batch.reading, states, left, right).log_prob(batch.reading.terms[term])
+        distribution = self.distribution(batch.directed, states, left, right)
+        losses = -distribution.log_prob(batch.directed.terms[term])
         masked = torch.as_tensor(right >= 0, device=states.device)
-        logits = self.follows(states, batch.pairs).float()
+        logits = self.pair_logits(states, batch.pairs).float()
         true = (torch.arange(len(logits), device=states.device) % 2 == 0).float()
         pairs = F.binary_cross_entropy_with_logits(logits, true, reduction="sum")
         return [
@@ -63,24 +69,23 @@ class Bertis(nn.Module):
             Term("next_part", self.recipe.pair_weight * pairs, len(logits)),
         ]
 
-    def read(self, reading: DirectedBatch) -> Tensor:
-        tokens = self.terms(term_features(reading, self.recipe.context))
-        return self.encoder(
-            tokens, torch.as_tensor(reading.lengths), causal=True
-        )  # [tokens, width]
+    def encode(self, directed: DirectedBatch) -> Tensor:
+        tokens = self.terms(term_features(directed, self.recipe.context))
+        lengths = torch.as_tensor(directed.lengths)
+        return self.encoder(tokens, lengths, causal=True)  # [tokens, width]
 
-    def fill(
-        self, reading: DirectedBatch, states: Tensor, left: Ints, right: Ints
+    def distribution(
+        self, directed: DirectedBatch, states: Tensor, left: Ints, right: Ints
     ) -> TermDistribution:
-        """What lies between the tokens `left` and `right`, where -1 is nothing."""
+        """Predict the term between the tokens `left` and `right`, where -1 means no token."""
         beside = torch.as_tensor(np.stack([left, right], 1) + 1, device=states.device)
         x = F.embedding(beside, F.pad(states, (0, 0, 1, 0))).flatten(1)  # [gaps, 2 * width]
-        x = self.sides(x) + self.gap(gap_features(reading, left, right))  # [gaps, width]
+        x = self.sides(x) + self.gap(gap_features(directed, left, right))  # [gaps, width]
         outputs = self.outputs(self.norm(x + self.mix(x)))  # [gaps, OUTPUTS]
-        return TermDistribution(outputs, Neighbours.of(reading, left, right))
+        return TermDistribution(outputs, GapNeighbours.of(directed, left, right))
 
-    def follows(self, states: Tensor, pairs: Ints) -> Tensor:
-        """The logit that the tokens from `seam` to `stop` continue those from `start`."""
+    def pair_logits(self, states: Tensor, pairs: Ints) -> Tensor:
+        """Return the logit that the tokens from `seam` to `stop` continue those from `start`."""
         start, seam, stop = pairs.T
         starts = np.stack([start, seam - 1, seam, seam, seam], 1)
         stops = np.stack([seam, seam, seam + 1, np.minimum(seam + _SEAM, stop), stop], 1)
@@ -88,11 +93,11 @@ class Bertis(nn.Module):
         return self.pair(means.unflatten(0, starts.shape).flatten(1))[:, 0]  # [pairs]
 
     def embed(self, sequences: Sequence[Terms]) -> Tensor:
-        reading = DirectedBatch.of(
-            [DirectedTerms(terms[: self.recipe.context]) for terms in sequences]
-        )
-        states = self.read(reading)
-        pools = [_pooled(states, reading.first, reading.lengths, how) for how in ("mean", "max")]
+        """Return the mean and the maximum of each sequence's forward states."""
+        streams = [DirectedTerms(terms[: self.recipe.context]) for terms in sequences]
+        directed = DirectedBatch.of(streams)
+        states = self.encode(directed)
+        pools = [_pooled(states, directed.first, directed.lengths, how) for how in ("mean", "max")]
         return torch.cat(pools, 1)  # [sequences, 2 * width]
 
 

@@ -1,4 +1,4 @@
-"""False continuations that size does not give away."""
+"""Chooses hard negatives for the next-part task: false continuations of a similar magnitude."""
 
 from collections.abc import Callable, Sequence
 
@@ -9,14 +9,14 @@ from seqtab.bertis.terms import signed_log10, term_records
 
 
 def profiles(logs: NDArray[np.float64]) -> NDArray[np.float64]:
-    """Ends, mean and spread of parts given as signed log10: [..., terms] -> [4, ...]."""
+    """Summarise the parts' logarithms by ends, mean and spread: [..., terms] -> [4, ...]."""
     return np.stack([logs[..., 0], logs[..., -1], logs.mean(-1), logs.std(-1)])
 
 
 def closest(
     profile: NDArray[np.float64], pool: NDArray[np.float64], differs: Callable[[int], bool]
 ) -> int | None:
-    """The nearest of a pool of [4, parts] that `differs` accepts."""
+    """Return the index of the nearest profile in a [4, parts] pool that `differs` accepts."""
     distances = np.square(pool - profile[:, None]).sum(0)
     for _ in range(len(distances)):
         best = int(distances.argmin())
@@ -27,7 +27,7 @@ def closest(
 
 
 def matched_negatives(parts: Sequence[Sequence[int]]) -> list[int]:
-    """For each true continuation, the index of the one closest in magnitude with other terms."""
+    """Return, for each part, the index of the different part that is closest in magnitude."""
     exact = [tuple(part) for part in parts]
     if len(set(exact)) < 2 or not all(exact):
         raise ValueError("Matching needs at least two different parts, and no empty one.")

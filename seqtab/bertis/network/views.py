@@ -1,4 +1,8 @@
-"""What `bertis` sees of a sequence at a step: a pure function of (seed, step, sequence)."""
+"""Builds the training batches of `bertis`.
+
+A view is what the model sees of one sequence at one step. It depends only on the seed, the step
+and the sequence, so all ranks agree on it and a resumed run repeats it.
+"""
 
 from dataclasses import dataclass
 from enum import IntEnum
@@ -14,10 +18,12 @@ from seqtab.schemas.bertis_recipes import BertisRecipe
 from seqtab.train.rng import uniform
 
 VALIDATION_STEP = -1
-_CANDIDATES = 8192  # how many parts a matched negative is the closest of
+_CANDIDATES = 8192  # a matched negative is the closest of this many parts
 
 
 class _ClozeDraw(IntEnum):
+    """Which of a view's random numbers decides what."""
+
     CROP = 0
     OPENING = 1
     WINDOW = 2
@@ -30,25 +36,27 @@ class _ClozeDraw(IntEnum):
 class SequenceView:
     terms: Terms  # read forward: each is predicted from those before it
     window: slice  # of `terms`, also read backward: each is predicted from both sides
-    false_part: Terms | None  # to stand in for the second of the first two parts of `terms`
+    negative: Terms | None  # a false continuation of the first part of `terms`
 
 
 @dataclass(frozen=True)
 class ClozeBatch:
-    reading: DirectedBatch
+    """The tokens of a batch, and the gaps and pairs that are asked about them."""
+
+    directed: DirectedBatch
     gaps: Ints  # [gaps, 3] tokens: the left neighbour, the term, the right one; -1 for none
     pairs: Ints  # [pairs, 3] tokens: start, seam, stop; true and false pairs alternate
 
 
 class Viewer:
-    """Views of `rows`, which also supply each other's false continuations."""
+    """Makes views and batches of `rows`, which also supply each other's negatives."""
 
     def __init__(self, arrays: SequenceArrays, rows: Ints, recipe: BertisRecipe) -> None:
         self.arrays, self.recipe = arrays, recipe
         self.part_lengths = np.minimum(arrays.lengths // 2, recipe.part)
         shuffled = rows[uniform(recipe.optimisation.seed, rows).argsort()]
         logs = signed_log10(arrays.table)
-        self.pools, self.profiles = {}, {}
+        self.pools, self.profiles = {}, {}  # by part length: rows, and their second parts' profiles
         for length in np.unique(self.part_lengths[rows]).tolist():
             if length > 0:
                 pool = self.pools[length] = shuffled[self.part_lengths[shuffled] == length]
@@ -58,30 +66,28 @@ class Viewer:
     def view(self, row: int, step: int) -> SequenceView:
         recipe, terms = self.recipe, self.arrays[row]
         draws = uniform(recipe.optimisation.seed, step, row, np.arange(len(_ClozeDraw)))
-        opening = draws[_ClozeDraw.OPENING] < recipe.opening_share
-        if not opening:
+        from_start = draws[_ClozeDraw.OPENING] < recipe.opening_share
+        if not from_start:
             terms = terms[int(draws[_ClozeDraw.CROP] * max(len(terms) - recipe.context + 1, 1)) :]
         terms = terms[: recipe.context]
         width = min(recipe.window, len(terms))
-        start = 0 if opening else int(draws[_ClozeDraw.WINDOW] * (len(terms) - width + 1))
-        false_part = None
-        if draws[_ClozeDraw.PAIR] < recipe.pair_share and (length := self.part_lengths[row]):
+        start = 0 if from_start else int(draws[_ClozeDraw.WINDOW] * (len(terms) - width + 1))
+        negative, length = None, self.part_lengths[row]
+        if length and draws[_ClozeDraw.PAIR] < recipe.pair_share:
             matched = draws[_ClozeDraw.MATCHED] < recipe.matched_share
-            false_part = self._false_part(
-                terms[length : 2 * length], matched, draws[_ClozeDraw.NEGATIVE]
-            )
-        return SequenceView(terms, slice(start, start + width), false_part)
+            true = terms[length : 2 * length]
+            negative = self._negative(true, matched, draws[_ClozeDraw.NEGATIVE])
+        return SequenceView(terms, slice(start, start + width), negative)
 
     def batch(self, rows: Ints, step: int) -> ClozeBatch:
+        """Lay out each view as a forward stream, a backward window and maybe a false pair."""
         streams, gaps, pairs = [], [np.zeros((0, 3), np.int64)], []
         first = 0
         for row in rows.tolist():
             view = self.view(row, step)
             start, stop, count = view.window.start, view.window.stop, len(view.terms)
-            streams += [
-                DirectedTerms(view.terms),
-                DirectedTerms(view.terms[view.window], True, start),
-            ]
+            streams.append(DirectedTerms(view.terms))
+            streams.append(DirectedTerms(view.terms[view.window], backward=True, start=start))
             token = first + np.arange(count)
             left = np.where(token > first, token - 1, -1)
             # The window's last term has nothing on its right, so it is not asked for twice.
@@ -90,21 +96,17 @@ class Viewer:
             gaps.append(np.stack([left, token, np.full(count, -1)], 1))
             gaps.append(np.stack([left[inner], token[inner], right], 1))
             end = first + count + stop - start
-            if view.false_part is not None:
-                length = len(view.false_part)
-                streams.append(
-                    DirectedTerms(np.concatenate([view.terms[:length], view.false_part]))
-                )
+            if view.negative is not None:
+                length = len(view.negative)
+                streams.append(DirectedTerms(np.concatenate([view.terms[:length], view.negative])))
                 pairs += [[at, at + length, at + 2 * length] for at in (first, end)]
                 end += 2 * length
             first = end
-        return ClozeBatch(
-            DirectedBatch.of(streams),
-            np.concatenate(gaps),
-            np.array(pairs, np.int64).reshape(-1, 3),
-        )
+        pair_tokens = np.array(pairs, np.int64).reshape(-1, 3)
+        return ClozeBatch(DirectedBatch.of(streams), np.concatenate(gaps), pair_tokens)
 
-    def _false_part(self, true: Terms, matched: bool, draw: float) -> Terms | None:
+    def _negative(self, true: Terms, matched: bool, draw: float) -> Terms | None:
+        """Return another sequence's second part: a random one, or one matched in magnitude."""
         length = len(true)
         pool = self.pools[length]
 

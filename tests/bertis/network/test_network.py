@@ -12,15 +12,15 @@ from seqtab.bertis.corpus import Corpus
 from seqtab.bertis.network import decoding
 from seqtab.bertis.network.answers import BertisNetwork
 from seqtab.bertis.network.distribution import (
+    COMPONENTS,
+    LOGISTICS,
     MODULI,
+    OUTPUT_PARTS,
     OUTPUTS,
-    PARTS,
     PERIODS,
-    SIZES,
     STEP_COUNT,
     VALUE_COUNT,
-    WAYS,
-    Neighbours,
+    GapNeighbours,
     TermDistribution,
 )
 from seqtab.bertis.network.features import LAGS, STEPS, DirectedBatch, DirectedTerms
@@ -50,11 +50,11 @@ def viewer(sequences: list[list[int]], model: Bertis, **changes: float) -> Viewe
 
 
 def between(left: list[int], right: list[int], outputs: torch.Tensor) -> TermDistribution:
-    reading = DirectedBatch.of(
+    directed = DirectedBatch.of(
         [DirectedTerms(term_records(left)), DirectedTerms(term_records(right), backward=True)]
     )
     ends = np.array([[len(left) - 1], [len(left) + len(right) - 1 if right else -1]])
-    return TermDistribution(outputs[None], Neighbours.of(reading, *ends))
+    return TermDistribution(outputs[None], GapNeighbours.of(directed, *ends))
 
 
 def test_records_keep_small_differences_between_huge_terms() -> None:
@@ -71,7 +71,7 @@ def test_a_term_cannot_reach_its_own_prediction(model: Bertis, place: int) -> No
         terms = [term if n == place else n * n for n in range(30)]
         batch = viewer([terms], model).batch(np.array([0]), 0)
         left, token, right = batch.gaps.T
-        filled = model.fill(batch.reading, model.read(batch.reading), left, right)
+        filled = model.distribution(batch.directed, model.encode(batch.directed), left, right)
         squares = filled.log_prob(term_records(token**2))
         return squares[token == place], squares[token != place]
 
@@ -86,13 +86,13 @@ def test_training_and_answering_see_the_same_gaps(model: Bertis) -> None:
     terms = [(-2) ** n + n for n in range(25)]
     batch = viewer([terms], model).batch(np.array([0]), 0)
     left, token, right = batch.gaps.T
-    filled = model.fill(batch.reading, model.read(batch.reading), left, right)
+    filled = model.distribution(batch.directed, model.encode(batch.directed), left, right)
     questions = [
         [*terms[:at], None, *(terms[at + 1 :] if after >= 0 else [])]
         for at, after in zip(token, right, strict=True)
     ]
     answered = BertisNetwork(model).log_probs(questions, [[terms[at]] for at in token])
-    trained = filled.log_prob(batch.reading.terms[token])
+    trained = filled.log_prob(batch.directed.terms[token])
     np.testing.assert_allclose(np.ravel(answered), trained, rtol=1e-3)
 
 
@@ -100,29 +100,29 @@ def test_training_and_answering_see_the_same_gaps(model: Bertis) -> None:
 def test_probabilities_sum_to_one(left: list[int], right: list[int]) -> None:
     torch.manual_seed(1)
     outputs = torch.randn(OUTPUTS)
-    ways, sizes, periods, _ = outputs.split(PARTS)
-    ways[-SIZES + 1 :] += 5
-    sizes *= 0.2
-    sizes.view(SIZES, -1)[:, 1] -= 0.5
+    weights, logistics, periods, _ = outputs.split(OUTPUT_PARTS)
+    weights[-LOGISTICS + 1 :] += 5
+    logistics *= 0.2
+    logistics.view(LOGISTICS, -1)[:, 1] -= 0.5
     periods[-2:] = -30  # these reach beyond the integers that are summed
     total = np.exp(decoding.log_probs(between(left, right, outputs), [range(-9000, 9000)])).sum()
     assert total == pytest.approx(1, abs=1e-3)
 
 
 @pytest.mark.parametrize(
-    ("way", "term"),
+    ("component", "term"),
     [
         (VALUE_COUNT - STEPS[0] + 5, HUGE + 5),
         (VALUE_COUNT + STEP_COUNT - STEPS[0] - 2, -(3**900) - 2),
-        (sum(WAYS[:2]) + 1, 11**500),
-        (sum(WAYS[:2]) + LAGS + 1, 13**400),
+        (sum(COMPONENTS[:2]) + 1, 11**500),
+        (sum(COMPONENTS[:2]) + LAGS + 1, 13**400),
     ],
     ids=["left step", "right step", "left copy", "right copy"],
 )
-def test_huge_terms_decode_exactly_from_neighbours(way: int, term: int) -> None:
+def test_huge_terms_decode_exactly_from_neighbours(component: int, term: int) -> None:
     left, right = [11**500, HUGE], [-(3**900), 13**400]
     outputs = torch.zeros(OUTPUTS)
-    outputs[way] = 30
+    outputs[component] = 30
     distribution, sides = between(left, right, outputs), [(left[::-1], right)]
     [[(best, log_prob)]] = decoding.likeliest(distribution, sides, 1)
     assert best == term
@@ -134,9 +134,9 @@ def test_huge_terms_decode_exactly_from_neighbours(way: int, term: int) -> None:
 @pytest.mark.parametrize("term", [123_456_789, -987_654_321])
 def test_residues_pin_down_a_term_whose_size_is_roughly_known(term: int) -> None:
     outputs = torch.zeros(OUTPUTS)
-    ways, sizes, periods, residues = outputs.split(PARTS)
-    ways[-1], periods[-1] = 30, 30
-    sizes.view(SIZES, -1)[-1, :2] = torch.tensor([math.copysign(30, term), -10])
+    weights, logistics, periods, residues = outputs.split(OUTPUT_PARTS)
+    weights[-1], periods[-1] = 30, 30
+    logistics.view(LOGISTICS, -1)[-1, :2] = torch.tensor([math.copysign(30, term), -10])
     for logits, modulus in zip(residues.split(MODULI), MODULI, strict=True):
         logits[term % modulus] = 30
     left = [abs(term) + PERIODS[-1] // 5]
@@ -155,14 +155,14 @@ def test_gradients_are_finite_on_extreme_terms(model: Bertis) -> None:
     assert all(parameter.grad.isfinite().all() for parameter in fresh.parameters())
 
 
-def test_false_parts_come_in_the_asked_shares(model: Bertis) -> None:
+def test_negatives_come_in_the_asked_shares(model: Bertis) -> None:
     sequences = [[2**size + n for n in range(50)] for size in range(10, 310)]
     views = viewer(sequences, model, pair_share=0.5, matched_share=0.3)
     distances = [
-        abs(view.false_part["log"][0] - view.terms["log"][25]) / math.log(2)
+        abs(view.negative["log"][0] - view.terms["log"][25]) / math.log(2)
         for step in range(4)
         for view in (views.view(row, step) for row in range(300))
-        if view.false_part is not None
+        if view.negative is not None
     ]
     assert len(distances) / 1200 == pytest.approx(0.5, abs=0.05)
     assert np.mean(np.array(distances) < 1.1) == pytest.approx(0.3, abs=0.06)
