@@ -1,1 +1,1 @@
-"""The network and the preprocessing of the BERTIS thesis, as it describes them."""
+"""The model `bertis-thesis`: the network and preprocessing of Lackner's thesis, "BERTIS"."""

@@ -1,7 +1,7 @@
-"""How `bertis-thesis` answers questions.
+"""Implements the `Network` interface for the `bertis-thesis` model.
 
-It predicts one number, not a distribution. To stand beside `bertis`, the nearest integer gets a
-probability of 1/3, and each step away from it halves that.
+That model predicts one number, not a distribution. To make it comparable with `bertis`, the
+nearest integer gets a probability of 1/3, and each step away from it halves that.
 """
 
 import math
@@ -25,16 +25,18 @@ class ThesisNetwork(Network):
         self.model, self.recipe = model.eval(), model.recipe
 
     def _estimates(self, gaps: Sequence[Parts]) -> Floats:
-        """The gap's window is paired with the next one, else the one before, else itself."""
+        """Predict each gap. Its window is paired with the next, else the previous, else itself."""
         window = self.recipe.window
         values = np.zeros((len(gaps), 2 * window))
         masked = np.zeros(values.shape, bool)
         for row, (before, after) in enumerate(gaps):
-            terms, start = [*before, 0, *after], len(before) // window * window
+            terms = [*before, 0, *after]
+            start = len(before) // window * window
             if start > 0 and len(terms) <= start + window:
                 start -= window
             shown = term_records(terms[start : start + 2 * window])["value"]
-            values[row, : len(shown)], masked[row, len(before) - start] = shown, True
+            values[row, : len(shown)] = shown
+            masked[row, len(before) - start] = True
             if len(terms) <= window:  # training never shows a window of nothing but padding
                 values[row, window:] = values[row, :window]
                 masked[row, window:] = masked[row, :window]

@@ -1,4 +1,4 @@
-"""The network of Lackner's thesis (figure 2.1), in float64 like its inputs."""
+"""The network of Lackner's thesis (figure 2.1), which computes in float64 like its inputs."""
 
 from collections.abc import Sequence
 from contextlib import nullcontext
@@ -16,9 +16,12 @@ from seqtab.train.objective import Term
 
 
 class ThesisBertis(nn.Module):
+    """Reads a pair of windows, and predicts their masked terms and whether they join."""
+
     def __init__(self, recipe: ThesisRecipe) -> None:
         super().__init__()
-        self.recipe, terms = recipe, 2 * recipe.window
+        self.recipe = recipe
+        terms = 2 * recipe.window
         self.embedding_width = recipe.encoder.width
         inputs = features(np.zeros((1, terms)), np.zeros((1, terms), bool), recipe).shape[2]
         self.embedding = nn.Linear(inputs, recipe.encoder.width)
@@ -42,7 +45,7 @@ class ThesisBertis(nn.Module):
             torch.as_tensor(x, device=values.device)
             for x in (batch.targets, batch.chosen, batch.true)
         )
-        # The task whose turn it is not stays in the graph at zero, as DDP needs every parameter.
+        # The idle task's loss stays in the graph as zero, because DDP needs every gradient.
         masked = ((values - targets) * chosen).square().sum()
         pairs = (follows - true.double()).square().sum() * batch.train_pairs
         return [
@@ -50,8 +53,8 @@ class ThesisBertis(nn.Module):
             Term("next_part", pairs, len(true) * batch.train_pairs),
         ]
 
-    def read(self, inputs: Floats) -> Tensor:
-        """[pairs, terms, features] -> [pairs, terms, width]"""
+    def encode(self, inputs: Floats) -> Tensor:
+        """Return the encoder's states: [pairs, terms, features] -> [pairs, terms, width]."""
         x = self.embedding(torch.as_tensor(inputs).to(self.embedding.weight))
         # The fused kernel recomputes scores for its gradient, and on huge values the rounding
         # difference between the two overflows.
@@ -59,17 +62,17 @@ class ThesisBertis(nn.Module):
             return self.encoder(x.flatten(0, 1), torch.full((len(x),), x.shape[1])).view(x.shape)
 
     def predict(self, inputs: Floats) -> tuple[Tensor, Tensor]:
-        """Every term's value, [pairs, terms], and the probability of each pair, [pairs]."""
-        sliced = self.reverse_embedding(self.read(inputs))[..., 0]  # [pairs, terms]
+        """Return every term's value, [pairs, terms], and each pair's probability, [pairs]."""
+        sliced = self.reverse_embedding(self.encode(inputs))[..., 0]  # [pairs, terms]
         return self.masked_head(sliced), self.pair_head(sliced)[:, 0]
 
     def embed(self, sequences: Sequence[Terms]) -> Tensor:
-        """The mean state of the terms in the first two windows."""
+        """Return the mean state of the terms in each sequence's first two windows."""
         values = np.zeros((len(sequences), 2 * self.recipe.window))
         real = np.zeros(values.shape, bool)
         for row, terms in enumerate(sequences):
             count = min(len(terms), values.shape[1])
             values[row, :count], real[row, :count] = terms["value"][:count], True
-        states = self.read(features(values, np.zeros_like(real), self.recipe))
+        states = self.encode(features(values, np.zeros_like(real), self.recipe))
         weights = torch.as_tensor(real / real.sum(1, keepdims=True), device=states.device)
         return (states * weights[..., None]).sum(1).float()  # [sequences, width]

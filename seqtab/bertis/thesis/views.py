@@ -13,7 +13,7 @@ from seqtab.schemas.bertis_recipes import ThesisRecipe, WindowCounts
 from seqtab.train.rng import uniform
 
 Floats = NDArray[np.float64]
-Flags = NDArray[np.bool_]
+Mask = NDArray[np.bool_]
 
 DIGITS = 18
 # Attention and the loss square a value, and RMSProp squares their gradients. With larger values
@@ -22,27 +22,31 @@ SATURATION = 1e50
 
 
 class _ThesisDraw(IntEnum):
+    """Separates the random numbers of the different decisions."""
+
     SPLIT = 0
     TRUE = 1
     SECOND = 2
     CHOSEN = 3
-    FATE = 4
+    TREATMENT = 4
     DONOR = 5
     TERM = 6
 
 
 @dataclass(frozen=True)
 class ThesisBatch:
+    """Pairs of windows, and which of the two tasks they train."""
+
     inputs: Floats  # [pairs, 2 * window, features]
     targets: Floats  # [pairs, 2 * window]
-    chosen: Flags  # [pairs, 2 * window] the terms that the masked task asks for
-    true: Flags  # [pairs] whether the second window continues the first
+    chosen: Mask  # [pairs, 2 * window] the terms that the masked task asks for
+    true: Mask  # [pairs] whether the second window continues the first
     train_masked: bool = True
     train_pairs: bool = True
 
 
 class Windows:
-    """Consecutive windows of some sequences; the last of each is padded with 0."""
+    """Sequences cut into consecutive windows. The last window of each is padded with 0."""
 
     def __init__(self, arrays: SequenceArrays, rows: Ints, recipe: ThesisRecipe) -> None:
         self.arrays, self.rows, self.recipe = arrays, rows, recipe
@@ -50,12 +54,13 @@ class Windows:
         self.owners = owners_of(counts)  # [windows] into `rows`
         self.starts = arrays.offsets[rows][self.owners] + positions_of(counts) * recipe.window
         self.stops = arrays.offsets[rows + 1][self.owners]
+        # The windows that have a next one in their sequence.
         self.continued = np.delete(np.arange(len(self.owners)), offsets_of(counts)[1:] - 1)
 
     def batch(
         self, firsts: Ints, epoch: int, train_masked: bool = True, train_pairs: bool = True
     ) -> ThesisBatch:
-        """The pairs that begin with these windows, which must be among `continued`."""
+        """Return the pairs that begin with these windows, which must be among `continued`."""
         recipe, places = self.recipe, np.arange(2 * self.recipe.window)
 
         def draw(what: _ThesisDraw, place: Ints | int = 0) -> Floats:
@@ -68,18 +73,18 @@ class Windows:
         real = terms < self.stops[windows]
         values = self._values(terms * real) * real
 
+        # As in BERT, 80% of the chosen terms are masked, 10% replaced and 10% left as they are.
         chosen = (draw(_ThesisDraw.CHOSEN, places) < recipe.mask_rate) & real & train_masked
-        fate = draw(_ThesisDraw.FATE, places)
+        treatment = draw(_ThesisDraw.TREATMENT, places)
         shift = 1 + (draw(_ThesisDraw.DONOR, places) * (len(self.rows) - 1)).astype(np.int64)
         donors = self.rows[(self.owners[windows] + shift) % len(self.rows)]
         within = (draw(_ThesisDraw.TERM, places) * self.arrays.lengths[donors]).astype(np.int64)
-        foreign = self._values(self.arrays.offsets[donors] + within)
-        shown = np.where(chosen & (fate >= 0.9), foreign, values)
-        inputs = features(shown, chosen & (fate < 0.8), recipe)
+        replacements = self._values(self.arrays.offsets[donors] + within)
+        shown = np.where(chosen & (treatment >= 0.9), replacements, values)
+        inputs = features(shown, chosen & (treatment < 0.8), recipe)
         targets = scaled(values, recipe.log_targets)
-        return ThesisBatch(
-            inputs, targets, chosen, seconds == firsts + 1, train_masked, train_pairs
-        )
+        true = seconds == firsts + 1
+        return ThesisBatch(inputs, targets, chosen, true, train_masked, train_pairs)
 
     def _values(self, terms: Ints) -> Floats:
         return self.arrays.table["value"][self.arrays.codes[terms]]
@@ -88,7 +93,7 @@ class Windows:
 def preprocess(
     arrays: SequenceArrays, recipe: ThesisRecipe
 ) -> tuple[Windows, Windows, WindowCounts]:
-    """Training and validation windows. Both come from the training split, so others stay unseen."""
+    """Return training and validation windows and their counts, all from the training split."""
     rows = arrays.rows("train")
     largest = np.maximum.reduceat(np.abs(arrays.table["value"])[arrays.codes], arrays.offsets[:-1])
     kept = rows[np.isfinite(largest[rows])]
@@ -111,8 +116,8 @@ def preprocess(
     return training, validation, counts
 
 
-def features(values: Floats, masked: Flags, recipe: ThesisRecipe) -> Floats:
-    """[pairs, 2 * window] -> [pairs, 2 * window, features]"""
+def features(values: Floats, masked: Mask, recipe: ThesisRecipe) -> Floats:
+    """Return the network's inputs: [pairs, 2 * window] -> [pairs, 2 * window, features]."""
     switches, shape = recipe.features, (len(values), 2, recipe.window, 1)
     visible = ~masked.reshape(shape)
     values = np.nan_to_num(values).reshape(shape) * visible
@@ -136,6 +141,7 @@ def features(values: Floats, masked: Flags, recipe: ThesisRecipe) -> Floats:
 
 
 def scaled(values: Floats, log: bool) -> Floats:
+    """Return the values' signed logarithms, or else the values clipped to `SATURATION`."""
     if log:
         return np.sign(values) * np.log1p(np.abs(values))
     return values.clip(-SATURATION, SATURATION)
