@@ -1,4 +1,4 @@
-"""Using a model of integer sequences."""
+"""A saved model of integer sequences, as `seqtab.load` and `seqtab predict` use it."""
 
 import operator
 from collections.abc import Iterable, Sequence
@@ -29,13 +29,18 @@ _TOO_LARGE = 10**MAX_DIGITS
 
 
 class Neighbour(NamedTuple):
+    """A training sequence, and the cosine similarity of its embedding to the one asked about."""
+
     id: str
     terms: list[int]
     similarity: float
 
 
 class SequenceModel:
-    """Sequences are text such as "1,1,2,?,5", or integers with None for the gap."""
+    """Fills in, extends and embeds integer sequences.
+
+    A sequence is text such as "1,1,2,?,5", or integers with None for the gap.
+    """
 
     def __init__(self, folder: Path) -> None:
         description = read_description(folder, SequenceModelFolder)
@@ -43,7 +48,7 @@ class SequenceModel:
             with blaming_damage(folder / name):
                 check_hash(description, folder, name, hash_file(folder / name))
         self._network = load_network(description.recipe, folder / "weights.safetensors")
-        # Mapped now, so that a later run into the same folder cannot swap them.
+        # The arrays are mapped now, so that a later run into the same folder cannot swap them.
         self._corpus = Corpus.load(folder / "known/corpus")
         self._vectors = load_array(file := folder / "known/embeddings.npy")
         shape = len(self._corpus), self._network.model.embedding_width
@@ -53,33 +58,33 @@ class SequenceModel:
             self._rules = Lookup.load(folder / "known"), Ranking.load(folder / RANKING)
 
     def predict(self, question: Question) -> int:
-        """The best integer for the gap."""
+        """Return the best integer for the gap."""
         return self.candidates(question, 1)[0].value
 
     def candidates(self, question: Question, k: int = 5) -> list[Candidate]:
-        """Up to `k` values for the gap, best first."""
-        return self._candidates([_question(question)], _at_least_one(k))[0]
+        """Return up to `k` values for the gap, best first."""
+        return self._candidates([_parse_question(question)], _at_least_one(k))[0]
 
     def extend(self, terms: Terms, count: int = 1) -> list[int]:
-        """The next `count` terms, each predicted from all before it."""
-        known = _terms(terms)
+        """Return the next `count` terms, each predicted from all before it."""
+        known = _parse_sequence(terms)
         for _ in range(_at_least_one(count)):
             known.append(self._candidates([[*known, None]], 1)[0][0].value)
         return known[-count:]
 
     def follows(self, first: Terms, second: Terms) -> float:
-        """The probability that `second` continues `first`."""
-        return float(self._network.follows([(_terms(first), _terms(second))])[0])
+        """Return the probability that `second` continues `first`."""
+        return float(self._network.follows([(_parse_sequence(first), _parse_sequence(second))])[0])
 
     def embed(self, sequences: Iterable[Terms]) -> NDArray[np.float32]:
-        """[sequences, width]"""
+        """Return the embeddings, with a row for each sequence."""
         listed = [] if isinstance(sequences, str) else list(sequences)
         if isinstance(sequences, str) or any(isinstance(each, int) for each in listed):
             raise InputError("Expected several sequences, got one. Put it in a list.")
-        return self._network.embed([_terms(terms) for terms in listed])
+        return self._network.embed([_parse_sequence(terms) for terms in listed])
 
     def nearest(self, terms: Terms, k: int = 5) -> list[Neighbour]:
-        """The `k` training sequences whose embeddings are nearest."""
+        """Return the `k` training sequences whose embeddings are nearest."""
         corpus = self._corpus
         (rows,), (cosines,) = self._search.find(self.embed([terms]), _at_least_one(k))
         found = zip(rows.tolist(), cosines.tolist(), strict=True)
@@ -98,7 +103,7 @@ class SequenceModel:
 
 
 def predict_file(model: Path, questions: Path, out: Path) -> list[Candidate]:
-    """What `seqtab predict` does. `out` is written only once every question has its answer."""
+    """Answer a file of questions. `out` is written only once every question has its answer."""
     asked = read_questions(questions)
     if out.exists() and out.samefile(questions):
         raise bad_input(out, "the answers would replace the questions", "Give -o another file")
@@ -108,26 +113,26 @@ def predict_file(model: Path, questions: Path, out: Path) -> list[Candidate]:
     try:
         out.write_text("".join(f"{best.value}\n" for best in answers), encoding="utf-8")
     except PermissionError:
-        raise bad_input(out, "cannot be written", "Give -o another file") from None
+        raise bad_input(out, "this file cannot be written", "Give -o another file") from None
     return answers
 
 
-def _terms(terms: Terms) -> list[int]:
+def _parse_sequence(terms: Terms) -> list[int]:
     if isinstance(terms, str):
         return parse_terms(terms, Location(f"the sequence {excerpt(terms)}"))
-    return [_integer(term, position) for position, term in enumerate(_listed(terms), 1)]
+    return [_as_term(term, position) for position, term in enumerate(_as_list(terms), 1)]
 
 
-def _question(question: Question) -> list[int | None]:
+def _parse_question(question: Question) -> list[int | None]:
     if isinstance(question, str):
         return parse_question(question)
-    terms = [t if t is None else _integer(t, i) for i, t in enumerate(_listed(question), 1)]
+    terms = [t if t is None else _as_term(t, i) for i, t in enumerate(_as_list(question), 1)]
     if terms.count(None) != 1 or len(terms) < 2:
         raise InputError("Expected known terms and exactly one None, as in [1, 1, 2, None, 5].")
     return terms
 
 
-def _listed(terms: object) -> list[object]:
+def _as_list(terms: object) -> list[object]:
     if isinstance(terms, bytes) or not isinstance(terms, Iterable):
         raise InputError(f"Expected a sequence of integers, got {excerpt(terms)}.")
     if not (listed := list(terms)):
@@ -135,7 +140,7 @@ def _listed(terms: object) -> list[object]:
     return listed
 
 
-def _integer(term: object, position: int) -> int:
+def _as_term(term: object, position: int) -> int:
     if isinstance(term, bool) or not isinstance(term, SupportsIndex):
         raise InputError(f"Term {position} is {excerpt(term)}. Give every term as an int.")
     if abs(value := operator.index(term)) >= _TOO_LARGE:

@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 
 from seqtab.bertis.answering.evidence import gather
-from seqtab.bertis.answering.questions import masked_terms
+from seqtab.bertis.answering.questions import masked_term_questions
 from seqtab.bertis.answering.ranking import Ranking, fit_ranking
 from seqtab.bertis.rules.proposal import Proposal, Support
-from seqtab.evaluate.sequences.categories import Labelled
+from seqtab.evaluate.sequences.categories import LabelledSequences
 from seqtab.evaluate.sequences.parts import next_part
 from seqtab.evaluate.sequences.similarity import category_precision
 from seqtab.evaluate.sequences.terms import score_answers
@@ -17,7 +17,7 @@ from seqtab.nn.nearest import Nearest
 
 
 def test_a_masked_term_is_an_interior_one_of_the_first_25():
-    questions = masked_terms([list(range(40))] * 500 + [[1, 2, 3]], 1000)
+    questions = masked_term_questions([list(range(40))] * 500 + [[1, 2, 3]], 1000)
     assert len(questions) == 500 and {len(terms) for terms, _ in questions} == {25}
     assert {terms.index(None) for terms, _ in questions} == set(range(1, 24))
     assert all(terms.index(None) == truth for terms, truth in questions)
@@ -33,7 +33,7 @@ def test_answers_are_scored_exactly_at_any_size():
     assert ratio.value == pytest.approx(0.5)
 
 
-def test_the_ranking_learns_whom_to_trust_and_how_far(tmp_path):
+def test_the_ranking_learns_which_rule_to_trust_and_how_far(tmp_path):
     random, proposals, truths = Random(0), [], []
     for _ in range(600):
         good, bad = random.sample(range(100), 2)
@@ -49,7 +49,7 @@ def test_the_ranking_learns_whom_to_trust_and_how_far(tmp_path):
     assert ranking.rank(evidence[-1:])[0][0].probability == pytest.approx(best[-1].probability)
 
 
-def test_matched_negatives_defeat_a_judge_of_size():
+def test_matched_negatives_defeat_a_classifier_that_uses_only_size():
     class BySize:
         def follows(self, pairs):
             return np.array([0.5 < second[0] / first[-1] < 2 for first, second in pairs])
@@ -67,6 +67,6 @@ def test_nearest_and_category_precision():
     noise = rng.normal(size=(400, 4))
     rows, similarities = Nearest(noise).find(noise[:3], 5)
     assert rows[:, 0].tolist() == [0, 1, 2] and (np.diff(similarities) <= 0).all()
-    labelled = Labelled(np.arange(400), np.arange(400) < 300, {"odd": y})
+    labelled = LabelledSequences(np.arange(400), np.arange(400) < 300, {"odd": y})
     assert category_precision(noise + 20 * y[:, None], labelled).value == 1
     assert category_precision(noise, labelled).value == pytest.approx(0.5, abs=0.1)

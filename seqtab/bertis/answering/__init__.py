@@ -1,1 +1,1 @@
-"""Answers a question about a missing term, by ranking what networks and rules propose."""
+"""Fills in a missing term by ranking the values that a network and the exact rules propose."""

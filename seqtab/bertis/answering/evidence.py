@@ -1,4 +1,4 @@
-"""What the ranking knows about each proposal: its support, and how its value fits the question."""
+"""Computes the ranking's features: each proposal's support, and how its value fits the terms."""
 
 import math
 from collections import Counter
@@ -21,25 +21,28 @@ _PRIME_BITS = 64  # testing larger terms is slow
 
 
 class Evidence(NamedTuple):
+    """All that the ranking knows about one question."""
+
     values: list[int]  # distinct
     proposals: list[Proposal]
     value_of: NDArray[np.int64]  # [proposals] index into `values`
-    numbers: NDArray[np.float32]  # [proposals, NUMBERS]
+    features: NDArray[np.float32]  # [proposals, features]
 
 
 def gather(
     questions: Sequence[Question], proposals: Sequence[list[Proposal]], network: Network | None
 ) -> list[Evidence]:
-    """With a network, its best values join the proposals, and it weighs all the others."""
+    """Return each question's evidence. A network adds its own best values, and scores them all."""
     if network:
         best = network.candidates(questions, _NETWORK_PROPOSALS)
-        proposals = [
-            [*own, *(Proposal(v, NETWORK, Support(order=rank)) for rank, (v, _) in enumerate(more))]
-            for own, more in zip(proposals, best, strict=True)
-        ]
-    values = [list(dict.fromkeys(proposal.value for proposal in own)) for own in proposals]
-    opinions = network.log_probs(questions, values) if network else [[0.0] * len(v) for v in values]
-    return [_evidence(*each) for each in zip(questions, proposals, values, opinions, strict=True)]
+        proposals = [[*rules, *_as_proposals(b)] for rules, b in zip(proposals, best, strict=True)]
+    values = [list(dict.fromkeys(proposal.value for proposal in each)) for each in proposals]
+    scores = network.log_probs(questions, values) if network else [[0.0] * len(v) for v in values]
+    return [_evidence(*each) for each in zip(questions, proposals, values, scores, strict=True)]
+
+
+def _as_proposals(best: list[tuple[int, float]]) -> list[Proposal]:
+    return [Proposal(value, NETWORK, Support(order=rank)) for rank, (value, _) in enumerate(best)]
 
 
 def _evidence(
@@ -48,32 +51,23 @@ def _evidence(
     index = {value: i for i, value in enumerate(values)}
     value_of = np.array([index[proposal.value] for proposal in proposals], np.int64)
     support = np.array([proposal.support for proposal in proposals], np.float64)
-    opinion = np.array(log_probs)
-    by_value = [
-        np.array(list(map(_fit_to(*split_at_gap(question)), values))),
-        np.log(np.bincount(value_of))[:, None],
-        np.stack(
-            [
-                np.exp(opinion),
-                np.log1p(-opinion),
-                np.log1p(opinion.max() - opinion),
-                np.log(1e-4 - opinion) / 3,
-                np.full(len(values), np.exp(opinion.max())),
-            ],
-            1,
-        ),
+    log_prob = np.array(log_probs)
+    of_network = [
+        np.exp(log_prob),
+        np.log1p(-log_prob),
+        np.log1p(log_prob.max() - log_prob),
+        np.log(1e-4 - log_prob) / 3,
+        np.full(len(values), np.exp(log_prob.max())),
     ]
-    numbers = [
-        np.arcsinh(support),
-        support == 0,
-        np.array([[proposal.conclusive] for proposal in proposals]),
-        np.concatenate(by_value, 1)[value_of],
-    ]
-    return Evidence(values, proposals, value_of, np.concatenate(numbers, 1, dtype=np.float32))
+    fit = np.array(list(map(_fit_to(*split_at_gap(question)), values)))
+    by_value = np.column_stack([fit, np.log(np.bincount(value_of)), *of_network])
+    conclusive = [proposal.conclusive for proposal in proposals]
+    features = np.column_stack([np.arcsinh(support), support == 0, conclusive, by_value[value_of]])
+    return Evidence(values, proposals, value_of, features.astype(np.float32))
 
 
 def _fit_to(left: list[int], right: list[int]) -> Callable[[int], list[float]]:
-    """Each habit of the known terms gives 1 if a value keeps it, -1 if not, and 0 if it is none."""
+    """Return a function that measures how well a value fits among these known terms."""
     known, near = left + right, left[-_NEAR:] + right[:_NEAR]
     counts, low, high = Counter(known), min(known), max(known)
     steps = [b - a for a, b in pairwise(near)]
@@ -96,25 +90,27 @@ def _fit_to(left: list[int], right: list[int]) -> Callable[[int], list[float]]:
         math.log(roughness) / 2,
     ]
 
-    def habit(holds: bool, kept: bool) -> float:
+    def pattern(holds: bool, kept: bool) -> float:
+        """Return 1 if the value keeps a pattern of the terms, -1 if not, 0 if there is none."""
         return holds * (1.0 if kept else -1.0)
 
     def fit(value: int) -> list[float]:
-        miss = signed_log(value) - expected
+        error = signed_log(value) - expected
+        in_order = all(x <= value for x in left[-1:]) and all(value <= x for x in right[:1])
         return [
             *about_question,
             math.log1p(counts[value]),
             counts[value] / len(known),
             low <= value <= high,
-            math.asinh(miss / roughness),
-            math.asinh(abs(miss) / roughness),
-            math.asinh(abs(miss)),
-            habit(len(counts) == len(known), value not in counts),
-            habit(rises, all(x <= value for x in left[-1:]) and all(value <= x for x in right[:1])),
-            habit(low >= 0, value >= 0),
-            habit(stride > 1, (value - near[0]) % max(stride, 1) == 0),
-            habit(factor > 1, value % max(factor, 1) == 0),
-            habit(prime, prime and 1 < value < 1 << 2 * _PRIME_BITS and looks_prime(value)),
+            math.asinh(error / roughness),
+            math.asinh(abs(error) / roughness),
+            math.asinh(abs(error)),
+            pattern(len(counts) == len(known), value not in counts),
+            pattern(rises, in_order),
+            pattern(low >= 0, value >= 0),
+            pattern(stride > 1, (value - near[0]) % max(stride, 1) == 0),
+            pattern(factor > 1, value % max(factor, 1) == 0),
+            pattern(prime, prime and 1 < value < 1 << 2 * _PRIME_BITS and looks_prime(value)),
         ]
 
     return fit

@@ -1,4 +1,4 @@
-"""Questions made from held-out sequences, each with what the exact rules propose for it."""
+"""Makes questions from held-out sequences, and stores what the exact rules propose for them."""
 
 import json
 from collections.abc import Iterable, Sequence
@@ -13,65 +13,70 @@ from seqtab.bertis.rules.propose import propose
 from seqtab.bertis.splits import part_of
 from seqtab.schemas.project.bertis import Cases
 
-OPENING = 25  # a masked term is one of these first terms, and only they are shown
+FIRST_TERMS = 25  # a masked-term question shows only this many terms of a sequence
 _SHORTEST_PREFIX = 4
 
 
-class Question(NamedTuple):
+class LabelledQuestion(NamedTuple):
     terms: list[int | None]
     truth: int
 
 
 class Case(NamedTuple):
+    """A question with its true answer and the rules' proposals, which are slow to compute."""
+
     terms: list[int | None]
     truth: int
-    near_duplicate: bool
+    near_duplicate: bool  # whether a training sequence has the terms around the gap
     proposals: list[Proposal]
 
 
-def some(sequences: Sequence[list[int]], count: int, salt: str) -> list[list[int]]:
-    return Random(salt).sample(sequences, min(count, len(sequences)))
+def sample_of(sequences: Sequence[list[int]], count: int, seed: str) -> list[list[int]]:
+    return Random(seed).sample(sequences, min(count, len(sequences)))
 
 
-def masked_terms(sequences: Sequence[list[int]], count: int) -> list[Question]:
-    """An interior term of the first 25. Shorter sequences are asked only if all are shorter."""
-    long = [s for s in sequences if len(s) >= OPENING] or [s for s in sequences if len(s) > 2]
-    random, openings = Random(0), (terms[:OPENING] for terms in some(long, count, "masked"))
-    return [_ask(terms, random.randrange(1, len(terms) - 1)) for terms in openings]
+def masked_term_questions(sequences: Sequence[list[int]], count: int) -> list[LabelledQuestion]:
+    """Hide an interior term of the first 25. Shorter sequences are used only if all are short."""
+    long = [s for s in sequences if len(s) >= FIRST_TERMS] or [s for s in sequences if len(s) > 2]
+    rng = Random(0)
+    prefixes = (terms[:FIRST_TERMS] for terms in sample_of(long, count, "masked"))
+    return [_hide_term(terms, rng.randrange(1, len(terms) - 1)) for terms in prefixes]
 
 
-def last_terms(sequences: Sequence[list[int]]) -> list[Question]:
-    return [_ask(terms, len(terms) - 1) for terms in sequences if len(terms) > 1]
+def last_term_questions(sequences: Sequence[list[int]]) -> list[LabelledQuestion]:
+    return [_hide_term(terms, len(terms) - 1) for terms in sequences if len(terms) > 1]
 
 
-def ranking_questions(sequences: Sequence[list[int]], count: int) -> list[Question]:
-    """Both tests' kinds of question, and what people type: short prefixes, and gaps anywhere."""
-    random, usable = Random(1), [terms for terms in sequences if len(terms) > 1]
-    questions = masked_terms(usable, count) + last_terms(some(usable, count, "last"))
-    for terms in some(usable, count // 3, "anywhere"):
-        questions.append(_ask(terms, random.randrange(len(terms))))
-    for terms in some(usable, count // 2, "short"):
-        prefix = terms[: random.randint(_SHORTEST_PREFIX, OPENING - 5)]
-        gap = len(prefix) - 1 if random.random() < 0.6 else random.randrange(len(prefix))
-        questions.append(_ask(prefix, gap))
+def ranking_questions(sequences: Sequence[list[int]], count: int) -> list[LabelledQuestion]:
+    """Mix the tests' two kinds of question with those people type: short, or a gap anywhere."""
+    rng = Random(1)
+    usable = [terms for terms in sequences if len(terms) > 1]
+    questions = masked_term_questions(usable, count)
+    questions += last_term_questions(sample_of(usable, count, "last"))
+    for terms in sample_of(usable, count // 3, "anywhere"):
+        questions.append(_hide_term(terms, rng.randrange(len(terms))))
+    for terms in sample_of(usable, count // 2, "short"):
+        prefix = terms[: rng.randint(_SHORTEST_PREFIX, FIRST_TERMS - 5)]
+        gap = len(prefix) - 1 if rng.random() < 0.6 else rng.randrange(len(prefix))
+        questions.append(_hide_term(prefix, gap))
     return questions
 
 
 def ask_all(corpus: Path, sample: Path | None, index: Path, most: Cases, out: Path) -> None:
-    """The propose stage: a file of cases for the ranking, and one for each test."""
+    """Run the propose stage: write a file of cases for the ranking, and one for each test."""
     sequences, lookup = Corpus.load(corpus), Lookup.load(index)
     validation, test = (list(part_of(sequences, split)) for split in ("validation", "test"))
     questions = {
         "ranking": ranking_questions(validation, most.ranking),
-        "masked": masked_terms(test, most.test),
-        "last": last_terms(some(test, most.test, "last")),
-        "sample": last_terms(list(Corpus.load(sample))) if sample else [],
+        "masked": masked_term_questions(test, most.test),
+        "last": last_term_questions(sample_of(test, most.test, "last")),
+        "sample": last_term_questions(list(Corpus.load(sample))) if sample else [],
     }
     for name, asked in questions.items():
         _write_cases(asked, lookup, out / f"{name}.jsonl")
 
 
-def _write_cases(questions: Iterable[Question], lookup: Lookup, file: Path) -> None:
+def _write_cases(questions: Iterable[LabelledQuestion], lookup: Lookup, file: Path) -> None:
     with file.open("w", encoding="utf-8") as lines:
         for terms, truth in questions:
             proposals = [(p.value, p.rule, p.support, p.variant) for p in propose(terms, lookup)]
@@ -86,5 +91,5 @@ def read_cases(file: Path) -> list[Case]:
         ]
 
 
-def _ask(terms: list[int], gap: int) -> Question:
-    return Question([*terms[:gap], None, *terms[gap + 1 :]], terms[gap])
+def _hide_term(terms: list[int], gap: int) -> LabelledQuestion:
+    return LabelledQuestion([*terms[:gap], None, *terms[gap + 1 :]], terms[gap])

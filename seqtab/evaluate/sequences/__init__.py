@@ -1,1 +1,1 @@
-"""The downstream tasks of the bertis flow."""
+"""Measures the models of integer sequences on their downstream tasks."""

@@ -1,12 +1,13 @@
-"""Classification of sequences: a linear probe on embeddings, and trees on summary statistics."""
+"""Classifies sequences with a linear probe on embeddings, and with trees as a baseline."""
 
 from collections.abc import Callable, Sequence
+from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple, Self
 
 import numpy as np
 
-from seqtab.bertis.read import categories as tables
+from seqtab.bertis.read.categories import UNKNOWN, Categories
 from seqtab.bertis.rules.primes import looks_prime
 from seqtab.bertis.terms import signed_log10, term_records
 from seqtab.data.ragged import Ints
@@ -17,27 +18,29 @@ from seqtab.evaluate.linear import Linear, fit_linear
 from seqtab.evaluate.threads import in_threads
 from seqtab.schemas.results.bertis import CategoryScores
 
-_MOST_ROWS = 15_000  # of each split
-_TERMS = 80
+_MAX_ROWS = 15_000  # of each split
+_TERMS = 80  # as many as an embedding reads
 
 
-class Labelled(NamedTuple):
+class LabelledSequences(NamedTuple):
     """Labelled sequences of the training split, then of the test split."""
 
     rows: Ints  # of the corpus
-    fitted_on: np.ndarray  # [rows] whether it is a training sequence
+    is_train: np.ndarray  # [rows] whether it is a training sequence
     labels: dict[str, np.ndarray]  # [rows] 1, 0 or unknown
 
     @classmethod
     def choose(cls, folder: Path, ids: list[str], train: Ints, test: Ints) -> Self:
-        table, rng = tables.Categories.load(folder), np.random.default_rng(0)
+        """Sample the labelled rows of each split, and keep the categories with both classes."""
+        table = Categories.load(folder)
+        rng = np.random.default_rng(0)
         values = table.of(ids)
         parts = []
         for rows in (train, test):
-            rows = rng.permutation(rows[(values[rows] != tables.UNKNOWN).any(1)])
-            # The first of each class too, so that a rare one is never sampled away.
+            rows = rng.permutation(rows[(values[rows] != UNKNOWN).any(1)])
+            # The first row of each class is always kept, so that a rare class is not lost.
             firsts = [(values[rows] == value).argmax(0) for value in (0, 1)]
-            parts.append(np.union1d(rows[:_MOST_ROWS], rows[np.concatenate(firsts)]))
+            parts.append(np.union1d(rows[:_MAX_ROWS], rows[np.concatenate(firsts)]))
         labels = {
             name: column[np.concatenate(parts)]
             for name, column in zip(table.names, values.T, strict=True)
@@ -46,27 +49,30 @@ class Labelled(NamedTuple):
         return cls(np.concatenate(parts), np.repeat([True, False], list(map(len, parts))), labels)
 
 
-def probe(vectors: np.ndarray, labelled: Labelled) -> tuple[CategoryScores, list[Linear]]:
+def probe(vectors: np.ndarray, labelled: LabelledSequences) -> tuple[CategoryScores, list[Linear]]:
+    """Fit a linear probe for each category, and return the test scores and the probes."""
+
     def fit(y: np.ndarray) -> Linear:
-        rows = labelled.fitted_on & (y != tables.UNKNOWN)
+        rows = labelled.is_train & (y != UNKNOWN)
         return fit_linear(vectors[rows], y[rows].astype(np.int64))
 
     probes = in_threads(fit, labelled.labels.values())
-    return _measured([vectors @ each.weights for each in probes], labelled), probes
+    return _test_aucs([vectors @ each.weights for each in probes], labelled), probes
 
 
-def trees(sequences: Sequence[list[int]], labelled: Labelled) -> CategoryScores:
+def trees(sequences: Sequence[list[int]], labelled: LabelledSequences) -> CategoryScores:
+    """Fit boosted trees on `statistics` for each category, and return the test scores."""
     x = np.array(list(map(statistics, sequences)))
 
     def scores(y: np.ndarray) -> Floats:
-        rows = labelled.fitted_on & (y != tables.UNKNOWN)
+        rows = labelled.is_train & (y != UNKNOWN)
         return fit_trees(x[rows], y[rows].astype(np.int64))(x)
 
-    return _measured(in_threads(scores, labelled.labels.values()), labelled)
+    return _test_aucs(in_threads(scores, labelled.labels.values()), labelled)
 
 
 def statistics(terms: list[int]) -> list[float]:
-    """Sizes, growth, repetition and digits of the terms that an embedding reads."""
+    """Summarise the sizes, growth, repetition and digits of a sequence's first terms."""
     terms = terms[:_TERMS]
     logs, row = signed_log10(term_records(terms)), [float(len(terms))]
     for order in range(3):
@@ -75,7 +81,7 @@ def statistics(terms: list[int]) -> list[float]:
     steps = terms
     for _ in range(4):
         row.append(len(set(steps)) / max(1, len(steps)))
-        steps = [b - a for a, b in zip(steps, steps[1:], strict=False)]  # noqa: RUF007
+        steps = [b - a for a, b in pairwise(steps)]
     lags = range(1, len(terms) // 2 + 1)
     row.append(max((np.mean(logs[lag:] == logs[:-lag]) for lag in lags), default=0))
     tests: list[Callable[[int], bool]] = [
@@ -89,11 +95,11 @@ def statistics(terms: list[int]) -> list[float]:
     return row + [sum(map(test, terms)) / len(terms) for test in tests]
 
 
-def _measured(scores: Sequence[Floats], labelled: Labelled) -> CategoryScores:
+def _test_aucs(scores: Sequence[Floats], labelled: LabelledSequences) -> CategoryScores:
     aucs = {}
-    for (name, y), own in zip(labelled.labels.items(), scores, strict=True):
-        rows = ~labelled.fitted_on & (y != tables.UNKNOWN)
-        aucs[name] = auc_of(own[rows], y[rows])
+    for (name, y), score in zip(labelled.labels.items(), scores, strict=True):
+        rows = ~labelled.is_train & (y != UNKNOWN)
+        aucs[name] = auc_of(score[rows], y[rows])
     return CategoryScores(
         mean=estimate(average(list(aucs.values()))),
         each={name: estimate(auc) for name, auc in aucs.items()},

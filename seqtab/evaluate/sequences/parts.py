@@ -1,4 +1,4 @@
-"""Next-part prediction: telling a sequence's own continuation from another's."""
+"""Measures how well a network tells a sequence's continuation from another sequence's."""
 
 from collections.abc import Sequence
 from random import Random
@@ -6,25 +6,25 @@ from random import Random
 import numpy as np
 
 from seqtab.bertis.answering.predictor import Network
-from seqtab.bertis.answering.questions import OPENING, some
+from seqtab.bertis.answering.questions import FIRST_TERMS, sample_of
 from seqtab.bertis.network.negatives import matched_negatives
 from seqtab.evaluate.intervals import mean_of
 from seqtab.schemas.results.estimates import Estimate
 
 
 def next_part(network: Network, sequences: Sequence[list[int]], count: int) -> dict[str, Estimate]:
-    """Accuracy on as many true as false pairs. Parts have 25 terms, or half the median length."""
+    """Return the balanced accuracy against random negatives, and against matched ones."""
     if not sequences:
         return {}
-    size = min(OPENING, int(np.median(list(map(len, sequences)))) // 2)
-    chosen = some([terms for terms in sequences if len(terms) >= 2 * size], count, "parts")
+    size = min(FIRST_TERMS, int(np.median(list(map(len, sequences)))) // 2)  # of a part
+    chosen = sample_of([terms for terms in sequences if len(terms) >= 2 * size], count, "parts")
     firsts, seconds = [s[:size] for s in chosen], [s[size : 2 * size] for s in chosen]
     if len(set(map(tuple, seconds))) < 2:
         return {}
-    random = Random(0)
+    rng = Random(0)
 
-    def any_other(own: list[int]) -> list[int]:
-        while (other := random.choice(seconds)) == own:
+    def any_other(true_part: list[int]) -> list[int]:
+        while (other := rng.choice(seconds)) == true_part:
             pass
         return other
 

@@ -1,4 +1,4 @@
-"""Similarity search: whether near embeddings mean related sequences."""
+"""Measures similarity search: whether sequences with near embeddings are related."""
 
 from collections.abc import Sequence
 
@@ -6,7 +6,7 @@ import numpy as np
 
 from seqtab.bertis.answering.predictor import Network
 from seqtab.evaluate.intervals import estimate, mean_of, measure
-from seqtab.evaluate.sequences.categories import Labelled
+from seqtab.evaluate.sequences.categories import LabelledSequences
 from seqtab.nn.nearest import Nearest
 from seqtab.schemas.results.estimates import Estimate
 
@@ -14,7 +14,7 @@ SHIFT, NEIGHBOURS = 3, 10
 
 
 def shifted_copy(network: Network, sequences: Sequence[list[int]]) -> Estimate | None:
-    """How often a sequence without its first terms is nearest to itself, among these."""
+    """Return how often a sequence without its first terms is nearest to its own original."""
     distinct = list(dict.fromkeys(tuple(terms) for terms in sequences if len(terms) > SHIFT))
     if len(distinct) < 2:
         return None
@@ -23,9 +23,9 @@ def shifted_copy(network: Network, sequences: Sequence[list[int]]) -> Estimate |
     return mean_of(found[:, 0] == np.arange(len(distinct)))
 
 
-def category_precision(vectors: np.ndarray, labelled: Labelled) -> Estimate:
-    """The share of a test sequence's neighbours that have its category; the mean of categories."""
-    known = labelled.fitted_on
+def category_precision(vectors: np.ndarray, labelled: LabelledSequences) -> Estimate:
+    """Return the share of a test sequence's neighbours in its category, averaged by category."""
+    known = labelled.is_train
     found, _ = Nearest(vectors[known]).find(vectors[~known], NEIGHBOURS)
     members = np.stack(list(labelled.labels.values()), 1) == 1  # [rows, categories]
     asked = members[~known].astype(float)

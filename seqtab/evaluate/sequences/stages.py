@@ -1,11 +1,17 @@
-"""What the stages after training compute. Only the ranking's cases ever fit anything."""
+"""The baselines and evaluate stages of the bertis flow, and the figures that a sweep compares."""
 
 from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 
-from seqtab.bertis.answering.questions import Case, last_terms, masked_terms, read_cases, some
+from seqtab.bertis.answering.questions import (
+    Case,
+    last_term_questions,
+    masked_term_questions,
+    read_cases,
+    sample_of,
+)
 from seqtab.bertis.answering.ranking import Ranking
 from seqtab.bertis.answering.solver import (
     RANKING,
@@ -31,8 +37,11 @@ TESTS = ("masked", "last", "sample")
 
 
 class Data:
+    """The sequences, their splits and their labels, if there are any."""
+
     def __init__(self, corpus: Path, arrays: Path, labels: Path | None = None) -> None:
-        self.corpus, self.rows = Corpus.load(corpus), SequenceArrays.open(arrays).rows
+        self.corpus = Corpus.load(corpus)
+        self.rows = SequenceArrays.open(arrays).rows
         self.labels = labels
 
     def sequences(self, which: Split | np.ndarray) -> list[list[int]]:
@@ -40,18 +49,18 @@ class Data:
         return [self.corpus[row] for row in rows.tolist()]
 
     @cached_property
-    def labelled(self) -> categories.Labelled | None:
+    def labelled(self) -> categories.LabelledSequences | None:
+        if not self.labels:
+            return None
         splits = self.rows("train"), self.rows("test")
-        return (
-            categories.Labelled.choose(self.labels, self.corpus.ids, *splits)
-            if self.labels
-            else None
-        )
+        return categories.LabelledSequences.choose(self.labels, self.corpus.ids, *splits)
 
 
 def baselines(data: Data, cases: Path, out: Path) -> None:
+    """Write baselines.json: the scores of simple rules, all rules ranked, and trees."""
     fitting = read_cases(cases / "ranking.jsonl")
-    ranking, tests = fit_on(fitting, None) if fitting else None, {}
+    ranking = fit_on(fitting, None) if fitting else None
+    tests = {}
     for name, asked in _tests(cases).items():
         answers = {rule: simple_answers(asked, rule) for rule in ("mean", "geometric")}
         if ranking:
@@ -71,6 +80,7 @@ def evaluate(
     count: int,
     out: Path,
 ) -> None:
+    """Write evaluation.json and the probes. `count` is the most test sequences in a task."""
     network = trained_network(trained)
     ranking = Ranking.load(ranked / RANKING) if ranked and (ranked / RANKING).exists() else None
     tests = {}
@@ -82,7 +92,8 @@ def evaluate(
             answers["both"] = [best.value for best in both]
         tests[name] = score_test(asked, answers, both)
 
-    held_out, labelled, probed, similar = data.sequences("test"), data.labelled, {}, {}
+    held_out, labelled = data.sequences("test"), data.labelled
+    probed, similar = {}, {}
     untrained = load_network(read_recipe(trained / "recipe.json"), None)
     for state, encoder in (("trained", network), ("untrained", untrained)):
         precision = None
@@ -95,7 +106,7 @@ def evaluate(
             precision = similarity.category_precision(vectors, labelled)
             if encoder is network:
                 save_probes(probes, out)
-        shifted = similarity.shifted_copy(encoder, some(held_out, count, "similar"))
+        shifted = similarity.shifted_copy(encoder, sample_of(held_out, count, "similar"))
         similar[state] = Similarity(shifted_copy=shifted, category_precision=precision)
     Evaluation(
         tests=tests,
@@ -106,11 +117,12 @@ def evaluate(
 
 
 def validation_figures(data: Data, trained: Path, count: int) -> dict[str, Estimate]:
-    """The network alone, on the validation split: what a sweep may choose by."""
-    network, sequences, figures = trained_network(trained), data.sequences("validation"), {}
+    """Score the network alone on the validation split, so that a sweep may choose by it."""
+    network, sequences = trained_network(trained), data.sequences("validation")
+    figures = {}
     tests = {
-        "masked": masked_terms(sequences, count),
-        "last": last_terms(some(sequences, count, "last")),
+        "masked": masked_term_questions(sequences, count),
+        "last": last_term_questions(sample_of(sequences, count, "last")),
     }
     for name, questions in tests.items():
         if questions:

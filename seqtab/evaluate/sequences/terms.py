@@ -1,4 +1,4 @@
-"""Unmasking and continuation: how close answers come to the true terms."""
+"""Measures how close the answers for masked and last terms come to the true terms."""
 
 import math
 from collections import Counter
@@ -13,13 +13,13 @@ from seqtab.evaluate.intervals import estimate, mean_of, measure
 from seqtab.schemas.results.bertis import Answers, Test
 from seqtab.schemas.results.estimates import Estimate
 
-_WORST_RATIO = 10**100  # of one case's squared error to the mean's: floats must hold it
+_WORST_RATIO = 10**100  # caps one case's relative squared error, so that a float can hold it
 
 
 def score_answers(
     answers: Sequence[int], truths: Sequence[int], novel: np.ndarray | None = None
 ) -> Answers:
-    """`novel` marks the cases with no near-duplicate in training."""
+    """Score answers against the truth. `novel` marks cases with no near-duplicate in training."""
     pairs = list(zip(answers, truths, strict=True))
     exact = np.array([answer == truth for answer, truth in pairs])
     errors = np.array([abs(signed_log(answer) - signed_log(truth)) for answer, truth in pairs])
@@ -36,35 +36,38 @@ def score_answers(
 def score_test(
     cases: Sequence[Case], answers: Mapping[str, Sequence[int]], ranked: Sequence[Candidate] = ()
 ) -> Test:
-    truths, novel = [c.truth for c in cases], np.array([not c.near_duplicate for c in cases])
+    """Score each method's answers, and count which sources gave the right ones of `ranked`."""
+    truths = [case.truth for case in cases]
+    novel = np.array([not case.near_duplicate for case in cases])
     right = (best for best, truth in zip(ranked, truths, strict=False) if best.value == truth)
     return Test(
         cases=len(cases),
         near_duplicates=int((~novel).sum()),
-        answers={who: score_answers(values, truths, novel) for who, values in answers.items()},
+        answers={name: score_answers(values, truths, novel) for name, values in answers.items()},
         sources=dict(Counter(best.source.split()[0] for best in right).most_common()),
     )
 
 
 def simple_answers(cases: Sequence[Case], rule: str) -> list[int]:
-    """What one plain rule says, or a copy of a neighbour where it says nothing."""
+    """Answer with one simple rule, or with a copy of a neighbour where it proposes nothing."""
 
     def answer(case: Case) -> int:
-        own = [p for p in case.proposals if p.rule == rule and p.variant == "terms"]
-        return (own or [p for p in case.proposals if p.rule == "copy"])[0].value
+        of_rule = [p for p in case.proposals if p.rule == rule and p.variant == "terms"]
+        return (of_rule or [p for p in case.proposals if p.rule == "copy"])[0].value
 
     return [answer(case) for case in cases]
 
 
 def _squared_error_ratio(answers: Sequence[int], truths: Sequence[int]) -> Estimate | None:
-    # Whole numbers until the last division, as squares of terms overflow floats.
+    """Divide the answers' squared error by that of always answering the truths' mean."""
+    # The arithmetic stays in integers until the last division, because squares overflow floats.
     count, total = len(truths), sum(truths)
     of_mean = [(truth * count - total) ** 2 for truth in truths]
     if (unit := max(of_mean)) == 0:
         return None
-    own = [((a - t) * count) ** 2 for a, t in zip(answers, truths, strict=True)]
+    of_answers = [((a - t) * count) ** 2 for a, t in zip(answers, truths, strict=True)]
     ours, means = (
         np.array([min(error, unit * _WORST_RATIO) / unit for error in errors])
-        for errors in (own, of_mean)
+        for errors in (of_answers, of_mean)
     )
     return estimate(measure(lambda weights: float(weights @ ours / (weights @ means)), count))
