@@ -15,6 +15,9 @@ Features = Annotated[dict[str, Kind], Field(max_length=MOST_FEATURES)]
 MISSING, UNKNOWN, MASKED = 0, 1, 2
 RESERVED = 3
 
+SECOND = 1_000_000  # times are in microseconds
+DAY = 86_400 * SECOND
+
 GAP = "time since previous event"
 _NARROWEST_FIELD = 4
 
@@ -74,11 +77,18 @@ class Layout(Schema):
 
 
 class Clock(Schema):
-    """In microseconds, UTC. Stray events, such as one dated 9999-12-31, may lie outside it."""
+    """The period of a log, in microseconds since 1970 (UTC). Stray events may lie outside it."""
 
     as_of: int | None
+    lookback: int | None = None
     start: int  # the first event
     end: int  # nothing is known from here on: `as_of`, or just after the last event
+
+    def oldest(self, moments: Any) -> Any:
+        """Return the earliest time that `lookback` lets a row read, for any kind of array."""
+        assert self.lookback
+        # Without `as_of`, a moment lies just after an event, from which `lookback` counts.
+        return moments - self.lookback - int(self.as_of is None)
 
 
 class Vocabularies(Schema):

@@ -45,8 +45,9 @@ class Period(Schema):
     strays: int = 0
     farthest: int | None = None  # the time of the stray that is farthest off
 
-    def clock(self, as_of: int | None) -> Clock:
-        return Clock(as_of=as_of, start=self.first, end=self.last + 1 if as_of is None else as_of)
+    def clock(self, as_of: int | None, lookback: int | None) -> Clock:
+        end = self.last + 1 if as_of is None else as_of
+        return Clock(as_of=as_of, lookback=lookback, start=self.first, end=end)
 
 
 class TableInfo(Schema):
@@ -56,10 +57,11 @@ class TableInfo(Schema):
     label_kinds: dict[str, LabelKind] = Field(default_factory=dict)
     rows: int
     id_types: list[str]  # as DuckDB names them, over all files
-    outside_window: int = 0  # events left out by `as_of` and `lookback`
+    later: int = 0  # events at or after `as_of`, which are not kept
+    older: int = 0  # events before `lookback`, which only rows at earlier moments read
     simulated: bool = False
-    as_of: int | None = None  # microseconds, UTC
-    period: Period | None = None  # events alone have one
+    clock: Clock | None = None  # only the events have a clock and a period
+    period: Period | None = None
     spelling: Spelling = Spelling()
     absent: list[str] = Field(default_factory=list)  # features that some file lacks
     notes: list[str] = Field(default_factory=list)

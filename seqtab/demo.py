@@ -5,7 +5,7 @@ from pathlib import Path
 
 import polars as pl
 
-from seqtab.ads import simulated as fixture
+from seqtab.ads import simulated
 from seqtab.data.tables import SIMULATED
 
 _SEQUENCES = """\
@@ -21,11 +21,11 @@ train: {size: tiny, steps: 50}
 def write_ads_project(folder: Path, users: int = 2400, seed: int = 0) -> Path:
     """Write the tables and a project file that reads them, and return the project's path."""
     folder.mkdir(parents=True, exist_ok=True)
-    for name, columns in fixture.generate(users, seed)._asdict().items():
+    for name, columns in simulated.generate(users, seed)._asdict().items():
         table = pl.DataFrame(columns)
         table.write_parquet(folder / f"{name}.parquet", metadata={SIMULATED: "true"})
     project = folder / "project.yaml"
-    project.write_text(fixture.PROJECT, encoding="utf-8")
+    project.write_text(simulated.PROJECT, encoding="utf-8")
     return project
 
 

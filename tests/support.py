@@ -48,9 +48,12 @@ def build_tables(project: Path, *overrides: str) -> tuple[Tables, Path]:
 
 
 def build_arrays(project: Path, *overrides: str) -> Path:
-    """Returns the folder of the arrays, with the profile and the samples beside them."""
+    """Returns the folder of the arrays, with the tables, the profile and the samples in it."""
     pipeline = pipeline_of(project, *overrides)
-    return shutil.copytree(pipeline.validate().folder, pipeline.encode().folder, dirs_exist_ok=True)
+    folder = pipeline.encode().folder
+    for name, table in pipeline.ingest().items():
+        table.folder.rename(folder / name)
+    return shutil.copytree(pipeline.validate().folder, folder, dirs_exist_ok=True)
 
 
 def recipe_for(arrays, name="seqtab", **settings):

@@ -1,4 +1,4 @@
-"""Views as tensors. Masking happens here, so a masked value never enters the model."""
+"""Turns views into tensors. Masking happens here, so a masked value never enters the model."""
 
 from typing import NamedTuple
 
@@ -7,9 +7,10 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from seqtab.ads.features.histories import Floats
 from seqtab.ads.views import View, negatives_at, training_view
 from seqtab.data.encode.arrays import Arrays, EncodedTable
-from seqtab.data.ragged import Ints, offsets_of, owners_of, positions_of
+from seqtab.data.ragged import Ints, offsets_of, positions_of
 from seqtab.nn.transfer import to_device
 from seqtab.schemas.features import MASKED
 from seqtab.schemas.recipes import Recipe
@@ -26,12 +27,14 @@ class SymbolTensors(NamedTuple):
 
 
 class RowTensors(NamedTuple):
+    """The fields of some events, or the attributes of some users."""
+
     symbols: list[SymbolTensors]
     numbers: Tensor  # [rows, numeric columns, 2]: the value, and 0 present, 1 missing, -1 masked
 
 
 class TokenInputs(NamedTuple):
-    """A sequence is its static tokens, then [CLS], then its events."""
+    """The transformer's input. A sequence is the user's attributes, then [CLS], then the events."""
 
     events: RowTensors
     static: RowTensors | None
@@ -53,7 +56,7 @@ class NumberTargets(NamedTuple):
 
 
 class Targets(NamedTuple):
-    """An entry for each column."""
+    """The values to predict, with an entry for each column."""
 
     symbols: list[SymbolTargets]
     numbers: list[NumberTargets]
@@ -77,7 +80,7 @@ class TokenBatcher:
         self.leading = leading + (len(static.symbolic) + bool(static.numeric)) * self.has_static
 
     def batch(self, users: Ints, step: int) -> TokenBatch:
-        """This rank's share of `users`, with its targets."""
+        """Return this rank's share of `users`, with its targets."""
         view = training_view(self.arrays, self.recipe, users[self.ranks.share(len(users))], step)
         inputs, (starts, event_tokens), static = self.inputs(view), self._tokens(view), None
         read = np.full(len(inputs.order), self.recipe.objective == "next")
@@ -86,12 +89,16 @@ class TokenBatcher:
             symbolic = len(self.arrays.layout.static.symbolic)
             # All numerics share the token after the symbolic ones.
             asked = [
-                (view.users[masked], starts[masked] + min(field, symbolic))
+                (np.flatnonzero(masked), starts[masked] + min(field, symbolic))
                 for field, masked in enumerate(view.static_masked.T)
             ]
             read[np.concatenate([tokens for _, tokens in asked])] = True
             static = self._targets(
-                self.arrays.static, asked, negatives_at(step, self.arrays, self.recipe)[1]
+                self.arrays.static,
+                view.history.users,
+                view.history.static_numbers,
+                asked,
+                negatives_at(step, self.arrays, self.recipe)[1],
             )
         return TokenBatch(
             inputs,
@@ -105,42 +112,50 @@ class TokenBatcher:
     def event_targets(self, view: View, step: int) -> Targets:
         _, event_tokens = self._tokens(view)
         if self.recipe.objective == "next":
-            rows, tokens = view.events, event_tokens - 1
+            chosen, tokens = np.arange(len(event_tokens)), event_tokens - 1
         else:
-            rows, tokens = view.events[view.event_masked], event_tokens[view.event_masked]
-        wrong, _ = negatives_at(step, self.arrays, self.recipe)
-        asked = [(rows, tokens)] * self.arrays.layout.events.fields
-        return self._targets(self.arrays.events, asked, wrong)
+            chosen, tokens = np.flatnonzero(view.event_masked), event_tokens[view.event_masked]
+        negatives, _ = negatives_at(step, self.arrays, self.recipe)
+        asked = [(chosen, tokens)] * self.arrays.layout.events.fields
+        return self._targets(
+            self.arrays.events, view.history.events, view.history.numbers, asked, negatives
+        )
 
-    def inputs(self, view: View, events: EncodedTable | None = None) -> TokenInputs:
+    def inputs(self, view: View) -> TokenInputs:
+        history = view.history
         starts, event_tokens = self._tokens(view)
         leading_tokens = (starts[:, None] + np.arange(self.leading)).ravel()
         order = np.empty(len(leading_tokens) + len(event_tokens), np.int64)
         order[np.concatenate([leading_tokens, event_tokens])] = np.arange(len(order))
         readout, static = starts + self.leading - 1, None
         if self.recipe.objective == "next":
-            readout = readout + view.lengths
+            readout = readout + history.lengths
         if self.has_static:
-            static = self._rows(self.arrays.static, view.users, view.static_masked)
+            static = self._rows(
+                history.arrays.static, history.users, history.static_numbers, view.static_masked
+            )
         return TokenInputs(
-            self._rows(events or self.arrays.events, view.events, view.event_masked[:, None]),
+            self._rows(
+                history.arrays.events, history.events, history.numbers, view.event_masked[:, None]
+            ),
             static,
-            self.tensor(positions_of(view.lengths) + 1),
-            torch.from_numpy(view.lengths + self.leading),
+            self.tensor(positions_of(history.lengths) + 1),
+            torch.from_numpy(history.lengths + self.leading),
             self.tensor(order),
             readout,
         )
 
     def _tokens(self, view: View) -> tuple[Ints, Ints]:
-        """Where each sequence starts among the batch's tokens, and where each event is."""
-        events = np.arange(len(view.events)) + (owners_of(view.lengths) + 1) * self.leading
-        return offsets_of(view.lengths + self.leading)[:-1], events
+        """Return where each sequence starts among the batch's tokens, and where each event is."""
+        events = np.arange(len(view.event_masked)) + (view.history.owners + 1) * self.leading
+        return offsets_of(view.history.lengths + self.leading)[:-1], events
 
-    def _rows(self, table: EncodedTable, rows: Ints, masked: NDArray[np.bool_]) -> RowTensors:
+    def _rows(
+        self, table: EncodedTable, rows: Ints, values: Floats, masked: NDArray[np.bool_]
+    ) -> RowTensors:
         symbolic = table.codes.shape[1]
         masked = np.broadcast_to(masked, (len(rows), symbolic + table.numbers.shape[1]))
         codes = np.where(masked[:, :symbolic], MASKED, table.read(rows))
-        values = table.numbers[rows]
         state = np.where(masked[:, symbolic:], np.float32(-1), np.isnan(values))
         return RowTensors(
             [self._symbols(table, column, codes[:, column]) for column in range(symbolic)],
@@ -155,23 +170,30 @@ class TokenBatcher:
         words, offsets = table.bags[column].take(distinct)
         return SymbolTensors(*map(self.tensor, (codes, bag_of, words.astype(np.int64), offsets)))
 
-    def _targets(self, table: EncodedTable, asked: list[tuple[Ints, Ints]], wrong: Ints) -> Targets:
-        """`asked` has, for each field, the rows to predict and the tokens that predict them."""
+    def _targets(
+        self,
+        table: EncodedTable,
+        indices: Ints,
+        numbers: Floats,
+        asked: list[tuple[Ints, Ints]],
+        negatives: Ints,
+    ) -> Targets:
+        """For each field, `asked` has positions in `indices` and `numbers`, and their tokens."""
         symbolic = table.codes.shape[1]
         symbols = [
             SymbolTargets(
                 self.tensor(tokens),
-                self._symbols(table, column, table.codes[rows, column]),
-                self._symbols(table, column, table.codes[wrong, column]),
+                self._symbols(table, column, table.codes[indices[rows], column]),
+                self._symbols(table, column, table.codes[negatives, column]),
             )
             for column, (rows, tokens) in enumerate(asked[:symbolic])
         ]
-        numbers = []
+        numeric = []
         for column, (rows, tokens) in enumerate(asked[symbolic:]):
-            truth = table.numbers[rows, column]
+            truth = numbers[rows, column]
             known = ~np.isnan(truth)
-            numbers.append(NumberTargets(self.tensor(tokens[known]), self.tensor(truth[known])))
-        return Targets(symbols, numbers)
+            numeric.append(NumberTargets(self.tensor(tokens[known]), self.tensor(truth[known])))
+        return Targets(symbols, numeric)
 
     def tensor(self, array: np.ndarray) -> Tensor:
         return to_device(array, self.ranks.device)

@@ -1,4 +1,4 @@
-"""The bundle stage: all that was fitted, as one movable folder with no pickle."""
+"""The bundle stage: gathers all that was fitted into one movable folder, with no pickle."""
 
 import shutil
 from pathlib import Path

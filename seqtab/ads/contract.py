@@ -88,7 +88,9 @@ class EventLogModel(Model[Arrays, Recipe]):
             events_seen=float(np.minimum(lengths, recipe.max_events).sum() / lengths.sum()),
             masked_events=_share([view.event_masked for view in views]),
             masked_static=_share([view.static_masked for view in views]),
-            preview=_preview(self.view(arrays, recipe, views[0].users[:_PREVIEWED_USERS], 0)),
+            preview=_preview(
+                self.view(arrays, recipe, views[0].history.users[:_PREVIEWED_USERS], 0)
+            ),
         )
 
 
@@ -97,8 +99,9 @@ def _share(masks: list[NDArray[np.bool_]]) -> float:
 
 
 def _preview(view: View) -> list[str]:
-    events = np.split(view.event_masked, np.cumsum(view.lengths)[:-1])
+    """Draw each sequence as its attributes, `|` and its events, with `#` for what is masked."""
+    events = np.split(view.event_masked, np.cumsum(view.history.lengths)[:-1])
     return [
         "|".join("".join(np.where(mask, "#", ".")) for mask in (view.static_masked[i], events[i]))
-        for i in np.argsort(view.users, kind="stable")
+        for i in np.argsort(view.history.users, kind="stable")
     ]

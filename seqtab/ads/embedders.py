@@ -1,4 +1,4 @@
-"""Features to tokens: equations 3 to 7 of the paper."""
+"""Turns features into tokens: equations 3 to 7 of the paper."""
 
 import torch
 from torch import Tensor, nn
@@ -11,7 +11,7 @@ _PROJECTED_FIELD = 16
 
 
 class SymbolEmbedder(nn.Module):
-    """E(x) of a category, or the sum over a text's words."""
+    """Embeds a category, or sums the embeddings of a text's words: the paper's E(x)."""
 
     def __init__(self, size: int, width: int) -> None:
         super().__init__()
@@ -27,7 +27,7 @@ class SymbolEmbedder(nn.Module):
 
 
 class EventEmbedder(nn.Module):
-    """R(X): the concatenation of an event's fields, whose widths add up to the model's.
+    """Concatenates an event's fields, whose widths add up to the model's: the paper's R(X).
 
     Only a schema with too many fields for that, or with no symbolic field to fill the width, is
     followed by a linear map.
@@ -50,7 +50,7 @@ class EventEmbedder(nn.Module):
 
 
 class StaticEmbedder(nn.Module):
-    """R(T): a token for each symbolic column, and one for all numeric columns."""
+    """Makes a token of each symbolic attribute, and one of all numeric ones: the paper's R(T)."""
 
     def __init__(self, layout: TableLayout, width: int) -> None:
         super().__init__()

@@ -33,11 +33,11 @@ class Heads(nn.Module):
     def forward(self, outputs: Tensor, targets: Targets, embedders: nn.ModuleList) -> list[Term]:
         losses = []
         for index, asked in enumerate(targets.symbols):
-            guess = self.symbols[index](outputs.index_select(0, asked.tokens)).float()
+            prediction = self.symbols[index](outputs.index_select(0, asked.tokens)).float()
             if self.sampled[index]:
-                losses.append(sampled_loss(guess, asked, embedders[index]))
+                losses.append(sampled_loss(prediction, asked, embedders[index]))
             else:
-                losses.append(F.cross_entropy(guess, asked.truth.codes, reduction="none"))
+                losses.append(F.cross_entropy(prediction, asked.truth.codes, reduction="none"))
         for head, (tokens, truth) in zip(self.numbers, targets.numbers, strict=True):
             # One column of all tokens is cheaper to compute than a copy of the asked rows.
             losses.append((head(outputs)[:, 0].float().index_select(0, tokens) - truth).square())
@@ -46,15 +46,15 @@ class Heads(nn.Module):
         ]
 
 
-def sampled_loss(guess: Tensor, asked: SymbolTargets, embed: nn.Module) -> Tensor:
-    """Cross entropy of the true value against random ones, by dot products of embeddings."""
-    right = (guess * embed(asked.truth)).sum(1)  # [targets]
-    wrong = (guess @ embed(asked.negatives).T).float()  # [targets, negatives]
+def sampled_loss(prediction: Tensor, asked: SymbolTargets, embed: nn.Module) -> Tensor:
+    """Return the cross entropy of the true value against random ones, scored by dot products."""
+    right = (prediction * embed(asked.truth)).sum(1)  # [targets]
+    wrong = (prediction @ embed(asked.negatives).T).float()  # [targets, negatives]
     return _against(right, wrong, asked.truth.codes[:, None] == asked.negatives.codes)
 
 
 def contrastive_loss(first: Tensor, second: Tensor, users: int, ranks: Ranks) -> Tensor:
-    """Equation 10 for this rank's users, against the first views of all ranks' other users."""
+    """Compute equation 10 for this rank's users, against the first views of all other users."""
     mine, everyone = ranks.share(users), torch.arange(users, device=first.device)
     # Unnormalised dot products are too large for bf16's three digits.
     with torch.autocast(first.device.type, enabled=False):
@@ -64,6 +64,6 @@ def contrastive_loss(first: Tensor, second: Tensor, users: int, ranks: Ranks) ->
 
 
 def _against(right: Tensor, wrong: Tensor, same: Tensor) -> Tensor:
-    """-log softmax of `right` among `wrong`, less the wrong answers that are the `same`."""
+    """Return -log softmax of `right` among `wrong`, without the negatives that are the `same`."""
     lowest = torch.finfo(wrong.dtype).min
     return torch.logaddexp(right, wrong.masked_fill(same, lowest).logsumexp(1)) - right

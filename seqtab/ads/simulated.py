@@ -36,13 +36,13 @@ KINDS = {"human": 0.86, "burst": 0.035, "metronome": 0.035, "repeater": 0.035, "
 Columns = dict[str, np.ndarray]
 
 
-class Fixture(NamedTuple):
+class SimulatedTables(NamedTuple):
     events: Columns
     users: Columns
     labels: Columns
 
 
-def generate(users: int, seed: int = 0) -> Fixture:
+def generate(users: int, seed: int = 0) -> SimulatedTables:
     rng = np.random.default_rng(seed)
     kind = rng.choice(list(KINDS), users, p=list(KINDS.values()))
     human, farm = kind == "human", kind == "farm"
@@ -50,14 +50,14 @@ def generate(users: int, seed: int = 0) -> Fixture:
     tier, interest = rng.integers(len(TIERS), size=users), rng.integers(len(TOPICS), size=users)
     forward = rng.random(users) < 0.5
 
-    def chance(logit: np.ndarray) -> np.ndarray:
+    def happens(logit: np.ndarray) -> np.ndarray:
         return rng.random(users) < 1 / (1 + np.exp(-logit))
 
     labels = {
         "user_id": ids,
-        "purchased": human & chance(1.8 * forward + 0.9 * tier + 1.2 * (interest < 2) - 3),
-        "came_back": chance(5.0 * forward - 2.5),
-        "subscribed": chance(2.0 * tier - 3),
+        "purchased": human & happens(1.8 * forward + 0.9 * tier + 1.2 * (interest < 2) - 3),
+        "came_back": happens(5.0 * forward - 2.5),
+        "subscribed": happens(2.0 * tier - 3),
         # Investigations find only some of the bots.
         "known_bot": ~human & (rng.random(users) < 0.7),
         "kind": kind,
@@ -71,7 +71,7 @@ def generate(users: int, seed: int = 0) -> Fixture:
         "account_days": np.where(farm, rng.integers(0, 4, users), rng.integers(30, 3000, users)),
     }
     events = _clicks(rng, ids, kind, interest, forward)
-    return Fixture(events, attributes, labels)
+    return SimulatedTables(events, attributes, labels)
 
 
 def _clicks(
@@ -82,7 +82,7 @@ def _clicks(
     user, position = owners_of(lengths), positions_of(lengths)
     clicks, firsts = len(user), offsets_of(lengths)[:-1]
 
-    def running(values: np.ndarray) -> np.ndarray:
+    def cumulative(values: np.ndarray) -> np.ndarray:
         total = values.cumsum()
         return total - total[firsts][user]
 
@@ -91,9 +91,9 @@ def _clicks(
         [rng.lognormal(-0.5, 0.7, clicks), rng.uniform(30, 900, len(ids))[user]],
         rng.lognormal(6.5, 2.0, clicks).clip(max=_DAY),
     )
-    seconds = rng.uniform(0, 15 * _DAY, len(ids))[user] + running(gaps)
+    seconds = rng.uniform(0, 15 * _DAY, len(ids))[user] + cumulative(gaps)
     stride = np.where(forward[user], 1, -1) * (rng.random(clicks) < 0.95)
-    placement = running(stride) + rng.integers(len(PLACEMENTS), size=len(ids))[user]
+    placement = cumulative(stride) + rng.integers(len(PLACEMENTS), size=len(ids))[user]
 
     topic = np.where(
         rng.random(clicks) < 0.75, interest[user], rng.integers(len(TOPICS), size=clicks)

@@ -1,4 +1,7 @@
-"""What the model sees of a user at a step: a pure function of (seed, step, user)."""
+"""Views: which users a training step reads, and which of their events and fields are masked.
+
+Each is a pure function of the seed, the step and the user, so a resumed run sees the same.
+"""
 
 from enum import IntEnum
 from typing import NamedTuple
@@ -6,8 +9,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from seqtab.ads.features.histories import HistoryWindow
 from seqtab.data.encode.arrays import Arrays
-from seqtab.data.ragged import Ints, positions_of, spans
+from seqtab.data.ragged import Ints, positions_of
 from seqtab.schemas.recipes import Recipe
 from seqtab.train.rng import BLOCK, batch_at, uniform
 
@@ -15,28 +19,33 @@ VALIDATION_STEP = -1  # every validation draws the same masks and negatives
 
 
 class Draw(IntEnum):
+    """Keeps the random numbers for different purposes apart."""
+
     SPLIT, EVENT_MASK, STATIC_MASK, EVENT_NEGATIVES, STATIC_NEGATIVES, CUT, WHOLE = range(7)
 
 
 class View(NamedTuple):
-    users: Ints  # [sequences] a user comes once for each of its views
-    lengths: Ints  # [sequences] events in each
-    events: Ints  # [events] rows of the event arrays, oldest first
+    """The events that the transformer reads, and what is hidden from it."""
+
+    history: HistoryWindow  # a row for each sequence; a user comes once for each of its views
     event_masked: NDArray[np.bool_]  # [events]
-    static_masked: NDArray[np.bool_]  # [sequences, static fields] symbolic ones, then numeric
+    static_masked: NDArray[np.bool_]  # [sequences, attributes] symbolic ones, then numeric
 
 
-class Others:
-    """All users but a few, as a sorted array that takes no memory."""
+class TrainingUsers:
+    """All users but those held out, as a sorted array that takes no memory."""
 
-    def __init__(self, users: int, few: Ints) -> None:
-        self.count, self.before = users - len(few), np.sort(few) - np.arange(len(few))
+    def __init__(self, users: int, held_out: Ints) -> None:
+        self.count, self.before = (
+            users - len(held_out),
+            np.sort(held_out) - np.arange(len(held_out)),
+        )
 
     def __len__(self) -> int:
         return self.count
 
-    def __getitem__(self, places: Ints) -> Ints:
-        return places + np.searchsorted(self.before, places, side="right")
+    def __getitem__(self, indices: Ints) -> Ints:
+        return indices + np.searchsorted(self.before, indices, side="right")
 
 
 def validation_count(users: int) -> int:
@@ -44,52 +53,44 @@ def validation_count(users: int) -> int:
     return min(max(2, users // 20), 1024, users // 2)
 
 
-def split_users(users: int, seed: int) -> tuple[Others, Ints]:
-    """The users to train on, and those held out for the validation loss."""
+def split_users(users: int, seed: int) -> tuple[TrainingUsers, Ints]:
+    """Return the users to train on, and those held out for the validation loss."""
     held_out = np.zeros(0, np.int64)
     for start in range(0, users, BLOCK):
         some = np.append(held_out, np.arange(start, min(start + BLOCK, users)))
         held_out = some[np.argsort(uniform(seed, Draw.SPLIT, some))[: validation_count(users)]]
-    return Others(users, held_out), held_out
+    return TrainingUsers(users, held_out), held_out
 
 
-def users_at(step: int, training_users: Others, recipe: Recipe) -> Ints:
+def users_at(step: int, training_users: TrainingUsers, recipe: Recipe) -> Ints:
     plan = recipe.optimisation
     return training_users[batch_at(step, len(training_users), plan.batch, plan.seed)]
 
 
 def whole_view(arrays: Arrays, recipe: Recipe, users: Ints) -> View:
-    """The latest events, with nothing masked."""
-    ends = arrays.offsets[users + 1]
-    lengths = np.minimum(ends - arrays.offsets[users], recipe.max_events)
+    """Return the latest events of the users' final rows, with nothing masked."""
+    history = HistoryWindow.final(arrays, users).latest(recipe.max_events)
     fields = arrays.layout.static.fields if recipe.static else 0
     return View(
-        users,
-        lengths,
-        spans(ends - lengths, lengths),
-        np.zeros(lengths.sum(), bool),
-        np.zeros((len(users), fields), bool),
+        history, np.zeros(history.lengths.sum(), bool), np.zeros((len(users), fields), bool)
     )
 
 
 def training_view(arrays: Arrays, recipe: Recipe, users: Ints, step: int) -> View:
-    """For a masked recipe: every user's first view, then every user's second."""
+    """Return the paper's views. A masked recipe has every user's first, then every second."""
     if recipe.objective == "next":
         return whole_view(arrays, recipe, users)
-    view = whole_view(arrays, recipe, np.tile(users, 2))
-    seed, sequence = recipe.optimisation.seed, 2 * view.users + np.repeat([0, 1], len(users))
+    history, _, unmasked = whole_view(arrays, recipe, np.tile(users, 2))
+    seed, sequence = recipe.optimisation.seed, 2 * history.users + np.repeat([0, 1], len(users))
     events = uniform(
-        seed, Draw.EVENT_MASK, step, np.repeat(sequence, view.lengths), positions_of(view.lengths)
+        seed, Draw.EVENT_MASK, step, sequence[history.owners], positions_of(history.lengths)
     )
-    fields = np.arange(view.static_masked.shape[1])
-    static = uniform(seed, Draw.STATIC_MASK, step, sequence[:, None], fields)
-    return view._replace(
-        event_masked=events < recipe.mask_rate, static_masked=static < recipe.mask_rate
-    )
+    static = uniform(seed, Draw.STATIC_MASK, step, sequence[:, None], np.arange(unmasked.shape[1]))
+    return View(history, events < recipe.mask_rate, static < recipe.mask_rate)
 
 
 def negatives_at(step: int, arrays: Arrays, recipe: Recipe) -> tuple[Ints, Ints]:
-    """Random events and users, whose values are the wrong answers. All ranks draw the same."""
+    """Draw the events and users whose values are the negative samples, alike on all ranks."""
     seed, draws = recipe.optimisation.seed, np.arange(recipe.negatives)
     events = uniform(seed, Draw.EVENT_NEGATIVES, step, draws) * len(arrays.times)
     users = uniform(seed, Draw.STATIC_NEGATIVES, step, draws) * arrays.users

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 from scipy.stats import rankdata
 
-from seqtab.ads.features.aggregates import CLOCK, Aggregates
+from seqtab.ads.features.aggregates import TIME_OF_DAY, Aggregates
 from seqtab.bots.heuristics import Mask
 from seqtab.evaluate.features import MIN_GROUP, column_aucs, column_ranks, leaking_column
 
@@ -13,7 +13,8 @@ _MAX_TRAITS = 3
 _REDUNDANT = 0.8  # the correlation above which a second trait says nothing new
 _BIASED_AUC = 0.72
 _MIN_OTHERS = 10  # users with a value, to compare a cluster with
-_OBSCURE = (CLOCK, "users sharing", "entropy", "spread of")  # plainer aggregates are preferred
+# Plainer aggregates are preferred to these.
+_OBSCURE = (TIME_OF_DAY, "users sharing", "entropy", "spread of")
 
 
 class Describer:

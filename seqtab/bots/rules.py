@@ -25,10 +25,13 @@ def cluster_statistics(
 ) -> Iterator[dict[str, np.ndarray]]:
     """Yield, for each clustering, the columns that a rule can read, with a row per cluster."""
     per_event, static = data.layout.events.numeric[:-1], data.layout.static.numeric
-    histories = (HistoryWindow.whole(data, some) for some in in_chunks(data, sample.rows))
-    of_events = [p.mean(unscaled(data.events.numbers[p.rows, :-1], per_event)) for p in histories]
+    histories = (HistoryWindow.final(data, some) for some in in_chunks(data, sample.rows))
+    of_events = [p.mean(unscaled(p.numbers[:, :-1], per_event)) for p in histories]
     numbers = np.hstack(
-        [np.concatenate(of_events), unscaled(data.static.numbers[sample.rows], static)]
+        [
+            np.concatenate(of_events),
+            unscaled(HistoryWindow.final(data, sample.rows).static_numbers, static),
+        ]
     )
     for clustering in clusterings:
         count = partial(np.bincount, clustering.cluster, minlength=len(clustering))

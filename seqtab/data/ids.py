@@ -8,15 +8,19 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from seqtab.data import sql
-from seqtab.data.tables import info_of
+from seqtab.data.tables import clock_of, info_of, within_lookback
 
 IDS = "ids.parquet"
 _AT_ONCE = 65_536
 
 
 def define_users(db: sql.Database, events: Path, users: Path | None) -> None:
-    """`active` have events. `everyone` gets an embedding: they have events or a static row."""
-    db.execute(f"CREATE TABLE active AS SELECT DISTINCT id FROM {sql.table(events)}")
+    """Define `active`, the users with events within `lookback`, and `everyone`.
+
+    `everyone` are those who get an embedding: they are active, or have attributes.
+    """
+    recent = within_lookback(sql.table(events), clock_of(events))
+    db.execute(f"CREATE TABLE active AS SELECT DISTINCT id FROM {recent}")
     if users:
         db.execute(f"CREATE TABLE everyone AS FROM active UNION SELECT id FROM {sql.table(users)}")
     else:

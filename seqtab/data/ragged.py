@@ -24,3 +24,20 @@ def positions_of(lengths: Ints) -> Ints:
 def spans(starts: Ints, lengths: Ints) -> Ints:
     """Concatenate ranges: [10, 20], [2, 3] -> [10, 11, 20, 21, 22]."""
     return np.repeat(starts, lengths) + positions_of(lengths)
+
+
+def search_sorted_runs(values: Ints, starts: Ints, ends: Ints, targets: Ints) -> Ints:
+    """Do `np.searchsorted` for each target in a run `values[start:end]` of its own.
+
+    Return the index in `values` of the first that is not below the target, or else `end`.
+    """
+    found = ends.copy()
+    pending = np.flatnonzero(starts < ends)
+    pending = pending[values[ends[pending] - 1] >= targets[pending]]  # most lie past their run
+    low, high, wanted = starts[pending], ends[pending] - 1, targets[pending]
+    while (low < high).any():
+        middle = (low + high) // 2
+        below = values[middle] < wanted
+        low, high = np.where(below, middle + 1, low), np.where(below, high, middle)
+    found[pending] = low
+    return found

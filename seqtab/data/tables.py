@@ -4,6 +4,7 @@ from collections.abc import Sized
 from pathlib import Path
 from typing import NamedTuple
 
+from seqtab.schemas.features import Clock
 from seqtab.schemas.tables import TableInfo
 
 # The key of a Parquet file's metadata that marks generated data, so that reports can say so.
@@ -24,6 +25,21 @@ class Tables(NamedTuple):
 
 def info_of(table: Path) -> TableInfo:
     return TableInfo.read(table / "table.json")
+
+
+def clock_of(events: Path) -> Clock:
+    clock = info_of(events).clock
+    assert clock
+    return clock
+
+
+def within_lookback(events: str, clock: Clock) -> str:
+    """Return SQL for those of `events` that the users' final rows read."""
+    if not clock.lookback:
+        return events
+    if clock.as_of is not None:
+        return f"(FROM {events} WHERE time >= {clock.oldest(clock.as_of)})"
+    return f"(FROM {events} QUALIFY time - max(time) OVER (PARTITION BY id) >= {clock.oldest(1)})"
 
 
 def shard_path(table: Path, shard: int) -> Path:

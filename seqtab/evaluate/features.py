@@ -32,9 +32,9 @@ def feature_table(folder: Path, rows: Ints) -> Aggregates:
     ]
     parts = []
     for users in in_chunks(arrays, rows):
-        past = HistoryWindow.whole(arrays, users)
-        history, static = aggregate(past, horizons), attributes(arrays, users, words.static)
-        (counts,) = value_counts.count(past, [np.ones((len(past.rows), 1))])
+        past = HistoryWindow.final(arrays, users)
+        history, static = aggregate(past, horizons), attributes(past, words.static)
+        (counts,) = value_counts.count(past, [np.ones((len(past.events), 1))])
         fractions = counts / past.lengths.clip(min=1)[:, None]
         parts.append(np.hstack([history.values, fractions, static.values], dtype=np.float32))
     return Aggregates([*history.names, *shares, *static.names], np.concatenate(parts))

@@ -13,6 +13,7 @@ from seqtab.evaluate import paper
 from seqtab.evaluate.folds import score
 from seqtab.evaluate.geometry import Geometry, geometry
 from seqtab.evaluate.intervals import difference, estimate, ratio
+from seqtab.registry import MODELS
 from seqtab.schemas.features import Layout
 from seqtab.schemas.recipes import Recipe, ViewPlan
 from seqtab.schemas.results.ads import (
@@ -207,7 +208,7 @@ def _warnings(layout: Layout, runs: Mapping[str, ModelRun]) -> Iterator[str]:
                 "learn, so the model treats them all as one unknown value."
             )
     for name, run in runs.items():
-        if name == "sequence-tab-mlm" and not layout.static.fields:
+        if MODELS[name].from_paper and MODELS[name].reads_attributes and not layout.static.fields:
             yield f"There is no `users` table, so {name} is the same model as {paper.BASELINE}."
         losses = run.training.validations
         if losses[-1]["total"] >= losses[0]["total"]:
@@ -217,7 +218,7 @@ def _warnings(layout: Layout, runs: Mapping[str, ModelRun]) -> Iterator[str]:
                 f"The embeddings of {name} have collapsed: they vary in only about {rank:.1f} "
                 "directions. Check that the features vary, or lower `train.learning_rate`."
             )
-        if not run.recipe.forecast and run.views.events_seen < _MIN_SHARE_READ:
+        if not MODELS[name].reads_aggregates and run.views.events_seen < _MIN_SHARE_READ:
             yield (
                 f"{name} reads each user's latest {run.recipe.max_events} events, which are only "
                 f"{run.views.events_seen:.0%} of all events. The model seqtab summarises whole "

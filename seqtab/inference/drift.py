@@ -1,4 +1,4 @@
-"""How new files differ from those that a model was trained on."""
+"""Measures drift: how new files differ from those that a model was trained on."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
@@ -6,7 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from seqtab.ads.features.activity import IDLE, activity_of
+from seqtab.ads.features.histories import Floats, HistoryWindow
 from seqtab.data.encode.arrays import Arrays, EncodedTable
+from seqtab.data.ragged import Ints
 from seqtab.schemas.features import MISSING, RESERVED, TableLayout
 
 _MORE = 0.1  # of the rows
@@ -30,22 +32,23 @@ def drift_of(
     activity: Mapping[str, float],
     brief: bool = False,
 ) -> list[Drift]:
-    """`absent` has the features that each of `events` and `users` lacks.
+    """Compare each column, and the users' activity, with training's.
 
-    `brief` leaves out what cannot warn.
+    `absent` has the features that `events` and `users` lack. `brief` skips what cannot warn.
     """
     unseen_only = brief and arrays.users < _FEWEST_USERS
+    past = HistoryWindow.final(arrays, np.arange(arrays.users))
     tables = {
-        "events": (arrays.layout.events, arrays.events),
-        "users": (arrays.layout.static, arrays.static),
+        "events": (arrays.layout.events, arrays.events, past.events, past.numbers),
+        "users": (arrays.layout.static, arrays.static, past.users, past.static_numbers),
     }
     found = []
     for name, columns in absent.items():
         for column in columns:
             lack = f"`{name}` has no column {column!r}: it counts as missing."
             found.append(Drift(name, column, "absent", 0, 1, lack))
-    for name, (layout, table) in tables.items():
-        for column, measure, training, now in _measures(layout, table, unseen_only):
+    for name, table in tables.items():
+        for column, measure, training, now in _measures(*table, unseen_only):
             if not {column, column.rpartition("[")[0]} & set(absent[name]):
                 words = _change(measure, training, now)
                 matters = words and (arrays.users >= _FEWEST_USERS or measure == "unseen")
@@ -76,11 +79,11 @@ def _change(measure: str, training: float, now: float) -> str | None:
 
 
 def _measures(
-    layout: TableLayout, table: EncodedTable, unseen_only: bool
+    layout: TableLayout, table: EncodedTable, indices: Ints, numbers: Floats, unseen_only: bool
 ) -> Iterator[tuple[str, str, float, float]]:
-    """A column, a measure, and its figures in training and now."""
+    """Yield a column, a measure, and its figures in training and now."""
     for i, column in enumerate(layout.symbolic):
-        codes = table.codes[:, i]
+        codes = table.codes[indices, i]
         if not unseen_only:
             yield column.name, "missing", column.missing_share, float(np.mean(codes == MISSING))
         values: np.ndarray = np.flatnonzero(counts := np.bincount(codes))
@@ -92,7 +95,7 @@ def _measures(
             unseen = float(column.is_unknown(values) @ counts / counts.sum())
             yield column.name, "unseen", column.unknown_share, unseen
     for i, number in enumerate(() if unseen_only else layout.numeric):
-        missing = np.isnan(scaled := table.numbers[:, i])
+        missing = np.isnan(scaled := numbers[:, i])
         if not number.of_vector or number.name.endswith("[0]"):
             yield number.name, "missing", number.missing_share, float(missing.mean())
         if not missing.all():

@@ -13,18 +13,18 @@ import numpy as np
 import polars as pl
 import pyarrow as pa
 
-from seqtab.data.encode.arrays import Arrays, Bags, EncodedTable
-from seqtab.data.encode.coding import coded, reserved_bags
+from seqtab.data.encode.arrays import Arrays
+from seqtab.data.encode.coding import encoded_table
 from seqtab.data.encode.factoring import factored
-from seqtab.data.encode.fitting import Fitted, restore
-from seqtab.data.encode.pieces import ages, with_gaps
+from seqtab.data.encode.fitting import restore
+from seqtab.data.encode.shards import with_gaps
 from seqtab.data.model_folder import SavedModel
 from seqtab.data.prepare.duplicates import duplicates_warning
-from seqtab.data.prepare.period import DAY, Calendar
+from seqtab.data.prepare.period import Calendar
 from seqtab.data.prepare.warnings import PLACEHOLDER_IDS, SUMS, future_dates_warning, strays_warning
 from seqtab.data.ragged import offsets_of
 from seqtab.data.read.small_frames import TEXT_TYPES, Row, require, typed_rows
-from seqtab.schemas.features import GAP, Features
+from seqtab.schemas.features import DAY, GAP, Clock, Features
 from seqtab.schemas.tables import Column, Source
 
 MOST_ROWS = 5000
@@ -53,38 +53,36 @@ class Quick:
         window = log.window
         assert window
         as_of = window.end
-        clock = None if window.own_clocks else as_of
         require(bool(static) == ("users" in frames))
         require(all(0 < len(frame) <= MOST_ROWS for frame in frames.values()))
-        require(clock is not None or "datetime" not in static.values())
         rows = {name: typed_rows(frames[name], s, window.timezone) for name, s in sources.items()}
         id_type = _id_type([frames[name][s.columns[0].name].type for name, s in sources.items()])
 
         # Ingest sorts events by every column, with missing values last.
         events = sorted(rows["events"], key=lambda row: [(cell is None, cell) for cell in row])
-        require(not window.inherited or as_of is None or all(row[1] < as_of for row in events))
-        histories = dict(_histories(events, as_of, clock, window.length))
+        kept = [row for row in events if as_of is None or row[1] < as_of]
+        require(kept and (len(kept) == len(events) or not window.inherited))
+        period = Calendar.of(np.array([row[1] for row in kept], np.int64)).period()
+        clock = period.clock(None if window.own_clocks else as_of, window.length)
+        histories = {id_: list(history) for id_, history in groupby(kept, lambda row: row[0])}
         attributes = {row[0]: row for row in rows.get("users", ())}
-        require(histories and len(attributes) == len(rows.get("users", ())))
+        require(len(attributes) == len(rows.get("users", ())))
         require(not attributes or not attributes.keys().isdisjoint(histories))
-        ids = sorted(histories.keys() | attributes.keys())
-        require(not any(map(_is_doubtful, ids)))
+        require(not any(map(_is_doubtful, histories.keys() | attributes.keys())))
+        active = histories.keys() - _lapsed(histories, clock)
+        require(active)
 
-        kept = [row for history in histories.values() for row in history]
-        of_events = with_gaps(_frame(kept, log.columns), log.features, clock)
+        ids = sorted(active | attributes.keys())
+        of_events = _frame([row for id_ in ids for row in histories.get(id_, ())], log.columns)
         everyone = [attributes.get(id_, (id_, *[None] * len(static))) for id_ in ids]
         of_users = _frame(everyone, sources["users"].columns if static else log.columns[:1])
-        if "datetime" in static.values():
-            of_users = of_users.with_columns(ages(static, clock))
-        times = np.array([row[1] for row in kept], np.int64)
-        period = Calendar.of(times).period()
         arrays = Arrays(
             self.described.layout,
-            period.clock(clock),
+            clock,
             offsets_of(np.array([len(histories.get(id_, ())) for id_ in ids])),
-            times,
-            _table(of_events, self.features, self.events),
-            _table(of_users, static, self.static),
+            of_events["time"].to_numpy(),
+            encoded_table(factored(with_gaps(of_events, log.features), self.features), self.events),
+            encoded_table(factored(of_users, static), self.static),
         )
 
         occurrences = Counter((row[1] // DAY, len(list(equal))) for row, equal in groupby(kept))
@@ -115,17 +113,11 @@ def _future_dates(rows: list[Row], source: Source, as_of: int | None) -> Iterato
             yield future_dates_warning(column.name, count)
 
 
-def _histories(
-    events: list[Row], as_of: int | None, clock: int | None, lookback: int | None
-) -> Iterator[tuple[str, list[Row]]]:
-    """Yield each user's id with those of its sorted events that `as_of` and `lookback` keep."""
-    for id_, rows in groupby(events, lambda row: row[0]):
-        history = [row for row in rows if as_of is None or row[1] < as_of]
-        if history and lookback:
-            start = (history[-1][1] if clock is None else clock) - lookback
-            history = [row for row in history if row[1] >= start]
-        if history:
-            yield id_, history
+def _lapsed(histories: dict[str, list[Row]], clock: Clock) -> set[str]:
+    """Return the users whose last event lies more than `lookback` before `as_of`."""
+    if not clock.lookback or clock.as_of is None:
+        return set()
+    return {id_ for id_, events in histories.items() if events[-1][1] < clock.oldest(clock.as_of)}
 
 
 def _frame(rows: list[Row], columns: list[Column]) -> pl.DataFrame:
@@ -133,16 +125,3 @@ def _frame(rows: list[Row], columns: list[Column]) -> pl.DataFrame:
     return pl.DataFrame(
         [pl.Series(c.alias, cells, _TYPES.get(c.form, pl.Int64)) for c, cells in both]
     )
-
-
-def _table(rows: pl.DataFrame, features: Features, fitted: Fitted) -> EncodedTable:
-    parts, bags, traits = coded(factored(rows, features), fitted), {}, {}
-    for i, column in enumerate(fitted.layout.symbolic):
-        if column.kind == "text":
-            own = {
-                n: np.concatenate([first, parts[f"{i}.{n}"]])
-                for n, first in reserved_bags().items()
-            }
-            bags[i], traits[i] = Bags(own["words"], offsets_of(own["counts"])), own["traits"]
-    seen, back, popularity = (parts[name] for name in ("seen", "back", "popularity"))
-    return EncodedTable(parts["codes"], parts["numbers"], bags, traits, seen, back, popularity)

@@ -37,7 +37,7 @@ def results(name, folder, tables):
 def test_the_baselines_get_the_very_inputs_of_the_default_model(arrays):
     data, users = Arrays.open(arrays), np.arange(120)
     work = ForecastPretraining(data, recipe_for(data), Ranks())
-    theirs, ours = model_inputs(arrays, users), work.batcher.whole(users)
+    theirs, ours = model_inputs(arrays, users), work.batcher.inputs(data.final_rows(users))
     tabular = torch.cat([ours.aggregates, ours.attributes], 1).numpy()
     np.testing.assert_array_equal(theirs.statistics[:, : tabular.shape[1]], tabular)
     counts = work.model._raw(ours)["mixes"]

@@ -1,23 +1,23 @@
-"""How much history users have: what shows that new files cover another period."""
+"""Measures how much history users have, which shows whether new files cover another period."""
 
 import numpy as np
 
-from seqtab.ads.features.histories import DAY
 from seqtab.data.encode.arrays import Arrays
+from seqtab.schemas.features import DAY
 
 IDLE = "share of users without events"
 
 
 def activity_of(arrays: Arrays) -> dict[str, float]:
-    """Means over the users who have events; that of their events is geometric."""
-    users = arrays.typical_users
-    some = users[arrays.lengths_of(users) > 0]
-    ends = arrays.times[[arrays.offsets[some], arrays.offsets[some + 1] - 1]]
+    """Return means over the users who have events. The mean number of events is geometric."""
+    starts, ends = arrays.bounds(arrays.final_rows(arrays.typical_users))
+    active = starts < ends
+    starts, ends = starts[active], ends[active]
     # One stray date would outweigh every user in the means.
-    firsts, lasts = ends.clip(arrays.clock.start, arrays.clock.end)
+    firsts, lasts = arrays.times[[starts, ends - 1]].clip(arrays.clock.start, arrays.clock.end)
     figures = {
-        IDLE: 1 - len(some) / len(users),
-        "events of a user": np.exp(np.log(arrays.lengths_of(some)).mean()),
+        IDLE: 1 - len(starts) / len(active),
+        "events of a user": np.exp(np.log(ends - starts).mean()),
         "days from a user's first event to the last": (lasts - firsts).mean() / DAY,
     }
     if arrays.clock.as_of is not None:

@@ -1,6 +1,6 @@
-"""Aggregates of whole histories, derived from the schema alone.
+"""Aggregates of a history, such as counts, gaps and totals, made for any columns.
 
-The recipe `seqtab` reads them, and so do the boosted trees that the report compares it with.
+The default model reads them, and so do the baselines that the report compares it with.
 """
 
 from collections.abc import Iterator, Sequence
@@ -8,13 +8,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from seqtab.ads.features.histories import DAY, Floats, HistoryWindow
-from seqtab.data.encode.arrays import Arrays
-from seqtab.data.ragged import Ints
-from seqtab.schemas.features import RESERVED, UNKNOWN, Numeric
+from seqtab.ads.features.histories import Floats, HistoryWindow
+from seqtab.schemas.features import DAY, RESERVED, UNKNOWN, Numeric
 
 GAP_LIMITS = {"10 s": 10, "1 min": 60, "3 min": 180, "15 min": 900, "1 h": 3600, "1 day": 86_400}
-CLOCK = "share of events "  # how the names of hours and weekdays start
+TIME_OF_DAY = "share of events "  # how the names of hours and weekdays start
 _STATIC_VALUES = 24  # more would let a column tell users apart one by one
 _LARGEST_LOG = 60.0  # so that sums stay within float32
 
@@ -23,18 +21,18 @@ Named = Iterator[tuple[Sequence[str], np.ndarray]]
 
 class Aggregates(NamedTuple):
     names: list[str]
-    values: Floats  # [users, names]; NaN where a history is too short to say
+    values: Floats  # [rows, names]; NaN where a history is too short to say
 
 
 def aggregate(
     past: HistoryWindow, horizons: Sequence[float], skips_missing: bool = True
 ) -> Aggregates:
-    """Counts, gaps and each column's statistics, with a row for each user of `past`.
+    """Compute counts, gaps and each column's statistics, for each row of `past`.
 
     `horizons`, in seconds, are how quickly the "recent" aggregates forget. Only models of
     format 1 turn `skips_missing` off: they were trained with empty cells counted as values.
     """
-    recent = past.freshness(horizons)
+    recent = past.decay(horizons)
     spans = [f"of the last {duration(seconds)} or so" for seconds in horizons]
     parts = [
         *_timing(past, recent, spans),
@@ -44,17 +42,17 @@ def aggregate(
     return _joined(parts, len(past.users))
 
 
-def attributes(arrays: Arrays, users: Ints, vocabularies: Sequence[list[str]] = ()) -> Aggregates:
-    """Each static numeric, and whether a user has each of a column's commonest values or words."""
-    layout, table = arrays.layout.static, arrays.static
+def attributes(past: HistoryWindow, vocabularies: Sequence[list[str]] = ()) -> Aggregates:
+    """Return each numeric attribute, and a one-hot of the others' commonest values or words."""
+    layout, table, users = past.arrays.layout.static, past.arrays.static, past.users
     parts: list[tuple[Sequence[str], np.ndarray]] = [
         (
             [column.name for column in layout.numeric],
-            unscaled(table.numbers[users], layout.numeric),
+            unscaled(past.static_numbers, layout.numeric),
         ),
         (
             [f"{column.name} is missing" for column in layout.numeric],
-            np.isnan(table.numbers[users]),
+            np.isnan(past.static_numbers),
         ),
     ]
     known = table.read(users)
@@ -72,13 +70,14 @@ def attributes(arrays: Arrays, users: Ints, vocabularies: Sequence[list[str]] = 
 
 
 def unscaled(scaled: Floats, columns: Sequence[Numeric]) -> Floats:
+    """Turn standardised numbers back into the units of the user's file."""
     means, scales = np.array([(c.mean, c.scale) for c in columns], np.float32).reshape(-1, 2).T
     logs = (scaled * scales + means).clip(-_LARGEST_LOG, _LARGEST_LOG)
     return np.sign(logs) * np.expm1(np.abs(logs))
 
 
 def value_names(vocabulary: Sequence[str]) -> list[str]:
-    """By code."""
+    """Return the text of each code."""
     return ["(missing)", "(other)", "(masked)", *vocabulary]
 
 
@@ -99,7 +98,7 @@ def _joined(parts: Sequence[tuple[Sequence[str], np.ndarray]], users: int) -> Ag
 
 def _timing(past: HistoryWindow, recent: Floats, spans: list[str]) -> Named:
     arrays, gaps = past.arrays, past.gaps
-    new_day = np.isnan(gaps) | (past.times // DAY != arrays.times[past.rows - 1] // DAY)
+    new_day = np.isnan(gaps) | (past.times // DAY != arrays.times[past.events - 1] // DAY)
     counts = past.sum(np.stack([np.ones(len(gaps), bool), past.visits, new_day], 1))
     events, visits, days = np.where(counts > 0, counts, np.nan).T
     recency, tenure = past.at(past.ages, -1), past.at(past.ages, 0)
@@ -113,12 +112,12 @@ def _timing(past: HistoryWindow, recent: Floats, spans: list[str]) -> Named:
     yield [f"active days {span}" for span in spans], past.sum(recent * new_day[:, None])
 
     logs = np.log(np.where(gaps > 0, gaps, np.nan))
-    pace = past.mean(logs)
+    log_gap = past.mean(logs)
     # The last event's visit opens with the last gap.
     opening = np.maximum.accumulate(np.arange(len(gaps)) * past.visits)
     figures = {
-        "typical gap in seconds": np.exp(pace),
-        "irregularity of gaps": past.spread(logs, pace),
+        "typical gap in seconds": np.exp(log_gap),
+        "irregularity of gaps": past.std(logs, log_gap),
         "shortest gap in seconds": np.exp(past.reduce(np.fmin, logs)),
         "longest gap in seconds": np.exp(past.reduce(np.fmax, logs)),
         "mean gap in seconds": (tenure - recency) / np.where(visits > 1, visits - 1, np.nan),
@@ -136,14 +135,14 @@ def _timing(past: HistoryWindow, recent: Floats, spans: list[str]) -> Named:
     shares = short / np.where(visits > 1, visits - 1, np.nan)[:, None]
     yield [f"share of gaps under {limit}" for limit in GAP_LIMITS], shares
     quarter, weekend = past.times % DAY // (DAY // 6), (past.times // DAY + 3) % 7 >= 5
-    names = [f"{CLOCK}from {hour} to {hour + 4} UTC" for hour in range(0, 24, 4)]
+    names = [f"{TIME_OF_DAY}from {hour} to {hour + 4} UTC" for hour in range(0, 24, 4)]
     yield names, past.mean(quarter[:, None] == np.arange(6))
-    yield [f"{CLOCK}at weekends"], past.mean(weekend)
+    yield [f"{TIME_OF_DAY}at weekends"], past.mean(weekend)
 
 
 def _numbers(past: HistoryWindow, recent: Floats, spans: list[str], skips_missing: bool) -> Named:
     every = past.arrays.layout.events.numeric[:-1]  # the last is the gap
-    numbers = past.arrays.events.numbers[past.rows, :-1]
+    numbers = past.numbers[:, :-1]
     of_vector = np.array([column.of_vector for column in every], bool)
     # A vector's components only mean something together, so their ranges and ends are left out.
     components, names = numbers[:, of_vector], [c.name for c in every if c.of_vector]
@@ -158,7 +157,7 @@ def _numbers(past: HistoryWindow, recent: Floats, spans: list[str], skips_missin
     zeros = _only(~np.isnan(values) | (not skips_missing), np.abs(values) < 1e-4)
     figures = {
         "typical {}": unscaled(typical, columns),
-        "spread of {}": past.spread(scaled, typical),
+        "spread of {}": past.std(scaled, typical),
         "lowest {}": past.reduce(np.fmin, values),
         "highest {}": past.reduce(np.fmax, values),
         "first {}": at(values, 0),
@@ -175,11 +174,11 @@ def _numbers(past: HistoryWindow, recent: Floats, spans: list[str], skips_missin
 
 def _symbols(past: HistoryWindow, skips_missing: bool) -> Named:
     layout, table = past.arrays.layout.events, past.arrays.events
-    filled, back = past.filled(skips_missing), table.back[past.rows]
-    seen = table.seen[past.rows].astype(np.float32) * filled
+    filled, back = past.filled(skips_missing), past.back
+    seen = past.seen.astype(np.float32) * filled
     counts = past.sum(filled)
-    values = np.where(counts > 0, counts.astype(np.float64), np.nan)  # [users, columns]
-    distinct, popular = past.sum((seen == 0) & filled), _only(filled, table.popularity[past.rows])
+    values = np.where(counts > 0, counts.astype(np.float64), np.nan)  # [rows, columns]
+    distinct, popular = past.sum((seen == 0) & filled), _only(filled, past.popularity)
     # Summed over a value's events, these steps give count * ln(count).
     steps = np.log1p(seen) + seen * np.log1p(1 / seen.clip(min=1))
     figures: dict[str, np.ndarray] = {
@@ -197,14 +196,14 @@ def _symbols(past: HistoryWindow, skips_missing: bool) -> Named:
         figures["share missing in {}"] = past.mean(~filled)
     for name, figure in figures.items():
         yield [name.format(column.name) for column in layout.symbolic], figure
-    for index, traits in table.traits.items():
+    for index, stats in table.text_stats.items():
         name = layout.symbolic[index].name
-        own = _only(filled[:, [index]], traits[table.codes[past.rows, index]])
+        own = _only(filled[:, [index]], stats[table.codes[past.events, index]])
         mean, names = past.mean(own), [f"length of {name}", f"rarity of the words of {name}"]
         yield names, mean
-        yield [f"spread of the {each}" for each in names], past.spread(own, mean)
+        yield [f"spread of the {each}" for each in names], past.std(own, mean)
 
 
 def _only(counted: np.ndarray, values: np.ndarray) -> Floats:
-    """`values`, with NaN where they do not count."""
+    """Return `values`, with NaN where they do not count."""
     return np.where(counted, values.astype(np.float32), np.float32(np.nan))

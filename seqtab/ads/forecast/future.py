@@ -1,4 +1,4 @@
-"""What follows a cut: whether anything does, how much, and which values."""
+"""The heads that predict what follows a row's moment: whether anything, how much, and what."""
 
 import torch
 from torch import Tensor, nn
@@ -7,7 +7,7 @@ from torch.nn import functional as F
 from seqtab.ads.forecast.batches import VALUE_HORIZONS, FutureTargets
 from seqtab.train.objective import Term
 
-_WHETHER, _WHICH = 4.0, 20.0  # weights; those of the amounts are 1
+_WHETHER, _WHICH = 4.0, 20.0  # the weights of these losses; that of the amounts is 1
 
 
 class FutureHeads(nn.Module):
@@ -18,23 +18,24 @@ class FutureHeads(nn.Module):
         self.exposure = nn.Parameter(torch.ones(())) if values else None
 
     @torch.no_grad()
-    def start(self, future: FutureTargets, place: slice, recalled: Tensor | None) -> None:
-        """At the base rates, raised for the values that `place` of the embedding recalls."""
+    def start(self, future: FutureTargets, place: slice, inverse: Tensor | None) -> None:
+        """Start at the base rates, raised for the values that a row has had before.
+
+        `inverse` maps the part `place` of the embedding back to the value counts.
+        """
         self.activity.weight.mul_(0.1)
         if self.values is not None:
             seen = future.observed[:, VALUE_HORIZONS, None].sum(0)
             rates = (future.values.sum(0) + 0.1) / (seen + 1)
             self.values.bias.copy_(rates.clamp(max=0.95).logit().flatten())
             nn.init.zeros_(self.values.weight)
-            if recalled is not None:
-                self.values.weight[:, place] = recalled.repeat(len(VALUE_HORIZONS), 1)
+            if inverse is not None:
+                self.values.weight[:, place] = inverse.repeat(len(VALUE_HORIZONS), 1)
 
     def forward(self, embedding: Tensor, future: FutureTargets) -> list[Term]:
         # A horizon that reaches past `as_of` is no target.
-        seen, (any_, visits, events) = (
-            future.observed == 1,
-            self.activity(embedding).float().chunk(3, 1),
-        )
+        seen = future.observed == 1
+        any_, visits, events = self.activity(embedding).float().chunk(3, 1)
         whether = F.binary_cross_entropy_with_logits(
             any_, (future.events > 0).float(), reduction="none"
         )
@@ -46,7 +47,7 @@ class FutureHeads(nn.Module):
             Term("future/amount", (amount * seen).sum(), targets),
         ]
         if self.values is not None and self.exposure is not None:
-            # For values it is shortened instead, and the odds shrink with it.
+            # For values, such a horizon is shortened instead, and the odds shrink with it.
             observed = future.observed[:, VALUE_HORIZONS, None]
             logits = self.values(embedding).float().view(future.values.shape)
             logits = logits + self.exposure * observed.clamp(min=1e-3).log()

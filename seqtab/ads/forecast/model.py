@@ -7,12 +7,12 @@ import torch
 from torch import Tensor, nn
 
 from seqtab.ads.contract import EventLogModel
-from seqtab.ads.features.aggregates import CLOCK, aggregate
+from seqtab.ads.features.aggregates import TIME_OF_DAY, aggregate
 from seqtab.ads.features.histories import HistoryWindow, in_chunks
 from seqtab.ads.forecast.batches import ForecastBatch, ForecastBatcher, FutureTargets
-from seqtab.ads.forecast.cuts import cut, latest_view
 from seqtab.ads.forecast.network import ForecastNetwork
 from seqtab.ads.forecast.recipe import forecast_recipe
+from seqtab.ads.forecast.rows import latest_view, training_rows
 from seqtab.ads.views import VALIDATION_STEP, View, split_users, users_at
 from seqtab.data.encode.arrays import Arrays
 from seqtab.data.ragged import Ints
@@ -23,7 +23,7 @@ from seqtab.train.ranks import Ranks
 from seqtab.train.rng import batch_at
 
 _SAMPLED_USERS = 6000
-_VALIDATION_VIEWS = 512  # few users are each cut several times
+_VALIDATION_VIEWS = 512  # few users each get several rows
 
 
 class ForecastPretraining:
@@ -47,19 +47,21 @@ class ForecastPretraining:
                 yield self.batcher.batch(users[start : start + size], VALIDATION_STEP - round_)
 
     def _fit(self, arrays: Arrays, batcher: ForecastBatcher) -> None:
-        """Every rank fits the same sample of the training users, on the CPU."""
+        """Fit the scales and the starting weights. Every rank uses the same sample, on the CPU."""
         plan, training = batcher.forecast, self.training_users
         users = np.sort(
             training[batch_at(0, len(training), _SAMPLED_USERS, self.optimisation.seed)]
         )
-        sample = [batcher.whole(some) for some in in_chunks(arrays, users)]
-        futures = [batcher.future(batcher.cut(some, 0)) for some in in_chunks(arrays, users)]
+        sample = [batcher.inputs(arrays.final_rows(some)) for some in in_chunks(arrays, users)]
+        futures = [
+            batcher.future(batcher.training_window(some, 0)) for some in in_chunks(arrays, users)
+        ]
         future = FutureTargets(*map(torch.cat, zip(*futures, strict=True)))
-        # What the embedding holds is what k-means clusters by, and the hour of day splits bots up.
+        # The embedding need not hold the time of day, by which k-means would split similar bots up.
         names = aggregate(
-            HistoryWindow.whole(arrays, users[:0]), plan.horizons, plan.skips_missing
+            HistoryWindow.final(arrays, users[:0]), plan.horizons, plan.skips_missing
         ).names
-        kept = torch.tensor([not name.startswith(CLOCK) for name in names])
+        kept = torch.tensor([not name.startswith(TIME_OF_DAY) for name in names])
         self.model.fit(sample, future, kept, start="start" not in plan.without)
 
 
@@ -75,7 +77,9 @@ class ForecastEmbedder:
 
     def __call__(self, rows: Ints) -> Tensor:
         chunks = in_chunks(self.arrays, rows)
-        return torch.cat([self.model.embed(self.batcher.whole(some)) for some in chunks])
+        return torch.cat(
+            [self.model.embed(self.batcher.inputs(self.arrays.final_rows(some))) for some in chunks]
+        )
 
 
 class ForecastModel(EventLogModel):
@@ -97,4 +101,6 @@ class ForecastModel(EventLogModel):
         return ForecastEmbedder(network, arrays, recipe, ranks)
 
     def view(self, arrays: Arrays, recipe: Recipe, users: Ints, step: int) -> View:
-        return latest_view(cut(arrays, recipe, users, step), recipe, step)
+        return latest_view(
+            HistoryWindow.of(arrays, training_rows(arrays, recipe, users, step)), recipe, step
+        )

@@ -1,4 +1,4 @@
-"""The recipe `seqtab` in plain numbers, which follow from the data and the device."""
+"""The default model's recipe, whose numbers follow from the data and the device."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -48,12 +48,12 @@ def forecast_recipe(name: str, arrays: Arrays, settings: ModelSettings) -> Recip
         steps = min(max(_EPOCHS * epoch, _FEWEST_STEPS), _MOST_EPOCHS * epoch, most)
     # A probe on few users cannot use many dimensions.
     output = settings.embedding or min(preset.embedding, max(64, users // 256 * 32))
-    horizons, nobody = horizons_of(arrays), HistoryWindow.whole(arrays, np.zeros(0, np.int64))
+    horizons, nobody = horizons_of(arrays), HistoryWindow.final(arrays, np.zeros(0, np.int64))
     values = counted_values(arrays.layout.events)
-    columns = {
+    columns = {  # "mixes" is the stored name of the value counts
         "aggregates": len(aggregate(nobody, horizons).names),
         "mixes": ValueCounts(arrays.layout.events, values, patterns=True).width,
-        "attributes": len(attributes(arrays, nobody.users).names),
+        "attributes": len(attributes(nobody).names),
         "context": context(nobody, np.zeros(0, bool), skips_missing=True).shape[1],
     }
     return Recipe(
@@ -90,7 +90,7 @@ def forecast_recipe(name: str, arrays: Arrays, settings: ModelSettings) -> Recip
 
 
 def _shortcuts(columns: dict[str, int], output: int, without: Sequence[Part]) -> dict[str, int]:
-    """The dimensions that start from each table. A quarter, at least, starts from none."""
+    """Share the embedding out among the input tables. At least a quarter is left to none."""
     widths = {
         "attributes": min(columns["attributes"], max(output // 16, min(8, output // 4))),
         "mixes": 0 if "mixes" in without else min(columns["mixes"] // 2, output * 3 // 8),

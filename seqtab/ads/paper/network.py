@@ -1,4 +1,4 @@
-"""The paper's model. Its two baselines are the same module under other recipes."""
+"""The paper's network. Its two baselines are the same network under other recipes."""
 
 import torch
 from torch import Tensor, nn
@@ -35,7 +35,7 @@ class PaperNetwork(nn.Module):
 
     @torch.no_grad()
     def fill_untrained(self, layout: Layout) -> None:
-        """An unknown or missing entry that training never met becomes the mean of the others.
+        """Set an unknown or missing code that training never met to the mean of the others.
 
         The default recipe trains them instead, but the paper's recipes are kept as they are.
         """
@@ -52,7 +52,7 @@ class PaperNetwork(nn.Module):
                         entries[code] = entries[RESERVED:].mean(0)
 
     def tokens(self, inputs: TokenInputs) -> Tensor:
-        """Equation 8: [tokens, width]."""
+        """Compute equation 8, [tokens, width]."""
         leading = self.cls.expand(len(inputs.lengths), 1, -1)
         if self.static is not None:
             leading = torch.cat([self.static(inputs.static), leading], 1)
@@ -62,11 +62,11 @@ class PaperNetwork(nn.Module):
         return torch.cat([leading.flatten(0, 1), events]).index_select(0, inputs.order)
 
     def outputs(self, inputs: TokenInputs, read: Ints | None = None) -> Tensor:
-        """[tokens, output], or the rows of the tokens in `read`."""
+        """Return [tokens, output], or only the outputs of the tokens in `read`."""
         return self.output(self.encoder(self.tokens(inputs), inputs.lengths, self.causal, read))
 
     def embed(self, inputs: TokenInputs) -> Tensor:
-        """[sequences, output]"""
+        """Return the embeddings, [sequences, output]."""
         return self.outputs(inputs, inputs.readout)
 
     def forward(self, batch: TokenBatch) -> list[Term]:

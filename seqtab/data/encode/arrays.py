@@ -1,5 +1,10 @@
-"""Encoded tables on disk: flat, memory-mapped arrays that hold whole histories. NumPy only."""
+"""The arrays that models read: flat, memory-mapped, and holding whole histories. NumPy only.
 
+Nothing in them depends on a moment. What does is computed from a row, which is a user at a moment,
+by `seqtab.ads.features.histories`.
+"""
+
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal, NamedTuple, Self
@@ -7,11 +12,11 @@ from typing import Literal, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from seqtab.data.ragged import Ints, offsets_of, spans
-from seqtab.schemas.features import MISSING, UNKNOWN, Clock, Layout, TableLayout
+from seqtab.data.ragged import Ints, offsets_of, search_sorted_runs, spans
+from seqtab.schemas.features import DAY, MISSING, UNKNOWN, Clock, Layout, TableLayout
 
-TableName = Literal["events", "static"]
-_FORGETS_ONE_IN = 211
+TableName = Literal["events", "static"]  # "static" is the users' attributes
+_CORRUPTS_ONE_IN = 211
 
 
 def array_path(folder: Path, *name: object) -> Path:
@@ -19,7 +24,7 @@ def array_path(folder: Path, *name: object) -> Path:
 
 
 def layout_path(folder: Path, name: TableName) -> Path:
-    """A file a table, so that the cache can tell which table changed."""
+    """Each table has a file of its own, so that the cache can tell which of them changed."""
     return folder / f"{name}.layout.json"
 
 
@@ -30,12 +35,12 @@ def layout_of(folder: Path) -> Layout:
     )
 
 
-def _mapped(folder: Path, *name: object) -> np.ndarray:
-    return np.asarray(np.load(array_path(folder, *name), mmap_mode="r"))
+def _mapped(file: Path) -> np.ndarray:
+    return np.asarray(np.load(file, mmap_mode="r"))
 
 
 class Bags(NamedTuple):
-    """The words of each distinct text. A reserved code is a bag of that one reserved word."""
+    """The words of each distinct text. A reserved code's bag holds just that code."""
 
     words: NDArray[np.int32]
     offsets: Ints
@@ -45,37 +50,65 @@ class Bags(NamedTuple):
         return Bags(self.words[spans(self.offsets[codes], lengths)], offsets_of(lengths))
 
 
+def signed_log(values: np.ndarray) -> np.ndarray:
+    """Return sign(x) ln(1 + |x|), the scale on which numbers are standardised."""
+    return np.copysign(np.log1p(np.abs(values)), values) + 0.0
+
+
+def log_ages(dates: np.ndarray, moments: np.ndarray | int) -> np.ndarray:
+    """Return the signed logarithm of the days from each date to its moment."""
+    return signed_log((moments - dates) / DAY)
+
+
+class Rows(NamedTuple):
+    """The unit of work: each row is a user as it stood at a moment. A user may have many."""
+
+    users: Ints
+    moments: Ints  # microseconds, UTC. A row reads only what happened strictly before
+
+
 @dataclass(frozen=True)
 class EncodedTable:
-    codes: NDArray[np.int32]  # [rows, symbolic columns]; a text's code is the number of its bag
-    numbers: NDArray[np.float32]  # [rows, numeric columns]; NaN where missing
-    bags: dict[int, Bags]  # by the index of a text column in `codes`
-    traits: dict[int, NDArray[np.float32]]  # the same; [bags, 2] characters, and its words' rarity
-    # These are as `codes`, and know rare values apart too.
-    seen: NDArray[np.int32]  # how often the user had this value before
-    back: NDArray[np.int32]  # how many rows ago it last had it; 0 if never
-    popularity: NDArray[np.float16]  # ln of the training users who have it
-    forgets: int | None = None  # see `Arrays.forgetful`
+    """The events or the attributes. The dictionaries are keyed by a column's index."""
 
-    def read(self, rows: Ints) -> NDArray[np.int32]:
-        """The codes of `rows`, as a model's input."""
-        codes = self.codes[rows]
-        if self.forgets is not None:
-            turn = (rows[:, None] + 37 * np.arange(codes.shape[1]) + self.forgets) % _FORGETS_ONE_IN
-            codes[turn == 0], codes[turn == _FORGETS_ONE_IN // 2] = UNKNOWN, MISSING
+    codes: NDArray[np.int32]  # [length, symbolic columns]; a text's code is the number of its bag
+    numbers: NDArray[np.float32]  # [length, numeric columns]; NaN where missing, and for dates
+    dates: dict[int, NDArray[np.float64]]  # microseconds; a row turns them into ages
+    bags: dict[int, Bags]
+    text_stats: dict[int, NDArray[np.float32]]  # [bags, 2] characters, and the words' rarity
+    # These have the shape of `codes`, and tell apart even the values that no vocabulary holds.
+    seen: NDArray[np.int32]  # how often the user had this value before
+    back: NDArray[np.int32]  # how many events ago the user last had it; 0 if never
+    popularity: NDArray[np.float16]  # ln of the training users who have it
+    noise_step: int | None = None  # see `Arrays.with_noise`
+
+    def read(self, indices: Ints) -> NDArray[np.int32]:
+        """Return codes as a model's input, which in training may have noise."""
+        codes = self.codes[indices]
+        if self.noise_step is not None:
+            turn = indices[:, None] + 37 * np.arange(codes.shape[1]) + self.noise_step
+            turn %= _CORRUPTS_ONE_IN
+            codes[turn == 0], codes[turn == _CORRUPTS_ONE_IN // 2] = UNKNOWN, MISSING
         return codes
 
     @classmethod
-    def open(cls, folder: Path, name: TableName, layout: TableLayout) -> Self:
-        bags = {
-            index: Bags(_mapped(folder, name, index, "words"), _mapped(folder, name, index, "bags"))
-            for index, column in enumerate(layout.symbolic)
-            if column.kind == "text"
-        }
-        traits = {index: _mapped(folder, name, index, "traits") for index in bags}
-        parts = ("codes", "numbers", "seen", "back", "popularity")
-        codes, numbers, seen, back, popularity = (_mapped(folder, name, part) for part in parts)
-        return cls(codes, numbers, bags, traits, seen, back, popularity)
+    def of(cls, parts: Mapping[str, np.ndarray], layout: TableLayout) -> Self:
+        """Assemble a table from its arrays, by the names that the encode stage gives them."""
+        texts = [i for i, column in enumerate(layout.symbolic) if column.kind == "text"]
+        return cls(
+            dates={
+                i: parts[name]
+                for i in range(len(layout.numeric))
+                if (name := f"{i}.dates") in parts
+            },
+            bags={i: Bags(parts[f"{i}.words"], parts[f"{i}.bags"]) for i in texts},
+            text_stats={i: parts[f"{i}.stats"] for i in texts},
+            codes=parts["codes"],
+            numbers=parts["numbers"],
+            seen=parts["seen"],
+            back=parts["back"],
+            popularity=parts["popularity"],
+        )
 
 
 @dataclass(frozen=True)
@@ -85,40 +118,55 @@ class Arrays:
     offsets: Ints  # [users + 1] where each user's events start
     times: Ints  # [events] microseconds, UTC
     events: EncodedTable
-    static: EncodedTable  # a row a user
+    static: EncodedTable  # the attributes of each user
 
     @classmethod
     def open(cls, folder: Path) -> Self:
-        layout = layout_of(folder)
-        return cls(
-            layout,
-            Clock.read(folder / "clock.json"),
-            _mapped(folder, "offsets"),
-            _mapped(folder, "times"),
-            EncodedTable.open(folder, "events", layout.events),
-            EncodedTable.open(folder, "static", layout.static),
-        )
+        def table(name: TableName) -> EncodedTable:
+            files = folder.glob(f"{name}.*.npy")
+            parts = {file.stem.partition(".")[2]: _mapped(file) for file in files}
+            return EncodedTable.of(parts, getattr(layout, name))
 
-    def forgetful(self, step: int) -> Self:
-        """About 1% of the values read as unknown or missing, others at each step.
-
-        That trains those two entries even in columns where the training data has neither.
-        """
-        events, static = (replace(table, forgets=step) for table in (self.events, self.static))
-        return replace(self, events=events, static=static)
+        layout, clock = layout_of(folder), Clock.read(folder / "clock.json")
+        offsets, times = (_mapped(array_path(folder, name)) for name in ("offsets", "times"))
+        return cls(layout, clock, offsets, times, table("events"), table("static"))
 
     @property
     def users(self) -> int:
         return len(self.offsets) - 1
 
     @property
-    def lengths(self) -> Ints:
-        return np.diff(self.offsets)
-
-    def lengths_of(self, users: Ints) -> Ints:
-        return self.offsets[users + 1] - self.offsets[users]
-
-    @property
     def typical_users(self) -> Ints:
         """Everyone, or an evenly spread million of them."""
         return np.arange(0, self.users, -(-self.users // 10**6))
+
+    def final_rows(self, users: Ints) -> Rows:
+        """Return the rows that a run embeds: at `as_of`, or else just after each last event."""
+        if self.clock.as_of is None:
+            return Rows(users, self.times[self.offsets[users + 1] - 1] + 1)
+        return Rows(users, np.full(len(users), self.clock.as_of))
+
+    def bounds(self, rows: Rows) -> tuple[Ints, Ints]:
+        """Return where the events that each row reads start, and where they end."""
+        starts = self.offsets[rows.users]
+        ends = search_sorted_runs(self.times, starts, self.offsets[rows.users + 1], rows.moments)
+        if self.clock.lookback:
+            starts = search_sorted_runs(self.times, starts, ends, self.clock.oldest(rows.moments))
+        return starts, ends
+
+    def lengths_of(self, users: Ints) -> Ints:
+        """Count the events that each user's final row reads."""
+        starts, ends = self.bounds(self.final_rows(users))
+        return ends - starts
+
+    @property
+    def lengths(self) -> Ints:
+        return self.lengths_of(np.arange(self.users))
+
+    def with_noise(self, step: int) -> Self:
+        """Return a copy in which about 1% of the values read as unknown or missing.
+
+        Each step picks others. That trains those two codes even where the data has neither.
+        """
+        events, static = (replace(table, noise_step=step) for table in (self.events, self.static))
+        return replace(self, events=events, static=static)

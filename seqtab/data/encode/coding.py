@@ -1,56 +1,71 @@
-"""One factored piece of a table as arrays, by what was fitted on the whole."""
+"""Turns one factorised shard into arrays, with the vocabularies and scalers of the whole table."""
 
 import numpy as np
 import polars as pl
 
+from seqtab.data.encode.arrays import EncodedTable
 from seqtab.data.encode.factoring import Factored, Words
-from seqtab.data.encode.fitting import Fitted
+from seqtab.data.encode.fitting import TableEncoder
 from seqtab.data.encode.popularity import hashes_of
-from seqtab.data.ragged import Ints, owners_of
+from seqtab.data.ragged import Ints, offsets_of, owners_of
 from seqtab.schemas.features import MISSING, RESERVED, UNKNOWN, Symbolic
 
 
-def coded(piece: Factored, fitted: Fitted) -> dict[str, np.ndarray]:
-    """By the arrays' names. A text's code is the number of its bag within this piece."""
-    symbolic, arrays = fitted.layout.symbolic, dict[str, np.ndarray]()
-    codes, seen, back = np.empty((3, len(piece.users), len(symbolic)), np.int32)
+def coded(shard: Factored, encoder: TableEncoder) -> dict[str, np.ndarray]:
+    """Return the arrays by name. A text's code is the number of its bag within this shard."""
+    symbolic, arrays = encoder.layout.symbolic, dict[str, np.ndarray]()
+    codes, seen, back = np.empty((3, len(shard.users), len(symbolic)), np.int32)
     popularity = np.empty(codes.shape, np.float16)
-    for i, (column, places) in enumerate(zip(symbolic, fitted.places, strict=True)):
-        (distinct, which), seen[:, i], back[:, i], words = piece.symbols[column.name]
-        values, counted = distinct.to_pylist(), fitted.popularity[i]
+    for i, (column, code_of) in enumerate(zip(symbolic, encoder.code_of, strict=True)):
+        (distinct, which), seen[:, i], back[:, i], words = shard.symbols[column.name]
+        values, counted = distinct.to_pylist(), encoder.popularity[i]
         hashes = hashes_of(values) if len(counted.hashes) or column.buckets else None
         if words:
             known = np.arange(len(values)) + RESERVED
-            arrays |= {f"{i}.{part}": x for part, x in _bags(words, column, places).items()}
+            arrays |= {f"{i}.{part}": x for part, x in _bags(words, column, code_of).items()}
         else:
-            known = _codes(values, column, places, hashes)
+            known = _codes(values, column, code_of, hashes)
         codes[:, i] = np.append(known, MISSING).astype(np.int32)[which]
         logs = np.zeros(len(values)) if hashes is None else counted.logs(hashes)
         popularity[:, i] = np.append(logs, 0).astype(np.float16)[which]
     arrays.update(codes=codes, seen=seen, back=back, popularity=popularity)
-    return arrays | {"numbers": _numbers(piece, fitted)}
+    for i, number in enumerate(encoder.layout.numeric):
+        if number.name in shard.dates and not number.of_vector:
+            arrays[f"{i}.dates"] = shard.dates[number.name]
+    return arrays | {"numbers": _numbers(shard, encoder)}
+
+
+def encoded_table(shard: Factored, encoder: TableEncoder) -> EncodedTable:
+    """Encode a table that is a single shard, in memory."""
+    parts = coded(shard, encoder)
+    for i, column in enumerate(encoder.layout.symbolic):
+        if column.kind == "text":
+            for name, reserved in reserved_bags().items():
+                parts[f"{i}.{name}"] = np.concatenate([reserved, parts[f"{i}.{name}"]])
+            parts[f"{i}.bags"] = offsets_of(parts[f"{i}.counts"])
+    return EncodedTable.of(parts, encoder.layout)
 
 
 def reserved_bags() -> dict[str, np.ndarray]:
-    """What comes before the first piece's bags: one for each reserved code."""
+    """Return the bags that come before the first shard's: one for each reserved code."""
     return {
         "words": np.arange(RESERVED, dtype=np.int32),
         "counts": np.ones(RESERVED, np.int64),
-        "traits": np.zeros((RESERVED, 2), np.float32),
+        "stats": np.zeros((RESERVED, 2), np.float32),
     }
 
 
-def _numbers(piece: Factored, fitted: Fitted) -> np.ndarray:
-    numeric, parts = fitted.layout.numeric, []
-    numbers = np.empty((len(piece.users), len(numeric)), np.float32)
+def _numbers(shard: Factored, encoder: TableEncoder) -> np.ndarray:
+    numeric, parts = encoder.layout.numeric, []
+    numbers = np.full((len(shard.users), len(numeric)), np.nan, np.float32)
     for i, scaler in enumerate(numeric):
-        if not scaler.of_vector:
-            numbers[:, i] = (piece.logs[scaler.name] - scaler.mean) / scaler.scale
-    for name, projection in fitted.projections.items():
-        if name in piece.vectors:
-            parts.append(projection.apply(piece.vectors[name], name))
+        if scaler.name in shard.logs and not scaler.of_vector:
+            numbers[:, i] = (shard.logs[scaler.name] - scaler.mean) / scaler.scale
+    for name, projection in encoder.projections.items():
+        if name in shard.vectors:
+            parts.append(projection.apply(shard.vectors[name], name))
         else:
-            texts, which = piece.symbols[name].factor
+            texts, which = shard.symbols[name].factor
             parts.append(projection.apply(pl.Series(texts).extend_constant(None, 1), name)[which])
     if parts:
         numbers[:, [column.of_vector for column in numeric]] = np.hstack(parts)
@@ -58,23 +73,23 @@ def _numbers(piece: Factored, fitted: Fitted) -> np.ndarray:
 
 
 def _codes(
-    values: list[str], column: Symbolic, places: dict[str, int], hashes: Ints | None = None
+    values: list[str], column: Symbolic, code_of: dict[str, int], hashes: Ints | None = None
 ) -> np.ndarray:
-    codes = np.array([places.get(value, UNKNOWN) for value in values], np.int32)
+    codes = np.array([code_of.get(value, UNKNOWN) for value in values], np.int32)
     if column.buckets:
         buckets = (hashes_of(values) if hashes is None else hashes) % column.buckets
         codes[codes == UNKNOWN] = column.size - column.buckets + buckets[codes == UNKNOWN]
     return codes
 
 
-def _bags(texts: Words, column: Symbolic, places: dict[str, int]) -> dict[str, np.ndarray]:
+def _bags(texts: Words, column: Symbolic, code_of: dict[str, int]) -> dict[str, np.ndarray]:
     (words, which), counts, characters = texts
-    codes = _codes(words.to_pylist(), column, places)[which]
+    codes = _codes(words.to_pylist(), column, code_of)[which]
     # ln of a word's rank by users. Unknown words rank well behind the last.
-    ranks = np.where(column.is_unknown(codes), 3 * len(places) + 1, codes - RESERVED + 1)
+    ranks = np.where(column.is_unknown(codes), 3 * len(code_of) + 1, codes - RESERVED + 1)
     rarity = np.bincount(owners_of(counts), np.log(ranks), len(counts)) / counts.clip(min=1)
     return {
         "words": codes,
         "counts": counts,
-        "traits": np.stack([characters, rarity], 1, dtype=np.float32),
+        "stats": np.stack([characters, rarity], 1, dtype=np.float32),
     }

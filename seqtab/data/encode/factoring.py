@@ -1,6 +1,6 @@
-"""A piece's columns as distinct values and places among them.
+"""Factorises a shard's columns: finds the distinct values, and each row's index among them.
 
-This is all the work on rows that needs nothing fitted, so fitting and coding share it.
+This is all the work on rows that needs no vocabulary, so fitting and coding share it.
 """
 
 from concurrent.futures import ThreadPoolExecutor
@@ -10,6 +10,7 @@ import numpy as np
 import polars as pl
 import pyarrow as pa
 
+from seqtab.data.encode.arrays import signed_log
 from seqtab.data.ragged import Ints, offsets_of, spans
 from seqtab.data.tables import aliases
 from seqtab.schemas.features import Features
@@ -20,7 +21,7 @@ _WORTH_THREADS, _THREADS = 100_000, 2  # each thread holds copies of a column
 
 class Factor(NamedTuple):
     values: pa.Array  # distinct, in the order in which they come up
-    which: np.ndarray  # [rows] the place of each among them; one past the last if it is missing
+    which: np.ndarray  # [rows] the index of each among them; one past the last if missing
 
 
 class Words(NamedTuple):
@@ -39,12 +40,13 @@ class FactoredSymbols(NamedTuple):
 class Factored(NamedTuple):
     users: np.ndarray  # [rows] numbered from 0
     symbols: dict[str, FactoredSymbols]  # by feature
-    logs: dict[str, np.ndarray]  # sign(x) ln(1 + |x|); NaN where missing
+    logs: dict[str, np.ndarray]  # the signed logarithms of numbers; NaN where missing
+    dates: dict[str, np.ndarray]  # microseconds; NaN where missing
     vectors: dict[str, pl.Series]
 
 
 def factored(rows: pl.DataFrame, features: Features) -> Factored:
-    """A datetime has to be an age already."""
+    """Factorise rows that are sorted by user. Their columns are `id` and the features' aliases."""
     users = rows["id"].rle_id().to_numpy()
     columns = {name: rows[alias] for name, alias in zip(features, aliases(features), strict=True)}
     names = [name for name, kind in features.items() if kind in ("categorical", "text")]
@@ -59,20 +61,25 @@ def factored(rows: pl.DataFrame, features: Features) -> Factored:
             found = list(pool.map(symbols, names))
     else:
         found = list(map(symbols, names))
-    numbers = {
-        n: columns[n].to_numpy() for n, kind in features.items() if kind in ("numeric", "datetime")
-    }
+
+    def of_kind(kind: str) -> dict[str, pl.Series]:
+        return {name: column for name, column in columns.items() if features[name] == kind}
+
     return Factored(
         users,
         dict(zip(names, found, strict=True)),
-        {name: np.copysign(np.log1p(np.abs(x)), x) + 0.0 for name, x in numbers.items()},
-        {name: columns[name] for name, kind in features.items() if kind == "vector"},
+        {name: signed_log(column.to_numpy()) for name, column in of_kind("numeric").items()},
+        {
+            name: column.to_numpy().astype(np.float64)
+            for name, column in of_kind("datetime").items()
+        },
+        of_kind("vector"),
     )
 
 
-def counts_of(piece: Factored, name: str, words: bool = False) -> pa.Table:
-    """The `rows` and `users` of each `value`, or of each word."""
-    factor, seen, _, texts = piece.symbols[name]
+def counts_of(shard: Factored, name: str, words: bool = False) -> pa.Table:
+    """Count the `rows` and `users` of each `value`, or of each word."""
+    factor, seen, _, texts = shard.symbols[name]
     size, firsts = len(factor.values), seen == 0
     rows = np.bincount(factor.which, minlength=size)[:size]
     if not (words and texts):
@@ -81,7 +88,7 @@ def counts_of(piece: Factored, name: str, words: bool = False) -> pa.Table:
     firsts &= factor.which < size
     values, which = texts.words
     own, lengths = factor.which[firsts], texts.counts[factor.which[firsts]]
-    pairs = piece.users[firsts].astype(np.int64).repeat(lengths) << 32
+    pairs = shard.users[firsts].astype(np.int64).repeat(lengths) << 32
     pairs |= which[spans(offsets_of(texts.counts)[own], lengths)]
     pairs.sort()
     users = np.bincount(pairs[np.diff(pairs, prepend=-1) > 0] & 0xFFFFFFFF, minlength=len(values))
@@ -106,6 +113,7 @@ def _words(texts: pa.Array) -> Words:
 
 
 def _repeats(users: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return `seen` and `back` of `FactoredSymbols`."""
     pairs = users.astype(np.int64) << 32 | values
     order = np.argsort(pairs, kind="stable")
     ordered, places = pairs[order], np.arange(len(order), dtype=np.int32)

@@ -1,4 +1,4 @@
-"""Vocabularies and scalers, fitted on a table: each piece is tallied, and the tallies are added."""
+"""Fits a table's vocabularies and scalers, by summarising each shard and adding the summaries."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -13,7 +13,7 @@ import pyarrow.parquet as pq
 from safetensors.numpy import save_file
 
 from seqtab.data import sql
-from seqtab.data.encode.arrays import TableName
+from seqtab.data.encode.arrays import TableName, log_ages
 from seqtab.data.encode.factoring import Factored, counts_of
 from seqtab.data.encode.popularity import MOST_VALUES, Popularity
 from seqtab.data.encode.vectors import Projection, fit_projection
@@ -26,7 +26,9 @@ LARGEST_VOCABULARY, BUCKETS = 50_000, 2**14
 
 
 @dataclass(frozen=True)
-class Fitted:
+class TableEncoder:
+    """All that was learned about a table's columns, and is needed to encode new rows alike."""
+
     layout: TableLayout
     vocabularies: list[list[str]]  # as `layout.symbolic`
     aliases: dict[str, str]  # the table's column of each feature
@@ -34,13 +36,13 @@ class Fitted:
     projections: dict[str, Projection]  # by feature, in the order of their components
 
     @cached_property
-    def places(self) -> list[dict[str, int]]:
-        """The code of each value."""
+    def code_of(self) -> list[dict[str, int]]:
+        """For each symbolic column, the code of each value."""
         return [dict(zip(own, count(RESERVED), strict=False)) for own in self.vocabularies]
 
 
-class Tally(NamedTuple):
-    """One column of one piece. The moments are a numeric's."""
+class ColumnSummary(NamedTuple):
+    """The summary of one column in one shard. Only a number has a mean and a variance."""
 
     rows: int
     present: int
@@ -48,27 +50,27 @@ class Tally(NamedTuple):
     variance: float = 0
 
 
-def fewest_users(users: int) -> int:
-    """Values that fewer users have become the unknown value, which trains its entry too."""
+def min_users(users: int) -> int:
+    """Return how many users a value needs to get a code. Rarer ones train the unknown code."""
     return min(5, max(1, users // 200))
 
 
 def fit(
     of: TableName,
     table: Path | None,
-    tallies: Sequence[list[Tally]],
+    summaries: Sequence[list[ColumnSummary]],
     features: Features,
     users: int,
     text_model: str | None,
     work: Path,
     memory: int,
-) -> Fitted:
-    """From what `tally` returned for each piece, and wrote to `work`."""
+) -> TableEncoder:
+    """Fit a table from what `summarise` returned for each shard, and wrote to `work`."""
     symbolic, numeric, vocabularies, popularity = [], [], [], []
     columns, projections = _columns(features), {}
     with sql.database(work, memory=memory) as db:
         for index, (name, kind) in enumerate(features.items()):
-            alias, own = columns[name], [each[index] for each in tallies]
+            alias, own = columns[name], [each[index] for each in summaries]
             missing = sum(t.rows - t.present for t in own) / sum(t.rows for t in own)
             if table and (kind == "vector" or (kind == "text" and text_model)):
                 model = text_model if kind == "text" else None
@@ -84,7 +86,7 @@ def fit(
             if kind != "categorical" and kind != "text":
                 continue
             counts = _added(work, alias, "words" if kind == "text" else "values")
-            kept = _commonest(db, counts, fewest_users(users), LARGEST_VOCABULARY + 1)
+            kept = _commonest(db, counts, min_users(users), LARGEST_VOCABULARY + 1)
             buckets, kept = BUCKETS * (len(kept) > LARGEST_VOCABULARY), kept[:LARGEST_VOCABULARY]
             (total,) = sql.one_row(db, f"SELECT coalesce(sum(rows), 0) FROM {counts}")
             vocabularies.append(kept["value"].to_list())
@@ -102,27 +104,35 @@ def fit(
             shared = _commonest(db, _added(work, alias, "values"), 2, most)
             popularity.append(Popularity.of(shared["value"].to_list(), shared["users"].to_numpy()))
     layout = TableLayout(symbolic=tuple(symbolic), numeric=tuple(numeric))
-    return Fitted(layout, vocabularies, columns, popularity, projections)
+    return TableEncoder(layout, vocabularies, columns, popularity, projections)
 
 
-def tally(piece: Factored, features: Features, work: Path, number: int) -> list[Tally]:
-    """Also writes the rows and users of each value. No user is in two pieces, so these add up."""
-    tallies, rows = [], len(piece.users)
+def summarise(
+    shard: Factored, features: Features, moments: np.ndarray | int, work: Path, number: int
+) -> list[ColumnSummary]:
+    """Summarise each column of a shard, with dates as their ages at `moments`.
+
+    The counts of each value are written to `work`. No user is in two shards, so they add up.
+    """
+    logs = shard.logs | {name: log_ages(dates, moments) for name, dates in shard.dates.items()}
+    summaries, rows = [], len(shard.users)
     for name, alias in _columns(features).items():
-        if name in piece.logs:
-            known = piece.logs[name][~np.isnan(piece.logs[name])]
-            tallies.append(
-                Tally(rows, len(known), *((known.mean(), known.var()) if len(known) else ()))
+        if name in logs:
+            known = logs[name][~np.isnan(logs[name])]
+            summaries.append(
+                ColumnSummary(
+                    rows, len(known), *((known.mean(), known.var()) if len(known) else ())
+                )
             )
-        elif name in piece.vectors:
-            tallies.append(Tally(rows, piece.vectors[name].count()))
+        elif name in shard.vectors:
+            summaries.append(ColumnSummary(rows, shard.vectors[name].count()))
         else:
             for what in ("values", "words")[: 1 + (features[name] == "text")]:
-                counts = counts_of(piece, name, what == "words")
+                counts = counts_of(shard, name, what == "words")
                 pq.write_table(counts, work / f"{alias}.{what}.{number}", use_dictionary=False)
-            values, which = piece.symbols[name].factor
-            tallies.append(Tally(rows, int((which < len(values)).sum())))
-    return tallies
+            values, which = shard.symbols[name].factor
+            summaries.append(ColumnSummary(rows, int((which < len(values)).sum())))
+    return summaries
 
 
 def _added(work: Path, alias: str, what: str) -> str:
@@ -136,8 +146,8 @@ def _commonest(db: sql.Database, counts: str, fewest: int, most: int) -> pl.Data
         WHERE users >= {fewest} ORDER BY users DESC, value LIMIT {most}""").pl()
 
 
-def restore(features: Features, saved: SavedModel, name: TableName) -> Fitted:
-    """What `fit` found on the files that a model was trained on."""
+def restore(features: Features, saved: SavedModel, name: TableName) -> TableEncoder:
+    """Load what `fit` learned from the files that a model was trained on."""
     layout, columns = getattr(saved.description.layout, name), _columns(features)
     counts = saved.tensors(POPULARITY) if name == "events" else {}
     popularity = [Popularity.saved(counts, index) for index in range(len(layout.symbolic))]
@@ -151,10 +161,10 @@ def restore(features: Features, saved: SavedModel, name: TableName) -> Fitted:
         for feature, alias in columns.items()
         if f"{name}.{alias}.mean" in tensors
     }
-    return Fitted(layout, getattr(saved.vocabularies, name), columns, popularity, projections)
+    return TableEncoder(layout, getattr(saved.vocabularies, name), columns, popularity, projections)
 
 
-def save_projections(tables: Mapping[TableName, Fitted], folder: Path) -> None:
+def save_projections(tables: Mapping[TableName, TableEncoder], folder: Path) -> None:
     tensors = {
         f"{name}.{fitted.aliases[feature]}.{part}": getattr(projection, part)
         for name, fitted in tables.items()
@@ -169,8 +179,8 @@ def _columns(features: Features) -> dict[str, str]:
     return dict(zip(features, aliases(features), strict=True))
 
 
-def _scaler(name: str, tallies: Sequence[Tally], missing: float) -> Numeric:
-    _, present, means, variances = np.array(tallies).T
+def _scaler(name: str, summaries: Sequence[ColumnSummary], missing: float) -> Numeric:
+    _, present, means, variances = np.array(summaries).T
     shares = present / max(1, present.sum())
     mean = shares @ means
     spread = np.sqrt(shares @ (variances + (means - mean) ** 2))

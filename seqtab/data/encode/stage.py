@@ -1,4 +1,4 @@
-"""The encode stage: turns validated tables into arrays, one piece at a time."""
+"""The encode stage: turns validated tables into arrays, one shard at a time."""
 
 import pickle
 import tempfile
@@ -13,13 +13,20 @@ from seqtab.data.capacity import DEFAULT, Capacity
 from seqtab.data.encode.arrays import TableName, array_path, layout_path
 from seqtab.data.encode.coding import coded, reserved_bags
 from seqtab.data.encode.factoring import factored
-from seqtab.data.encode.fitting import Fitted, Tally, fit, restore, save_projections, tally
-from seqtab.data.encode.pieces import EventPiece, Piece, UserPiece
+from seqtab.data.encode.fitting import (
+    ColumnSummary,
+    TableEncoder,
+    fit,
+    restore,
+    save_projections,
+    summarise,
+)
 from seqtab.data.encode.popularity import save_popularity
+from seqtab.data.encode.shards import EventShard, Shard, UserShard
 from seqtab.data.ids import count_ids, write_ids
 from seqtab.data.model_folder import POPULARITY, PROJECTIONS, VOCABULARIES, SavedModel
 from seqtab.data.npy import save_array
-from seqtab.data.tables import info_of, shards_of
+from seqtab.data.tables import clock_of, info_of, shards_of
 from seqtab.schemas.features import GAP, RESERVED, Features, TableLayout, Vocabularies
 
 
@@ -31,40 +38,42 @@ def encode(
     saved: SavedModel | None = None,
     capacity: Capacity = DEFAULT,
 ) -> None:
-    """With `saved`, nothing is fitted: the arrays are those that this model expects."""
+    """Write the arrays of the ingested events and attributes to `out`.
+
+    Vocabularies and scalers are fitted on the events within `lookback`, or taken from `saved`.
+    """
     write_ids(events, users, out, capacity.memory)
-    info, count = info_of(events), count_ids(out)
+    info, clock, count = info_of(events), clock_of(events), count_ids(out)
 
     def table(
-        name: TableName, folder: Path | None, pieces: Sequence[Piece], features: Features
-    ) -> Fitted:
+        name: TableName, folder: Path | None, shards: Sequence[Shard], features: Features
+    ) -> TableEncoder:
         with tempfile.TemporaryDirectory(dir=out) as temporary:
             work = Path(temporary)
             factor = partial(factor_shard, features, work, saved is None)
-            tallies = capacity.each(factor, list(enumerate(pieces)))
+            summaries = capacity.each(factor, list(enumerate(shards)))
             if saved:
                 fitted = restore(features, saved, name)
             else:
                 fitted = fit(
-                    name, folder, tallies, features, count, text_model, work, capacity.memory
+                    name, folder, summaries, features, count, text_model, work, capacity.memory
                 )
-            capacity.each(partial(encode_shard, fitted, work), range(len(pieces)))
-            _join(_Parts(work, len(pieces)), fitted.layout, out, name)
+            capacity.each(partial(encode_shard, fitted, work), range(len(shards)))
+            _join(_Parts(work, len(shards)), fitted.layout, out, name)
         return fitted
 
-    shards = [EventPiece(file, info.features, info.as_of) for file in shards_of(events)]
+    shards = [EventShard(out, file, info.features, clock) for file in shards_of(events)]
     fitted = table("events", events, shards, {**info.features, GAP: "numeric"})
     features = saved.description.inputs.static_features if saved else {}
     features = info_of(users).features if users else features
     size = capacity.shard_rows(features)
     runs = [
-        UserPiece(out, start, size, events, users, features, info.as_of)
+        UserShard(out, start, size, events, users, features, clock)
         for start in range(0, count, size)
     ]
     static = table("static", users, runs, features)
 
-    assert info.period
-    info.period.clock(info.as_of).write(out / "clock.json")
+    clock.write(out / "clock.json")
     if saved:
         saved.write(out, VOCABULARIES, POPULARITY, PROJECTIONS)
     else:
@@ -76,21 +85,30 @@ def encode(
 
 
 def factor_shard(
-    features: Features, work: Path, fits: bool, numbered: tuple[int, Piece]
-) -> list[Tally]:
-    number, piece = numbered
-    rows = piece.read()
-    if isinstance(piece, EventPiece):
+    features: Features, work: Path, fits: bool, numbered: tuple[int, Shard]
+) -> list[ColumnSummary]:
+    """Factorise a shard and keep it in `work`. If it `fits`, return its summary too."""
+    number, shard = numbered
+    rows = shard.read()
+    if isinstance(shard, EventShard):
         _save_part(work, number, "times", rows["time"].to_numpy())
     else:
-        _save_part(work, number, "lengths", piece.lengths())
+        _save_part(work, number, "lengths", shard.lengths())
     parts = factored(rows, features)
     with (work / f"{number}.factored").open("wb") as file:
         pickle.dump(parts, file, protocol=5)  # read back within this stage, and never shared
-    return tally(parts, features, work, number) if fits else []
+    if not fits:
+        return []
+    if isinstance(shard, EventShard) and shard.clock.lookback:
+        parts = factored(rows := shard.within_lookback(rows), features)
+    # Without `as_of`, an age counts to the row's `time`: a later one would tell what follows it.
+    moments = (
+        rows["time"].to_numpy() if parts.dates and shard.clock.as_of is None else shard.clock.end
+    )
+    return summarise(parts, features, moments, work, number)
 
 
-def encode_shard(fitted: Fitted, work: Path, number: int) -> None:
+def encode_shard(fitted: TableEncoder, work: Path, number: int) -> None:
     with (file := work / f"{number}.factored").open("rb") as content:
         parts = pickle.load(content)
     for name, array in coded(parts, fitted).items():
@@ -98,28 +116,28 @@ def encode_shard(fitted: Fitted, work: Path, number: int) -> None:
     file.unlink()
 
 
-def _save_part(work: Path, piece: int, name: str, array: np.ndarray) -> None:
-    save_array(_part_path(work, piece, name), [array], array.shape)
+def _save_part(work: Path, shard: int, name: str, array: np.ndarray) -> None:
+    save_array(_part_path(work, shard, name), [array], array.shape)
 
 
-def _part_path(work: Path, piece: int, name: str) -> Path:
-    return work / f"{piece}.{name}.npy"
+def _part_path(work: Path, shard: int, name: str) -> Path:
+    return work / f"{shard}.{name}.npy"
 
 
 class _Parts:
-    """What the shards wrote."""
+    """The arrays that the shards wrote, which are joined into those of the whole table."""
 
     def __init__(self, work: Path, count: int) -> None:
         self.work, self.count = work, count
 
     def files(self, name: str) -> list[Path]:
-        return [_part_path(self.work, piece, name) for piece in range(self.count)]
+        return [_part_path(self.work, shard, name) for shard in range(self.count)]
 
     def lengths(self, name: str) -> list[int]:
         return [len(np.load(file, mmap_mode="r")) for file in self.files(name)]
 
     def taken(self, name: str) -> Iterator[np.ndarray]:
-        """Each is deleted once it is read, so that the disk never holds the arrays twice."""
+        """Yield each part and delete it, so that the disk never holds the arrays twice."""
         for file in self.files(name):
             yield np.load(file)
             file.unlink()
@@ -136,7 +154,7 @@ class _Parts:
 def _join(parts: _Parts, layout: TableLayout, out: Path, name: TableName) -> None:
     layout.write(layout_path(out, name))
     rows = sum(parts.lengths("codes"))
-    # Bags are numbered through all pieces, after one for each reserved code.
+    # Bags are numbered through all shards, after one for each reserved code.
     earlier = np.zeros((parts.count, len(layout.symbolic)), np.int32)
     for i, column in enumerate(layout.symbolic):
         if column.kind == "text":
@@ -146,16 +164,17 @@ def _join(parts: _Parts, layout: TableLayout, out: Path, name: TableName) -> Non
                 p: chain([first], parts.taken(f"{i}.{p}")) for p, first in reserved_bags().items()
             }
             save_array(array_path(out, name, i, "words"), own["words"], (RESERVED + words,))
-            save_array(array_path(out, name, i, "traits"), own["traits"], (RESERVED + sum(bags), 2))
+            save_array(array_path(out, name, i, "stats"), own["stats"], (RESERVED + sum(bags), 2))
             save_array(
                 array_path(out, name, i, "bags"),
                 _offsets(own["counts"]),
                 (RESERVED + sum(bags) + 1,),
             )
-    pieces = zip(parts.taken("codes"), earlier, strict=True)
-    codes = (own + shift * (own >= RESERVED) if shift.any() else own for own, shift in pieces)
+    shards = zip(parts.taken("codes"), earlier, strict=True)
+    codes = (own + shift * (own >= RESERVED) if shift.any() else own for own, shift in shards)
     save_array(array_path(out, name, "codes"), codes, (rows, len(layout.symbolic)))
-    for part in ("seen", "back", "popularity", "numbers"):
+    dates = [file.stem.partition(".")[2] for file in parts.work.glob("0.*.dates.npy")]
+    for part in ("seen", "back", "popularity", "numbers", *dates):
         parts.join(part, array_path(out, name, part))
     if name == "events":
         parts.join("times", array_path(out, "times"))

@@ -1,4 +1,4 @@
-"""Pretrained embeddings, given or made from text, cut down to their principal components."""
+"""Reduces pretrained embeddings, given or made from text, to their principal components."""
 
 import os
 from functools import lru_cache
@@ -21,7 +21,7 @@ class Projection(NamedTuple):
     text_model: str | None
 
     def apply(self, values: pl.Series, name: str) -> NDArray[np.float32]:
-        """[values, components], NaN where a value is missing."""
+        """Project to [values, components], with NaN where a value is missing."""
         result = np.full((len(values), self.axes.shape[1]), np.nan, np.float32)
         rows = np.flatnonzero(values.is_not_null()) if self.axes.size else np.zeros(0, int)
         for start in range(0, len(rows), _AT_ONCE):

@@ -6,10 +6,11 @@ from datetime import timedelta
 import duckdb
 
 from seqtab.data import sql
-from seqtab.data.prepare.period import DAY, Calendar, shown_time
+from seqtab.data.prepare.period import Calendar, shown_time
 from seqtab.data.read.values import FORMS
 from seqtab.data.tables import aliases
 from seqtab.errors import bad_input
+from seqtab.schemas.features import DAY
 from seqtab.schemas.project.sources import Outcome
 from seqtab.schemas.tables import Column, Source
 

@@ -9,8 +9,9 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from seqtab.data import sql
-from seqtab.data.prepare.period import DAY, shown_time
+from seqtab.data.prepare.period import shown_time
 from seqtab.data.tables import info_of
+from seqtab.schemas.features import DAY
 
 # How many distinct rows a day has that occur so often, by (day, occurrences).
 Occurrences = Mapping[tuple[int, int], int]

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from pathlib import Path
+from typing import Any
 
 from seqtab.data import sql
 from seqtab.data.capacity import DEFAULT, Capacity
@@ -14,7 +15,7 @@ from seqtab.data.read.formats.parquet import Parquet
 from seqtab.data.read.formats.raw import RawTable
 from seqtab.data.read.numbers import number_in
 from seqtab.data.read.reader import Loaded, load, open_source
-from seqtab.data.tables import SIMULATED, shard_path
+from seqtab.data.tables import SIMULATED, shard_path, within_lookback
 from seqtab.errors import bad_input, excerpt
 from seqtab.schemas.features import Features
 from seqtab.schemas.project.sources import Window, url_of
@@ -40,31 +41,27 @@ def ingest(source: Source, files: Sequence[Path], out: Path, capacity: Capacity 
 def _keep(db: sql.Database, source: Source, files: Sequence[Path], size: int) -> TableInfo:
     """Define `kept`, the rows to write."""
     loaded = load(db, files, source)
-    if not (total := sql.count(db, "source")):
+    if not sql.count(db, "source"):
         raise bad_input(source.location, "there are no rows", "Export it again")
-    period = None
+    timing: dict[str, Any] = {}
     if source.window and source.outcomes:
         loaded.notes += define_outcomes(db, source, source.window.end or 0, size)
     elif source.window:
-        _events(db, source, source.window)
-        period = Calendar.query(db, "kept").period()
+        timing = _events(db, source, source.window)
     elif source.features:
         _attributes(db, source, loaded)
     else:
         _members(db, source)
-    rows, as_of = sql.count(db, "kept"), source.window.end if source.window else None
     return TableInfo(
         features=source.features,
         label_kinds=source.label_kinds,
-        rows=rows,
+        rows=sql.count(db, "kept"),
         id_types=sorted(loaded.id_types),
-        outside_window=total - rows if source.window else 0,
-        as_of=as_of if source.window and not source.window.own_clocks else None,
-        period=period,
         simulated=_simulated(db, loaded.tables),
         spelling=loaded.spelling,
         absent=loaded.absent,
         notes=loaded.notes,
+        **timing,
     )
 
 
@@ -86,23 +83,26 @@ def _with_every_column(source: Source, file: Path) -> Source:
     return source.model_copy(update={"features": features, "columns": columns})
 
 
-def _events(db: sql.Database, source: Source, window: Window) -> None:
-    if window.inherited and window.as_of:
-        (later,) = sql.one_row(db, "SELECT count(*) FROM source WHERE time >= ?", [window.end])
-        if later:
-            problem = f"{later:,} events lie at or after the `as_of` of training, {window.as_of}"
-            raise bad_input(source.location, problem, "Give `as_of` (--as-of)")
-    db.execute(f"CREATE VIEW kept AS SELECT * EXCLUDE fault FROM source {_within(window)}")
-    if not sql.count(db, "(FROM kept LIMIT 1)"):
-        first, last = sql.one_row(
-            db, "SELECT make_timestamp(min(time)), make_timestamp(max(time)) FROM source"
-        )
-        within = " and within `lookback`" if window.lookback else ""
-        problem = (
-            f"no events before `as_of` ({window.as_of}){within}; "
-            f"they run from {first} to {last} UTC"
-        )
-        raise bad_input(source.location, problem, "Move `as_of`", column=source.columns[1].name)
+def _events(db: sql.Database, source: Source, window: Window) -> dict[str, Any]:
+    """Keep whole histories up to `as_of`, and return what `TableInfo` says about their times."""
+    before = "true" if window.end is None else f"time < {window.end}"
+    db.execute(f"CREATE VIEW kept AS SELECT * EXCLUDE fault FROM source WHERE {before}")
+    later = sql.count(db, f"source WHERE NOT {before}")
+    if later and window.inherited:
+        problem = f"{later:,} events lie at or after the `as_of` of training, {window.as_of}"
+        raise bad_input(source.location, problem, "Give `as_of` (--as-of)")
+    if count := sql.count(db, "kept"):
+        period = Calendar.query(db, "kept").period()
+        clock = period.clock(None if window.own_clocks else window.end, window.length)
+        if recent := sql.count(db, within_lookback("kept", clock)):
+            return {"period": period, "clock": clock, "later": later, "older": count - recent}
+    query = "SELECT make_timestamp(min(time)), make_timestamp(max(time)) FROM source"
+    first, last = sql.one_row(db, query)
+    within = " and within `lookback`" if window.lookback else ""
+    problem = (
+        f"no events before `as_of` ({window.as_of}){within}; they run from {first} to {last} UTC"
+    )
+    raise bad_input(source.location, problem, "Move `as_of`", column=source.columns[1].name)
 
 
 def _attributes(db: sql.Database, source: Source, loaded: Loaded) -> None:
@@ -121,17 +121,6 @@ def _members(db: sql.Database, source: Source) -> None:
     if by and not sql.count(db, "kept"):
         cure = f"Correct the `value` of `{source.columns[1].key}`"
         raise bad_input(source.location, f"no row holds {by.value!r}", cure, column=by.label)
-
-
-def _within(window: Window) -> str:
-    as_of, lookback = window.end, window.length
-    before = "" if as_of is None else f"WHERE time < {as_of}"
-    if not lookback:
-        return before
-    if as_of is None or window.own_clocks:
-        # There is no common clock, so each history ends at its own last event.
-        return f"{before} QUALIFY max(time) OVER (PARTITION BY id) - time <= {lookback}"
-    return f"{before} AND time >= {as_of - lookback}"
 
 
 def _simulated(db: sql.Database, tables: Sequence[RawTable]) -> bool:

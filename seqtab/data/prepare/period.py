@@ -6,9 +6,8 @@ import numpy as np
 
 from seqtab.data import sql
 from seqtab.data.ragged import Ints
+from seqtab.schemas.features import DAY
 from seqtab.schemas.tables import Period
-
-DAY = 86_400_000_000  # microseconds
 
 
 class Calendar(NamedTuple):

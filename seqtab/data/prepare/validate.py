@@ -9,12 +9,13 @@ from seqtab.data import sql
 from seqtab.data.capacity import DEFAULT, Capacity
 from seqtab.data.ids import define_users
 from seqtab.data.prepare.labels import Label, read_labels
-from seqtab.data.prepare.period import DAY, shown_time
+from seqtab.data.prepare.period import shown_time
 from seqtab.data.prepare.samples import draw_samples, file_of
 from seqtab.data.prepare.warnings import suspicions
 from seqtab.data.scans import read
-from seqtab.data.tables import Tables, aliases, info_of
+from seqtab.data.tables import Tables, aliases, clock_of, info_of
 from seqtab.errors import bad_input, excerpt
+from seqtab.schemas.features import DAY
 from seqtab.schemas.tables import ColumnProfile, Profile, TableInfo
 
 FEWEST_USERS = 4  # two to train on and two to validate on: a contrast needs another user
@@ -36,7 +37,11 @@ def validate(
     """
     events = info_of(tables.events)
     with sql.database(out, memory=capacity.memory) as db:
-        warnings = [*of_files, *suspicions(db, tables, events.as_of), *_stale_log(events)]
+        warnings = [
+            *of_files,
+            *suspicions(db, tables, clock_of(tables.events).as_of),
+            *_stale_log(events),
+        ]
         define_users(db, tables.events, tables.users)
         users, columns = sql.count(db, "everyone"), list[ColumnProfile]()
         for name, table in (("events", tables.events), ("users", tables.users)):
@@ -60,8 +65,8 @@ def validate(
     ]
     Profile(
         users=users,
-        events=events.rows,
-        outside_window=events.outside_window,
+        events=events.rows - events.older,
+        outside_window=events.later + events.older,
         simulated=events.simulated,
         columns=columns,
         warnings=warnings,
@@ -84,8 +89,8 @@ def _profiles(db: sql.Database, name: str, table: Path) -> Iterator[ColumnProfil
 
 def _stale_log(events: TableInfo) -> Iterator[str]:
     """Training would take the silence before `as_of` for the users' own."""
-    if (period := events.period) and events.as_of is not None:
-        silence = events.as_of - period.last
+    if (period := events.period) and events.clock and events.clock.as_of is not None:
+        silence = events.clock.as_of - period.last
         if silence > max(7 * DAY, (period.last - period.first) / 2):
             yield (
                 f"The events end at {shown_time(period.last)} UTC, {silence // DAY:,} days before "
@@ -165,7 +170,7 @@ def _later_users(db: sql.Database, tables: Tables) -> Iterator[str]:
             f"{count:,} users have no event before `as_of`, and get no derived label: "
             "if they signed up later, having no events would give it away."
         )
-    if tables.labels and info_of(tables.events).as_of is not None:
+    if tables.labels and clock_of(tables.events).as_of is not None:
         labelled = sql.count(db, _rows_of("everyone", tables.labels))
         if (count := labelled - sql.count(db, _rows_of("active", tables.labels))) > labelled / 100:
             yield (

@@ -34,8 +34,8 @@ def model_inputs(folder: Path, rows: Ints, horizons: tuple[float, ...] = ()) -> 
     counter = ValueCounts(layout, counted_values(layout), patterns=True)
     statistics, counts = [], []
     for users in in_chunks(arrays, rows):
-        past = HistoryWindow.whole(arrays, users)
-        parts = aggregate(past, horizons).values, attributes(arrays, users).values, _latest(past)
+        past = HistoryWindow.final(arrays, users)
+        parts = aggregate(past, horizons).values, attributes(past).values, _latest(past)
         statistics.append(np.hstack(parts))
         counts.append(sparse.csr_matrix(counter.visits(past, horizons[-1])))
     logs = sparse.vstack(counts, "csr").log1p()
@@ -45,10 +45,10 @@ def model_inputs(folder: Path, rows: Ints, horizons: tuple[float, ...] = ()) -> 
 def _latest(past: HistoryWindow) -> Floats:
     """Return the age and fields of the latest events. A category becomes its popularity rank."""
     latest, table = past.latest(LATEST_EVENTS), past.arrays.events
-    codes = table.codes[latest.rows]
+    codes = table.codes[latest.events]
     # A text's code only numbers its bag of words, which the value counts cover.
     categories = np.delete(np.where(codes == MISSING, np.nan, codes), list(table.bags), 1)
-    fields = np.hstack([latest.ages[:, None], categories, table.numbers[latest.rows]])
+    fields = np.hstack([latest.ages[:, None], categories, latest.numbers])
     columns = np.full((len(past.users), LATEST_EVENTS, fields.shape[1]), np.nan, np.float32)
     columns[latest.owners, latest.from_end] = fields
     return columns.reshape(len(past.users), -1)

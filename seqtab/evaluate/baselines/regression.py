@@ -12,7 +12,7 @@ import torch
 from scipy.optimize import minimize
 from scipy.special import expit
 
-from seqtab.ads.forecast.summaries import PARTS, Binning
+from seqtab.ads.forecast.tabular import PARTS, Binning
 from seqtab.data.ragged import Ints
 from seqtab.evaluate.baselines.inputs import ModelInputs
 from seqtab.evaluate.folds import inner_folds

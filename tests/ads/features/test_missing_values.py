@@ -57,16 +57,16 @@ def sparse(tmp_path_factory):
     ],
 )
 def test_a_sparse_column_is_described_by_the_values_that_it_has(sparse, name, of_a, of_b):
-    names, values = aggregate(HistoryWindow.whole(sparse, np.arange(4)), [60, 600, 6000])
+    names, values = aggregate(HistoryWindow.final(sparse, np.arange(4)), [60, 600, 6000])
     np.testing.assert_allclose(values[:2, names.index(name)], [of_a, of_b], rtol=2e-3)
 
 
 def test_the_default_model_is_given_those_aggregates(sparse):
     work = ForecastPretraining(sparse, recipe_for(sparse, size="tiny"), Ranks())
     names = aggregate(
-        HistoryWindow.whole(sparse, np.arange(4)), work.recipe.forecast.horizons
+        HistoryWindow.final(sparse, np.arange(4)), work.recipe.forecast.horizons
     ).names
-    given = work.batcher.whole(np.arange(4)).aggregates
+    given = work.batcher.inputs(sparse.final_rows(np.arange(4))).aggregates
     assert given[0, names.index("last pulse")] == pytest.approx(90, rel=1e-3)
 
 

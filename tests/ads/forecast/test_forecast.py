@@ -10,12 +10,12 @@ from sklearn.metrics import roc_auc_score
 from support import build_arrays, embedder_for, pretraining, recipe_for, write_project
 
 from seqtab.ads.features.aggregates import aggregate
-from seqtab.ads.features.histories import SECOND, HistoryWindow
+from seqtab.ads.features.histories import HistoryWindow
 from seqtab.ads.forecast.model import ForecastEmbedder, ForecastPretraining
 from seqtab.data.encode.arrays import Arrays
 from seqtab.demo import write_ads_project
 from seqtab.evaluate.linear import linear_predictor
-from seqtab.schemas.features import UNKNOWN
+from seqtab.schemas.features import SECOND, UNKNOWN
 from seqtab.train.loop import train
 from seqtab.train.ranks import Ranks
 
@@ -49,10 +49,10 @@ def test_aggregates_agree_with_a_direct_computation(arrays):
         "users sharing the last product": pl.col("users").last(),
         "length of query": pl.col("query").str.len_chars().mean(),
     }
-    events = pl.read_parquet(arrays.parent / "events.parquet").sort("time")
+    events = pl.read_parquet(arrays.parents[1] / "events.parquet").sort("time")
     events = events.with_columns(users=pl.col("user_id").n_unique().over(product))
     expected = events.group_by("user_id").agg(**direct).sort("user_id")
-    names, values = aggregate(HistoryWindow.whole(data, USERS), [60, 600, 6000])
+    names, values = aggregate(HistoryWindow.final(data, USERS), [60, 600, 6000])
     for name in direct:
         found = values[:, names.index(name)]
         np.testing.assert_allclose(found, expected[name], rtol=2e-3, atol=1e-3, err_msg=name)
@@ -64,9 +64,9 @@ def test_inputs_end_at_the_cut_and_targets_at_as_of(tmp_path, as_of):
         build_arrays(write_ads_project(tmp_path, 120), f"as_of={as_of}", "bots=null")
     )
     work = forecasting(data)
-    past, batch = work.batcher.cut(USERS, 3), work.batcher.batch(USERS, 3)
-    assert (past.times < past.now[past.owners]).all()
-    later = np.setdiff1d(np.arange(len(data.times)), past.rows)
+    past, batch = work.batcher.training_window(USERS, 3), work.batcher.batch(USERS, 3)
+    assert (past.times < past.moments[past.owners]).all()
+    later = np.setdiff1d(np.arange(len(data.times)), past.events)
     assert 0.03 < len(later) / len(data.times) < 0.7
 
     # Whatever happens after the cut, the embedding is the same.
@@ -79,7 +79,7 @@ def test_inputs_end_at_the_cut_and_targets_at_as_of(tmp_path, as_of):
     assert not torch.equal(batch.future.values, theirs.future.values)
 
     for user in USERS:
-        times, now = data.times[data.offsets[user] : data.offsets[user + 1]], past.now[user]
+        times, now = data.times[data.offsets[user] : data.offsets[user + 1]], past.moments[user]
         ends = now + (np.array(work.recipe.forecast.horizons) * SECOND).astype(int)
         counts = [((now <= times) & (times < end)).sum() for end in ends]
         assert batch.future.events[user].tolist() == counts

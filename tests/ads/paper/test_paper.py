@@ -13,7 +13,7 @@ from seqtab.ads.batches import SymbolTargets, SymbolTensors, TokenBatcher
 from seqtab.ads.embedders import SymbolEmbedder
 from seqtab.ads.losses import sampled_loss
 from seqtab.ads.paper.network import PaperNetwork
-from seqtab.ads.views import split_users, training_view, users_at, whole_view
+from seqtab.ads.views import View, split_users, training_view, users_at, whole_view
 from seqtab.data.encode.arrays import Arrays
 from seqtab.registry import MODELS, model_named
 from seqtab.schemas.features import RESERVED
@@ -45,6 +45,12 @@ def altered(table, rows, fields):
         else:
             numbers[row, field - codes.shape[1]] = 7.0
     return dataclasses.replace(table, codes=codes, numbers=numbers)
+
+
+def of_other(view, **tables):
+    """The same view of arrays that have other tables."""
+    arrays = dataclasses.replace(view.history.arrays, **tables)
+    return view._replace(history=dataclasses.replace(view.history, arrays=arrays))
 
 
 def all_fields(rows, count):
@@ -105,9 +111,9 @@ def test_each_kind_of_field_has_the_papers_head(arrays):
     assert data.layout.events.names[:4] == ["query", "placement", "product", "price"]
     assert model.event_heads.sampled == [True, False, True]
     view, batch = training_view(data, recipe, USERS, 0), batcher.batch(USERS, 0)
-    is_event = np.concatenate([np.arange(n + 4) >= 4 for n in view.lengths])
+    is_event = np.concatenate([np.arange(n + 4) >= 4 for n in view.history.lengths])
     hidden = model.outputs(batch.inputs)[is_event][view.event_masked]
-    rows = view.events[view.event_masked]
+    rows = view.history.events[view.event_masked]
     losses = {term.name: term.total for term in model(batch)}
 
     log_p = model.event_heads.symbols[1](hidden).log_softmax(1)
@@ -128,23 +134,17 @@ def test_sampled_negatives_are_dot_products_without_the_true_value():
 
 def test_a_masked_value_cannot_reach_its_own_prediction(arrays):
     data, recipe, model, batcher = setup(arrays)
-    both = training_view(data, recipe, USERS, 0)
-    events = both.lengths[: len(USERS)].sum()
-    view = type(both)(
-        USERS,
-        both.lengths[: len(USERS)],
-        both.events[:events],
-        both.event_masked[:events],
-        both.static_masked[: len(USERS)],
-    )
+    both, history = training_view(data, recipe, USERS, 0), whole_view(data, recipe, USERS).history
+    view = View(history, both.event_masked[: len(history.events)], both.static_masked[: len(USERS)])
     assert view.event_masked.any() and view.static_masked.any(0).all()
 
     def outputs(**tables):
-        other = TokenBatcher(dataclasses.replace(data, **tables), recipe, Ranks())
-        return model.outputs(other.inputs(view))
+        return model.outputs(batcher.inputs(of_other(view, **tables)))
 
     def with_events(chosen):
-        return altered(data.events, *all_fields(view.events[chosen], data.layout.events.fields))
+        return altered(
+            data.events, *all_fields(view.history.events[chosen], data.layout.events.fields)
+        )
 
     def with_static(chosen):
         return altered(data.static, *np.nonzero(chosen))
@@ -159,7 +159,7 @@ def test_a_masked_value_cannot_reach_its_own_prediction(arrays):
 def test_a_masked_attribute_is_predicted_by_its_own_token(arrays):
     data, recipe, _, batcher = setup(arrays)
     view, targets = training_view(data, recipe, USERS, 0), batcher.batch(USERS, 0).static
-    starts = np.cumsum(view.lengths + 4) - view.lengths - 4
+    starts = np.cumsum(view.history.lengths + 4) - view.history.lengths - 4
     for field, (target, token) in enumerate(
         zip([*targets.symbols, *targets.numbers], [0, 1, 2, 2, 2], strict=True)
     ):
@@ -169,7 +169,7 @@ def test_a_masked_attribute_is_predicted_by_its_own_token(arrays):
 def test_gpt_cannot_see_ahead(arrays):
     data, recipe, model, batcher = setup(arrays, "sequence-gpt")
     user = np.array([np.argmax(data.lengths)])
-    rows, batch = whole_view(data, recipe, user).events, batcher.batch(user, 0)
+    rows, batch = whole_view(data, recipe, user).history.events, batcher.batch(user, 0)
     asked = batch.events.symbols[1]
     assert asked.truth.codes.tolist() == data.events.codes[rows, 1].tolist()
 
@@ -196,9 +196,9 @@ def test_an_embedding_does_not_depend_on_its_batch(arrays, name):
 def test_only_the_tabular_model_reads_attributes(arrays, name):
     data, recipe, model, batcher = setup(arrays, name)
     static = altered(data.static, *all_fields(USERS, data.layout.static.fields))
-    other = TokenBatcher(dataclasses.replace(data, static=static), recipe, Ranks())
     view = whole_view(data, recipe, USERS)
-    same = torch.equal(model.embed(batcher.inputs(view)), model.embed(other.inputs(view)))
+    other = of_other(view, static=static)
+    same = torch.equal(model.embed(batcher.inputs(view)), model.embed(batcher.inputs(other)))
     assert same == (name != "sequence-tab-mlm")
 
 

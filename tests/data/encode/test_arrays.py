@@ -11,6 +11,7 @@ import pytest
 from safetensors.torch import save_file
 from support import build_arrays, pretraining, recipe_for, write_project
 
+from seqtab.ads.features.histories import HistoryWindow
 from seqtab.data.encode.arrays import Arrays
 from seqtab.data.ids import original_ids
 from seqtab.demo import write_ads_project
@@ -36,7 +37,10 @@ def micros(*moment):
 
 def unscaled(data, column):
     scaler = data.layout.events.numeric[column]
-    return data.events.numbers[:, column] * scaler.scale + scaler.mean
+    return (
+        HistoryWindow.final(data, np.arange(data.users)).numbers[:, column] * scaler.scale
+        + scaler.mean
+    )
 
 
 def array_files(folder):
@@ -97,7 +101,8 @@ def test_the_window(tmp_path, settings, days):
         tmp_path, "".join(f"a,2024-01-0{d}T00:00:00Z,1\n" for d in (1, 3, 5, 9)), **settings
     )
     data = Arrays.open(folder)
-    assert data.times[: data.lengths[0]].tolist() == [micros(2024, 1, day) for day in days]
+    past = HistoryWindow.final(data, np.arange(1))
+    assert past.times.tolist() == [micros(2024, 1, day) for day in days]
     assert Profile.read(folder / "profile.json").outside_window == 4 - len(days)
 
 

@@ -62,9 +62,11 @@ def test_shards_do_not_change_what_a_user_is(project, small):
         for part in ("numbers", "seen", "back", "popularity"):
             np.testing.assert_array_equal(getattr(one, part), getattr(many, part))
         ((text, _),) = one.bags.items()
-        assert len(many.traits[text]) > len(one.traits[text])  # each piece numbers its own texts
+        assert len(many.text_stats[text]) > len(
+            one.text_stats[text]
+        )  # each piece numbers its own texts
         np.testing.assert_array_equal(*(np.delete(t.codes, text, 1) for t in (one, many)))
-        np.testing.assert_array_equal(*(t.traits[text][t.codes[:, text]] for t in (one, many)))
+        np.testing.assert_array_equal(*(t.text_stats[text][t.codes[:, text]] for t in (one, many)))
         np.testing.assert_equal(*(tuple(t.bags[text].take(t.codes[:, text])) for t in (one, many)))
 
 

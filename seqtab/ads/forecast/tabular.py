@@ -1,4 +1,4 @@
-"""The tabular inputs, and the parts of the embedding that start as their principal components."""
+"""Scales the tabular inputs, and starts parts of the embedding at their principal components."""
 
 import torch
 from torch import Tensor, nn
@@ -9,9 +9,9 @@ PARTS = _BINS + 2
 
 
 class Binning(nn.Module):
-    """An aggregate as its logarithm, whether it is missing, and its way through each octile.
+    """Encodes an aggregate as its logarithm, whether it is missing, and piecewise linearly.
 
-    The octiles let a linear map bend, as a tree's splits would.
+    The pieces are its octiles. They let a linear map bend, as a tree's splits would.
     """
 
     edges: Tensor
@@ -25,17 +25,18 @@ class Binning(nn.Module):
         self.edges = values.asinh().nanquantile(levels, 0).T.nan_to_num().contiguous()
 
     def forward(self, values: Tensor) -> Tensor:
-        """[users, columns] -> [users, columns * PARTS], NaN where a value is missing."""
+        """[rows, columns] -> [rows, columns * PARTS], NaN where a value is missing."""
         low, high, logs = self.edges[:, :1], self.edges[:, -1:], values.asinh()[..., None]
         overall = 4 * (logs.clamp(low, high) - low) / (high - low).clamp(min=1e-3)
         steps = ((logs - self.edges[:, :-1]) / self.edges.diff().clamp(min=1e-3)).clamp(0, 1)
         return torch.cat([overall, logs.isnan(), steps], 2).flatten(1)
 
 
-class Summary(nn.Module):
-    """One table of inputs: its way into the network, its shortcut to the embedding, and back.
+class TabularInput(nn.Module):
+    """One input table: a layer into the network, a shortcut to the embedding, and a head back.
 
-    Gradient descent alone takes far longer than a CPU has to learn to keep a thousand inputs.
+    The shortcut starts at the principal components, because gradient descent on a CPU would take
+    far too long to learn to keep a thousand inputs.
     """
 
     mean: Tensor
@@ -43,9 +44,9 @@ class Summary(nn.Module):
     kept: Tensor
 
     def __init__(
-        self, columns: int, hidden: int, place: slice, embedding: int, recalled: bool
+        self, columns: int, hidden: int, place: slice, embedding: int, reconstructed: bool
     ) -> None:
-        """`place` is its part of the embedding. `recalled` adds the head that predicts it back."""
+        """`place` is its part of the embedding. `reconstructed` adds the head `recall`."""
         super().__init__()
         self.place = place
         self.register_buffer("mean", torch.zeros(columns))
@@ -53,10 +54,10 @@ class Summary(nn.Module):
         self.register_buffer("kept", torch.ones(columns))  # 0 for what is read but not kept
         self.inward = nn.Linear(columns, hidden)
         self.shortcut = nn.Linear(columns, place.stop - place.start, bias=False)
-        self.recall = nn.Linear(embedding, columns) if recalled else None
+        self.recall = nn.Linear(embedding, columns) if reconstructed else None
 
     def fit(self, values: Tensor, least_scale: float | None) -> None:
-        """Standardises, but does not blow up columns that hardly vary. None only centres."""
+        """Standardise, dividing by no less than `least_scale`. If that is None, only centre."""
         self.mean = values.nanmean(0).nan_to_num()
         if least_scale is not None:
             spread = (values - self.mean).nan_to_num().square().mean(0).sqrt()
@@ -69,7 +70,7 @@ class Summary(nn.Module):
 
     @torch.no_grad()
     def start(self, scaled: Tensor) -> Tensor:
-        """Start at the principal components. Returns the map back, [columns, width of `place`]."""
+        """Start at the principal components. Return the inverse map, [columns, shortcut]."""
         x, width = scaled * self.kept, self.shortcut.out_features
         x = F.pad(x, (0, 0, 0, max(0, width - len(x))))  # there may be fewer users than dimensions
         _, strengths, axes = torch.svd_lowrank(x, min(2 * width, *x.shape), niter=3)
@@ -84,6 +85,6 @@ class Summary(nn.Module):
         return mixed * size
 
     def loss(self, embedding: Tensor, scaled: Tensor) -> Tensor:
-        """The mean squared error over columns, summed over users."""
+        """Return the reconstruction's mean squared error over columns, summed over rows."""
         assert self.recall is not None
         return ((self.recall(embedding).float() - scaled).square() * self.kept).mean(1).sum()

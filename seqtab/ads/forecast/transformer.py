@@ -18,13 +18,11 @@ _FIELD = 16
 _MASKED = 0.2  # the weight of the auxiliary loss
 
 
-class EventReader(nn.Module):
+class EventTransformer(nn.Module):
     def __init__(self, layout: TableLayout, recipe: Recipe, context: int, hidden: int) -> None:
         super().__init__()
-        width, fields = (
-            recipe.encoder.width,
-            _FIELD * len(layout.symbolic) + 2 * len(layout.numeric),
-        )
+        width = recipe.encoder.width
+        fields = _FIELD * len(layout.symbolic) + 2 * len(layout.numeric)
         self.fields = EventEmbedder(layout, fields)
         self.event = nn.Linear(fields + context, width)
         self.positions = nn.Parameter(torch.randn(recipe.max_events, width) * 0.1)
@@ -37,7 +35,7 @@ class EventReader(nn.Module):
             self.heads = Heads("events", layout, self.fields.symbols, width, recipe.softmax_up_to)
 
     def forward(self, inputs: ForecastInputs, tabular: Tensor) -> tuple[Tensor, Tensor]:
-        """From [users, tables, hidden] to [users, hidden], and the output of every token."""
+        """Read `tabular`, [rows, tables, hidden]. Return [rows, hidden] and each token's output."""
         tokens, spare = inputs.tokens, LEADING - tabular.shape[1]
         leading = F.pad(self.tabular(tabular), (0, 0, 0, spare)) + self.leading
         events = self.event(torch.cat([self.fields(tokens.events), inputs.context], 1))
