@@ -1,8 +1,8 @@
-"""DuckDB, set up to download nothing and to ignore the machine's time zone."""
+"""Opens DuckDB so that it downloads nothing and ignores the machine's time zone, and quotes SQL."""
 
 import glob
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -17,16 +17,17 @@ OFFLINE: dict[str, Any] = {
     "autoinstall_known_extensions": False,
     "autoload_known_extensions": False,
 }
-
-
-_LEAST_MEMORY, _THREAD_MEMORY, _COLUMN_MEMORY = 256 << 20, 128 << 20, 8 << 20
+_LEAST_MEMORY = 256 << 20
+# Each thread holds a row group, which takes the larger of these.
+_THREAD_MEMORY = 128 << 20
+_COLUMN_MEMORY = 8 << 20  # for each column
 
 
 @contextmanager
 def database(
     folder: Path | None = None, timezone: str = "UTC", memory: int | None = None, columns: int = 0
 ) -> Iterator[Database]:
-    """A database in memory that spills to a temporary folder inside `folder`.
+    """Open a database in memory that spills to a temporary folder inside `folder`.
 
     It gets half of `memory`, since not all that it uses counts towards its limit.
     """
@@ -44,47 +45,53 @@ def database(
 
 
 def spill_of(db: Database) -> str:
+    """Return the database's temporary folder."""
     return one_row(db, "SELECT current_setting('temp_directory')")[0]
 
 
 def seal(db: Database) -> None:
-    """Before a user's SQL runs: it may read the tables that are there, and no file."""
+    """Prepare for a user's SQL, which may then read the existing tables but no file."""
     db.execute("SET enable_external_access = false; SET lock_configuration = true")
 
 
 def reason(error: Exception) -> str:
-    return (
-        str(error)
-        .splitlines()[0]
-        .rstrip(".!")
-        .removeprefix("Binder Error: ")
-        .removesuffix(" in FROM clause")
-    )
+    """Return the part of a database's error that is worth showing to the user."""
+    first_line = str(error).splitlines()[0].rstrip(".!")
+    return first_line.removeprefix("Binder Error: ").removesuffix(" in FROM clause")
 
 
 def text(value: object) -> str:
+    """Quote a value as a string literal."""
     return "'" + str(value).replace("'", "''") + "'"
 
 
+def texts(values: Iterable[object]) -> str:
+    """Quote the values as a list for IN."""
+    return f"({', '.join(map(text, values))})"
+
+
 def name(identifier: str) -> str:
+    """Quote the name of a table or column."""
     return '"' + identifier.replace('"', '""') + '"'
 
 
 def path(file: Path) -> str:
-    """DuckDB reads every path as a glob."""
+    """Quote a path, escaped because DuckDB reads every path as a glob."""
     return text(glob.escape(str(file)))
 
 
 def parquet(*files: Path) -> str:
+    """Return SQL that reads Parquet files."""
     return f"read_parquet([{', '.join(map(path, files))}], hive_partitioning = false)"
 
 
 def table(folder: Path) -> str:
-    """An ingested table."""
+    """Return SQL that reads an ingested table."""
     return parquet(*shards_of(folder))
 
 
 def count(db: Database, rows: str) -> int:
+    """Count the rows of a FROM clause, which may have a WHERE after it."""
     return one_row(db, f"SELECT count(*) FROM {rows}")[0]
 
 

@@ -1,4 +1,4 @@
-"""The day of a time, as people write it."""
+"""Parses days as people write them, such as 1 Mar 2024 or 01/03/24."""
 
 import re
 from collections.abc import Iterable
@@ -10,7 +10,7 @@ from seqtab.schemas.project.reading import Order
 _WEEKDAY = re.compile(r"^(mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? +")
 _ORDINAL = re.compile(r"(?<=\d)(st|nd|rd|th)\b")
 _NUMBERS = re.compile(r"(\d{1,2}) (\d{1,2}) (\d{2}|\d{4})", re.ASCII)
-_CLEAR = [
+_UNAMBIGUOUS = [
     "%Y %m %d",
     *(f"%d {m} {y}" for m in ("%b", "%B") for y in ("%Y", "%y")),
     *(f"{m} %d {y}" for m in ("%b", "%B") for y in ("%Y", "%y")),
@@ -21,9 +21,9 @@ _BY_ORDER = {"dmy": ["%d %m %Y", "%d %m %y"], "mdy": ["%m %d %Y", "%m %d %y"], "
 
 
 def day_of(text: str, order: Order | None) -> date | None:
-    """`order` matters only for three numbers that do not start with a full year."""
+    """Return the day that a text spells. `order` matters only for days such as 01/03/24."""
     words = _words(text)
-    formats = _CLEAR
+    formats = _UNAMBIGUOUS
     if _NUMBERS.fullmatch(words):
         formats = _BY_ORDER[order] if order else []
     elif len(words) == 8 and words.isdigit():
@@ -37,20 +37,22 @@ def day_of(text: str, order: Order | None) -> date | None:
 
 
 def needing_order(texts: Iterable[str]) -> list[str]:
+    """Return the texts that can only be read once the order of day and month is known."""
     return [text for text in texts if _NUMBERS.fullmatch(_words(text))]
 
 
 def orders_of(texts: list[str]) -> list[Order]:
-    """The orders under which most of `texts` are days, but none that reads them as another does."""
+    """Return the orders that read most of the texts. Orders that agree on all count once."""
     readings: dict[tuple[date | None, ...], Order] = {}
-    for order in _likely(texts):
+    for order in _plausible_orders(texts):
         readings.setdefault(tuple(day_of(text, order) for text in texts), order)
     fewest = min(days.count(None) for days in readings)
     fitting = [order for days, order in readings.items() if days.count(None) == fewest]
-    return fitting[:1] if fewest else fitting  # a day that is none is the error to tell first
+    # If some text is no day in any order, that error matters more than the ambiguity.
+    return fitting[:1] if fewest else fitting
 
 
-def _likely(texts: list[str]) -> list[Order]:
+def _plausible_orders(texts: list[str]) -> list[Order]:
     firsts, _, lasts = zip(*(_words(text).split() for text in texts), strict=True)
     # Nobody writes the month first with points, and a log spans far more days than years.
     if all(text.count(".") >= 2 for text in texts):

@@ -1,4 +1,4 @@
-"""Finding the user's files, and what to say of them before any is read."""
+"""Finds the user's files, and warns of duplicates and of files that were left out."""
 
 import os
 import stat
@@ -21,7 +21,7 @@ _MOST_NAMED = 3  # in a warning
 
 
 def find_files(location: Path) -> list[Path]:
-    """The file, the files below a folder, or those that match a glob."""
+    """Return the file itself, the files below a folder, or those that match a glob."""
     if url_of(location):
         return [temporary_copy(remote) for remote in objects_at(location)]
     if not (files := _on_disk(location).files):
@@ -32,13 +32,14 @@ def find_files(location: Path) -> list[Path]:
 
 
 def objects_at(location: Path) -> list[Remote]:
+    """Return the objects at an S3 location, which must hold at least one."""
     if not (found := find_objects(url_of(location) or "")):
         raise bad_input(location, "no such object", "Correct the URL")
     return found
 
 
 def file_warnings(locations: Mapping[str, Path]) -> list[str]:
-    """Which files are copies of each other, and which were passed over, by a project's sections."""
+    """Return warnings about duplicate and left-out files, given each section's location."""
     warnings: list[str] = []
     for section, location in locations.items():
         with suppress(InputError, OSError):  # once they are ingested, the files may go
@@ -47,7 +48,7 @@ def file_warnings(locations: Mapping[str, Path]) -> list[str]:
 
 
 def with_journals(files: Iterable[Path]) -> list[Path]:
-    """All that decides what is read from `files`."""
+    """Return the files and any database journals beside them, which also decide what is read."""
     paths = (Path(f"{file}{suffix}") for file in files for suffix in ("", *_JOURNALS))
     return [path for path in paths if path.is_file()]
 
@@ -84,14 +85,14 @@ def _on_disk(location: Path) -> Matches:
             return Matches([location], [])
         # The project's own folder may have a bracket in its name.
         root = next(place for place in (location, *location.parents, Path()) if place.is_dir())
-    files, passed_over = match(_Disk(), root, location.relative_to(root).parts)
+    files, left_out = match(_Disk(), root, location.relative_to(root).parts)
     # A link such as `latest` may lead to files that were found already.
     once = {file.resolve(): file for file in sorted(files, key=Path.is_symlink, reverse=True)}
-    return Matches(sorted(file for file in once.values() if file.is_file()), passed_over)
+    return Matches(sorted(file for file in once.values() if file.is_file()), left_out)
 
 
 def _has_rows(file: Path) -> bool:
-    """Spark writes an empty part for each empty partition, and those are all alike."""
+    """Tell whether a file has rows. Spark writes identical empty files, which are harmless."""
     with suppress(InputError):  # not a table, or not on this disk
         return next(open_table(file, Wanted("", [], Reading())).rows([0]), None) is not None
     return True
@@ -99,24 +100,24 @@ def _has_rows(file: Path) -> bool:
 
 def _warnings_of(section: str, location: Path) -> Iterator[str]:
     if url := url_of(location):
-        (files, passed_over), versions = list_objects(url)
+        (files, left_out), versions = list_objects(url)
     else:
-        files, passed_over = _on_disk(location)
+        files, left_out = _on_disk(location)
         sizes = Counter(file.stat().st_size for file in files)
         versions = {file: hash_file(file) for file in files if sizes[file.stat().st_size] > 1}
     if not files:
         return
-    root = os.path.commonpath([path.parent for path in (*files, *passed_over)])
+    root = os.path.commonpath([path.parent for path in (*files, *left_out)])
 
     def listed(paths: list[Path]) -> str:
         names = [repr(str(path.relative_to(root))) for path in paths[:_MOST_NAMED]]
         more = len(paths) - len(names)
         return " and ".join([", ".join(names), f"{more:,} more"] if more else names)
 
-    alike = defaultdict(list)
+    by_content = defaultdict(list)
     for file, version in versions.items():
-        alike[version].append(file)
-    copies = [group for group in alike.values() if len(group) > 1 and _has_rows(group[0])]
+        by_content[version].append(file)
+    copies = [group for group in by_content.values() if len(group) > 1 and _has_rows(group[0])]
     for group in copies[:_MOST_NAMED]:
         yield (
             f"`{section}` has duplicate files: {listed(group)} are identical, so their rows "
@@ -124,9 +125,9 @@ def _warnings_of(section: str, location: Path) -> Iterator[str]:
         )
     if more := len(copies[_MOST_NAMED:]):
         yield f"`{section}` has {more:,} more sets of duplicate files."
-    if passed_over:
+    if left_out:
         yield (
-            f"`{section}` leaves out {listed(passed_over)}. Names that start with _ or ~ count as "
+            f"`{section}` leaves out {listed(left_out)}. Names that start with _ or ~ count as "
             "temporary, and a glob reads files, not whole folders. If data is missing, rename it "
             "or widen the glob."
         )

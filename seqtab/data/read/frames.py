@@ -1,4 +1,4 @@
-"""Tables that are given from Python: paths, project-file sections, and frames."""
+"""Accepts the tables that are given from Python: paths, project-file sections and frames."""
 
 import tempfile
 from collections.abc import Collection, Iterator, Mapping, Sequence
@@ -19,7 +19,7 @@ _FRAME = ".frame.parquet"
 
 @contextmanager
 def scratch() -> Iterator[Path]:
-    """A temporary folder. Errors call a frame that was written to it by its argument's name."""
+    """Make a temporary folder. In errors, a frame written there gets its argument's name back."""
     with tempfile.TemporaryDirectory(prefix="seqtab-") as folder:
         try:
             yield Path(folder)
@@ -33,7 +33,7 @@ def is_frame(table: object) -> bool:
 
 
 def section_of(table: object, name: str, folder: Path) -> dict[str, Any]:
-    """As a project file would describe it. A frame is written to `folder`, and read as any file."""
+    """Describe a table as a project file's section. A frame is first written to `folder`."""
     if isinstance(table, Mapping):
         if "path" not in table:
             raise bad_input(name, "this mapping has no `path`", "Add it, or give a frame")

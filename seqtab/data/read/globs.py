@@ -1,4 +1,4 @@
-"""Which files a folder or a glob stands for. The rules are the same on a disk and on S3."""
+"""Expands a folder or a glob into files, by the same rules on a disk and on S3."""
 
 import glob
 from collections.abc import Iterable, Iterator, Sequence
@@ -21,11 +21,11 @@ class Tree(Protocol):
 
 class Matches(NamedTuple):
     files: list[Path]
-    passed_over: list[Path]  # files and folders that may hold data all the same
+    left_out: list[Path]  # files and folders that are not read, but may hold data
 
 
 def match(tree: Tree, root: Path, pattern: Sequence[str]) -> Matches:
-    """The files that the parts of a glob match below `root`. Without any parts, all of them."""
+    """Return the files below `root` that match the parts of a glob. With no parts, all match."""
     found = sorted(set(_walk(tree, root, pattern or ["**"], whole_folder=not pattern)))
     files = [path for path, read in found if read]
     entered = {folder for file in files for folder in file.parents}
@@ -35,7 +35,7 @@ def match(tree: Tree, root: Path, pattern: Sequence[str]) -> Matches:
 def _walk(
     tree: Tree, folder: Path, pattern: Sequence[str], whole_folder: bool
 ) -> Iterator[tuple[Path, bool]]:
-    """Each match, and whether it is read."""
+    """Yield each match, and whether it is read or left out."""
     part, *rest = pattern
     if part == "**":
         yield from _walk(tree, folder, rest or ["*"], whole_folder)

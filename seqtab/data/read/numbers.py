@@ -1,54 +1,57 @@
-"""Numbers as people write them, and which mark is the decimal one."""
+"""Parses numbers as people write them, and works out which mark is the decimal one."""
 
 from collections.abc import Iterable, Sequence
 from typing import Literal, NamedTuple
 
 from seqtab.data import sql
-from seqtab.data.read.formats.delimited import Delimited
 from seqtab.data.read.staging import Staged
 from seqtab.errors import excerpt
 from seqtab.schemas.tables import Source
 
 Mark = Literal[".", ","]
-# In a column of numbers or times these can mean nothing else. In one of categories they can.
+# These mean "missing" in a column of numbers or times. Among categories they may be values.
 NULLS = ("", "na", "n/a", "#n/a", "<na>", "nan", "nat", "null", "(null)", "none", "nil", "\\n", "-")
 TRUE = ("true", "t", "yes", "y", "wahr", "ja", "vrai", "oui", "verdadero")
 FALSE = ("false", "f", "no", "n", "falsch", "nein", "faux", "non", "falso")
 _CURRENCY = "(?i:[$€£¥₹]|eur|usd|gbp|chf|jpy|cad|aud|inr)"
-_POINT = (
+# G stands for the separator of thousands, and D for the decimal mark.
+_NUMBER = (
     r"[+-]?(\d*|[1-9]\d?\d?(G\d\d\d)+|[1-9]\d?\d?( \d\d\d)+|[1-9]\d?(G\d\d)+G\d\d\d)"
     r"(D\d*)?(e[+-]?\d+)?"
 )
 _PATTERNS: dict[Mark, str] = {
-    ".": _POINT.replace("G", ",").replace("D", r"\."),
-    ",": _POINT.replace("G", r"\.").replace("D", ","),
+    ".": _NUMBER.replace("G", ",").replace("D", r"\."),
+    ",": _NUMBER.replace("G", r"\.").replace("D", ","),
 }
 
 
-class Votes(NamedTuple):
-    """How many values make sense with one mark alone, and one that makes sense with both."""
+class MarkVotes(NamedTuple):
+    """What the values of one column say about its decimal mark."""
 
-    point: int
+    point: int  # how many values are numbers only if the point is the decimal mark
     comma: int
-    unclear: str | None
-    # As 830 beside 1,200: no format of decimals writes one with no mark and pads the other.
+    unclear: str | None  # a value that is a number with either mark, such as 1,200
+    # Whether the column looks like 830 beside 1,200. No format would give decimals to only one of
+    # them and pad those with zeros, so the mark separates thousands.
     grouped: bool
 
     @property
     def mark(self) -> Mark | None:
-        return None if not (self.point or self.comma) else "." if self.point >= self.comma else ","
+        if not (self.point or self.comma):
+            return None
+        return "." if self.point >= self.comma else ","
 
 
 def unless_null(raw: str, nulls: Sequence[str]) -> str:
-    """SQL for the trimmed text of a number or time, NULL if it says that there is none."""
-    words = ", ".join(map(sql.text, (*NULLS, *(null.lower() for null in nulls))))
-    careful = f"if(lower(trim({raw})) IN ({words}), NULL, trim({raw}))"
+    """Return SQL for the trimmed text of a number or time, or NULL if it means "missing"."""
+    words = sql.texts([*NULLS, *(null.lower() for null in nulls)])
+    careful = f"if(lower(trim({raw})) IN {words}, NULL, trim({raw}))"
     plain = f"ascii({raw}) BETWEEN 48 AND 57 AND NOT suffix({raw}, ' ')"  # it starts with a digit
     return careful if nulls else f"if({plain}, {raw}, {careful})"
 
 
 def number_in(text: str, mark: Mark | None = None) -> str:
-    """SQL for the number or boolean that a text spells. Without a mark, for plain numbers alone."""
+    """Return SQL for the number or boolean in a text. Without `mark`, it must be plain."""
     if mark is None:
         number = f"if(contains({text}, '_'), NULL, TRY_CAST({text} AS DOUBLE))"  # 1_0 is not 10
     else:
@@ -60,25 +63,33 @@ def number_in(text: str, mark: Mark | None = None) -> str:
 
 
 def is_number(text: str) -> str:
+    """Return SQL that tells whether a text is a number with either decimal mark."""
     return f"coalesce({number_in(text, '.')}, {number_in(text, ',')}) NOTNULL"
 
 
 def decimal_marks(
     db: sql.Database, files: Sequence[Staged], source: Source
 ) -> tuple[list[dict[int, Mark]], list[str]]:
-    """For each file, the mark of each column that needs one; and notes on those that were guessed.
+    """Return each file's decimal marks by column, and warnings about those that were guessed.
 
-    A column's own values decide; else its file's, all files', or what the training files had.
+    A column's values decide first, then the rest of its file, all files, and the training files.
     """
     votes = [_votes_in(db, staged, source) for staged in files]
-    everywhere = _agreed(v for own in votes for v in own.values()) or source.usual.decimal
+    everywhere = (
+        _agreed_mark(v for file_votes in votes for v in file_votes.values()) or source.usual.decimal
+    )
     marks: list[dict[int, Mark]] = [{} for _ in files]
     notes: dict[int, str] = {}  # by column
-    for staged, own, found in zip(files, votes, marks, strict=True):
-        for i, column in own.items():
-            mark = source.reading.decimal or column.mark or _agreed(own.values()) or everywhere
+    for staged, file_votes, found in zip(files, votes, marks, strict=True):
+        for i, column in file_votes.items():
+            mark = (
+                source.reading.decimal
+                or column.mark
+                or _agreed_mark(file_votes.values())
+                or everywhere
+            )
             if mark is None and column.unclear and column.grouped:
-                usual: Mark = "," if _continental(staged) else "."
+                usual: Mark = "," if staged.raw.suggests_decimal_comma else "."
                 mark = None if usual in column.unclear else usual
             if mark is None and column.unclear:
                 problem = (
@@ -88,16 +99,16 @@ def decimal_marks(
                 cure = f"""Set `{source.section}.decimal` to "." or ",", whichever is decimal"""
                 where = f"trim(raw{i}) = {sql.text(column.unclear)}"
                 raise staged.error(db, where, source.columns[i].name, problem, cure)
-            found[i] = mark = mark or "."
-            settled = source.reading.decimal or mark == source.usual.decimal
-            if column.unclear and not (
-                settled or column.mark or _agreed(v[i] for v in votes if i in v)
-            ):
-                notes.setdefault(i, _reading_taken(db, column.unclear, mark, source, i))
+            mark = mark or "."
+            found[i] = mark
+            stated = source.reading.decimal or mark == source.usual.decimal
+            proven = column.mark or _agreed_mark(v[i] for v in votes if i in v)
+            if column.unclear and not (stated or proven):
+                notes.setdefault(i, _guess_warning(db, column.unclear, mark, source, i))
     return marks, list(notes.values())
 
 
-def _reading_taken(db: sql.Database, text: str, mark: Mark, source: Source, column: int) -> str:
+def _guess_warning(db: sql.Database, text: str, mark: Mark, source: Source, column: int) -> str:
     other: Mark = "," if mark == "." else "."
     taken, instead = sql.one_row(
         db, f"SELECT {number_in('x', mark)}, {number_in('x', other)} FROM (SELECT ? AS x)", [text]
@@ -109,13 +120,14 @@ def _reading_taken(db: sql.Database, text: str, mark: Mark, source: Source, colu
     )
 
 
-def _votes_in(db: sql.Database, staged: Staged, source: Source) -> dict[int, Votes]:
+def _votes_in(db: sql.Database, staged: Staged, source: Source) -> dict[int, MarkVotes]:
+    """Count the votes of each column of numbers. Return none if all the numbers are plain."""
     texts = {
         i: unless_null(f"raw{i}", source.reading.nulls)
         for i, column in enumerate(source.columns)
         if column.form in ("number", "label") and staged.types[i] == "VARCHAR"
     }
-    if not (_continental(staged) or source.reading.decimal == ","):
+    if not (staged.raw.suggests_decimal_comma or source.reading.decimal == ","):
         odd = [f"({text} NOTNULL AND {number_in(text)} ISNULL)" for text in texts.values()]
         query = f"SELECT 1 FROM {staged.name} WHERE {' OR '.join(odd) or 'false'} LIMIT 1"
         if not db.execute(query).fetchall():
@@ -137,16 +149,11 @@ def _votes_in(db: sql.Database, staged: Staged, source: Source) -> dict[int, Vot
             where = f"contains(raw{i}, {sql.text(max(currencies))})"
             name = source.columns[i].name
             raise staged.error(db, where, name, problem, "Convert them to one currency")
-        votes[i] = Votes(point, comma, unclear, bool(grouped))
+        votes[i] = MarkVotes(point, comma, unclear, bool(grouped))
     return votes
 
 
-def _continental(staged: Staged) -> bool:
-    """Spreadsheets separate cells with semicolons where the comma is the decimal mark."""
-    return isinstance(staged.raw, Delimited) and staged.raw.delimiter == ";"
-
-
-def _agreed(votes: Iterable[Votes]) -> Mark | None:
+def _agreed_mark(votes: Iterable[MarkVotes]) -> Mark | None:
     marks = {each.mark for each in votes} - {None}
     return marks.pop() if len(marks) == 1 else None
 
@@ -156,7 +163,7 @@ def _fits(text: str, mark: Mark) -> str:
 
 
 def _bare(text: str) -> str:
-    """Without a currency, with its sign in front, a space between groups, and % as e-2."""
+    """Return SQL that drops the currency, puts the sign first, spaces groups and makes % e-2."""
     groups = sql.text("\N{MINUS SIGN}\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}\u2019'")
     text = f"translate(lower({text}), {groups}, '-    ')"
     for old, new in (

@@ -1,4 +1,4 @@
-"""The user's files as one typed DuckDB table. What the files leave open is an error."""
+"""Reads the user's files into one typed DuckDB table. Whatever is ambiguous is an error."""
 
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from seqtab.data import sql
-from seqtab.data.read.formats.delimited import Delimited
 from seqtab.data.read.formats.headers import find_column, matching
 from seqtab.data.read.formats.opening import open_table
 from seqtab.data.read.formats.raw import RawTable, Wanted
@@ -25,21 +24,23 @@ class Loaded:
     """Where the rows of the table `source` came from, and what reading them showed."""
 
     tables: list[RawTable]
-    first_rows: list[int]
+    first_rows: list[int]  # the `rowid` at which each file starts
     id_types: set[str]
     absent: list[str]  # features that some file lacks
     spelling: Spelling
     notes: list[str]
 
     def place(self, rowid: int) -> tuple[Path, str]:
+        """Return the file that a row of `source` came from, and its place there."""
         index = bisect_right(self.first_rows, rowid) - 1
         return self.tables[index].file, self.tables[index].place(rowid - self.first_rows[index])
 
 
 def open_source(file: Path, source: Source) -> tuple[RawTable, list[int | None]]:
-    """The table, and where each column is in it. Raises what the header alone shows."""
+    """Open a file, and find the source's columns in its header. None marks an absent feature."""
     named = [(column.name, column.key) for column in source.columns]
-    named += [(source.clock, "events.clock")] if source.clock else []
+    if source.clock:
+        named.append((source.clock, "events.clock"))
     names = [name for name, _ in named]
     raw = open_table(file, Wanted(source.section, names, source.reading))
     return raw, [
@@ -52,7 +53,8 @@ def open_source(file: Path, source: Source) -> tuple[RawTable, list[int | None]]
 
 def load(db: sql.Database, files: Sequence[Path], source: Source) -> Loaded:
     """Create the table `source`, with times in microseconds. The first bad value raises."""
-    columns, opened = source.columns, [open_source(file, source) for file in files]
+    columns = source.columns
+    opened = [open_source(file, source) for file in files]
     numeric = [i for i, column in enumerate(columns) if column.form == "number"]
     staged = [stage(db, *each, f"raw_{n}", numeric) for n, each in enumerate(opened)]
     for each in staged:
@@ -61,32 +63,31 @@ def load(db: sql.Database, files: Sequence[Path], source: Source) -> Loaded:
         _check_flat(each, source)
     id_types = {"BIGINT" if s.integer_ids or is_float(s.types[0]) else s.types[0] for s in staged}
     with blaming(source.location):
-        order, of_dates = rewrite_times(db, staged, source)
-        marks, of_numbers = decimal_marks(db, staged, source)
+        order, date_notes = rewrite_times(db, staged, source)
+        marks, number_notes = decimal_marks(db, staged, source)
 
     definitions = ", ".join(f"{column.alias} {FORMS[column.form].type}" for column in columns)
     db.execute(f"CREATE TABLE source ({definitions}, fault STRUCT(i INTEGER, value VARCHAR))")
     first_rows = []
-    for each, own in zip(staged, marks, strict=True):
-        first_rows.append(sql.one_row(db, "SELECT count(*) FROM source")[0])
+    for each, its_marks in zip(staged, marks, strict=True):
+        first_rows.append(sql.count(db, "source"))
+        query = typed_query(each.name, each.types, source, its_marks)
         with blaming(each.raw.file):
-            db.execute(f"INSERT INTO source {typed_query(each.name, each.types, source, own)}")
+            db.execute(f"INSERT INTO source {query}")
         db.execute(f"DROP {'VIEW' if each.view else 'TABLE'} {each.name}")
-    used, tables = {mark for own in marks for mark in own.values()}, [raw for raw, _ in opened]
-    loaded = Loaded(
-        tables,
-        first_rows,
-        id_types,
-        [c.name for i, c in enumerate(columns) if any(at[i] is None for _, at in opened)],
-        Spelling(
-            decimal=used.pop() if len(used) == 1 else None, dates=order, epoch=source.reading.epoch
-        ),
-        [*of_dates, *of_numbers, *_notes(db, tables, source)],
-    )
-    anonymous = "DELETE FROM source WHERE coalesce(trim(id), '') = ''"
-    if source.skips_anonymous and (count := sql.one_row(db, anonymous)[0]):
-        rows = "events" if source.window else f"rows of `{source.section}`"
-        loaded.notes.append(f"{count:,} {rows} have no user, and are skipped.")
+
+    tables = [raw for raw, _ in opened]
+    absent = [c.name for i, c in enumerate(columns) if any(at[i] is None for _, at in opened)]
+    used = {mark for its_marks in marks for mark in its_marks.values()}
+    decimal = used.pop() if len(used) == 1 else None
+    spelling = Spelling(decimal=decimal, dates=order, epoch=source.reading.epoch)
+    notes = [*date_notes, *number_notes, *_notes(db, tables, source)]
+    if source.skips_anonymous:
+        (count,) = sql.one_row(db, "DELETE FROM source WHERE coalesce(trim(id), '') = ''")
+        if count:
+            rows = "events" if source.window else f"rows of `{source.section}`"
+            notes.append(f"{count:,} {rows} have no user, and are skipped.")
+    loaded = Loaded(tables, first_rows, id_types, absent, spelling, notes)
     _raise_bad_value(db, loaded, source)
     _raise_uneven_vectors(db, loaded, source)
     return loaded
@@ -100,18 +101,19 @@ def _check_flat(staged: Staged, source: Source) -> None:
 
 
 def _notes(db: sql.Database, tables: Sequence[RawTable], source: Source) -> Iterator[str]:
-    texts, section = [raw for raw in tables if isinstance(raw, Delimited)], source.section
-    if not source.reading.encoding and any(raw.survey.encoding == WINDOWS for raw in texts):
+    """Yield warnings about a guessed encoding, and about categories that may mean "missing"."""
+    section = source.section
+    if not source.reading.encoding and any(raw.encoding == WINDOWS for raw in tables):
         yield (
             f"`{section}` is not UTF-8, and was read as Western European ({WINDOWS}). "
             f"If its letters look wrong, set `{section}.encoding`."
         )
-    words = ", ".join(sql.text(word) for word in NULLS if word not in ("", "-", "none", "nil"))
-    for column in source.columns if texts else ():
+    if not any(raw.all_text for raw in tables):
+        return
+    words = sql.texts(word for word in NULLS if word not in ("", "-", "none", "nil"))
+    for column in source.columns:
         if source.features.get(column.name) == "categorical":
-            query = (
-                f"SELECT min({column.alias}) FROM source WHERE lower({column.alias}) IN ({words})"
-            )
+            query = f"SELECT min({column.alias}) FROM source WHERE lower({column.alias}) IN {words}"
             if (word := sql.one_row(db, query)[0]) is not None:
                 yield (
                     f"{word!r} in {column.name!r} is read as a value like any other. "
@@ -124,7 +126,8 @@ def _raise_bad_value(db: sql.Database, loaded: Loaded, source: Source) -> None:
     if count:
         query = "SELECT fault.*, coalesce(trim(id), '') = '' FROM source WHERE rowid = ?"
         index, value, anonymous = sql.one_row(db, query, [rowid])
-        column, (file, row) = source.columns[index], loaded.place(rowid)
+        column = source.columns[index]
+        file, row = loaded.place(rowid)
         expected = FORMS[column.form]
         problem = f"expected {expected.what}, found {excerpt(value) if value else 'nothing'}"
         if anonymous and value:

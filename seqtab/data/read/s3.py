@@ -1,4 +1,4 @@
-"""Objects on S3, which are copied to this machine before they are read."""
+"""Lists objects on S3, and copies them to this machine to be read."""
 
 import glob
 import hashlib
@@ -22,6 +22,8 @@ _REFUSALS = (
 
 
 class Remote(NamedTuple):
+    """One version of an object on S3."""
+
     url: str
     version: str  # its ETag
 
@@ -30,44 +32,45 @@ class Remote(NamedTuple):
 
 
 def find_objects(url: str) -> list[Remote]:
-    """The object, those below a prefix, or those that match a glob. There may be none."""
+    """Return the object itself, those below a prefix, or those that match a glob, if any."""
     return [Remote(f"s3://{key}", version) for key, version in list_objects(url)[1].items()]
 
 
 def list_objects(url: str) -> tuple[Matches, dict[Path, str]]:
-    """What `url` matches, and the ETag of each of those objects."""
+    """Return what `url` matches, and the ETag of each matching object."""
     from pyarrow.fs import FileSelector
 
     path = Path(url.removeprefix("s3://"))
-    with _blaming(url):
-        service = _service(path.parts[0] if path.parts else "")
-        if service.get_file_info(str(path)).is_file:
+    with _explaining_errors(url):
+        s3 = _filesystem(path.parts[0] if path.parts else "")
+        if s3.get_file_info(str(path)).is_file:
             found = Matches([path], [])
         else:
             root = next(part for part in (path, *path.parents) if not glob.has_magic(str(part)))
-            below = service.get_file_info(FileSelector(str(root), True, recursive=True))
+            below = s3.get_file_info(FileSelector(str(root), True, recursive=True))
             keys = _Keys(Path(entry.path) for entry in below if entry.is_file)
             found = match(keys, root, path.relative_to(root).parts)
         if any(".." in key.parts for key in found.files):
             raise bad_input(url, "a key has `..` in it", "Rename it, or leave it out with a glob")
-        return found, {key: _version(service, str(key)) for key in found.files}
+        return found, {key: _version(s3, str(key)) for key in found.files}
 
 
 def download(remote: Remote, folder: Path) -> Path:
+    """Copy an object into `folder`, and fail if it changed in the meantime."""
     name, file = remote.url.removeprefix("s3://"), remote.copy_in(folder)
     file.parent.mkdir(parents=True, exist_ok=True)
-    with _blaming(remote.url):
-        service = _service(name.partition("/")[0])
-        with service.open_input_file(name) as theirs, file.open("wb") as ours:
-            shutil.copyfileobj(theirs, ours, 16 << 20)
-        if _version(service, name) != remote.version:
+    with _explaining_errors(remote.url):
+        s3 = _filesystem(name.partition("/")[0])
+        with s3.open_input_file(name) as content, file.open("wb") as copy:
+            shutil.copyfileobj(content, copy, 16 << 20)
+        if _version(s3, name) != remote.version:
             raise RunError(f"{remote.url} changed while it was being read.")
     return file
 
 
 @cache
 def temporary_copy(remote: Remote) -> Path:
-    """For what runs without a store. It lasts as long as the process."""
+    """Download an object for as long as the process lasts. This serves runs without a cache."""
     return download(
         remote, Path(_copies().name) / hashlib.sha256(remote.version.encode()).hexdigest()[:8]
     )
@@ -94,20 +97,20 @@ class _Keys:
         return path in self.names
 
 
-def _service(bucket: str) -> Any:
-    """Credentials, the region and AWS_ENDPOINT_URL come from where the AWS tools look."""
+def _filesystem(bucket: str) -> Any:
+    """Connect to a bucket, with the credentials, region and endpoint that the AWS tools use."""
     from pyarrow.fs import FileSystem
 
     return FileSystem.from_uri(f"s3://{bucket}")[0]
 
 
-def _version(service: Any, name: str) -> str:
-    with service.open_input_file(name) as content:
+def _version(s3: Any, name: str) -> str:
+    with s3.open_input_file(name) as content:
         return content.metadata()["ETag"].decode()
 
 
 @contextmanager
-def _blaming(url: str) -> Iterator[None]:
+def _explaining_errors(url: str) -> Iterator[None]:
     try:
         yield
     except (OSError, ValueError) as error:
@@ -115,5 +118,5 @@ def _blaming(url: str) -> Iterator[None]:
             cure = "Check the URL, and the AWS credentials"
             raise bad_input(url, f"cannot be read ({error})", cure) from None
         if getattr(error, "errno", None) and not isinstance(error, FileNotFoundError):
-            raise  # the disk's
+            raise  # an error of the local disk
         raise ServerError(f"{url} cannot be read: {error}") from None

@@ -1,4 +1,4 @@
-"""Times as people and programs write them. What is not ISO 8601 is rewritten so, in place."""
+"""Parses times as people and programs write them, by rewriting staged columns to ISO 8601."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -16,6 +16,7 @@ from seqtab.schemas.tables import Source
 _ZONE = r"(Z|UTC|[+-]\d\d(:?\d\d)?|[A-Z][a-z]+(/[A-Za-z_-]+)+)"
 _ISO = rf"[1-9]\d\d\d-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d+)?(Z|[+-]\d\d(:?\d\d)?| {_ZONE})?)?)?"
 _NUMBER = r"-?\d+([.,]\d*)?([eE]\+?\d\d?)?"
+# A day, and the time of day that may follow it.
 _PARTS = r"^(.*?)(?:(?:T|,? +(?:at )?|:)(\d\d?:\d\d.*))?$"
 _CLOCK = rf"^(\d\d?):(\d\d)(?::(\d\d(?:[.,]\d+)?))? ?(?:([AaPp])\.?[Mm]\.?)? ?{_ZONE}?$"
 _REWRITES = {
@@ -32,35 +33,40 @@ _EARLIEST, _LATEST = 1e14, 4.2e15  # 1973 and 2103: within these, no two units g
 _MOST_DAYS = 100_000
 
 
-class _Spelled(NamedTuple):
+class _SpelledColumn(NamedTuple):
+    """A staged column whose days are not written as in ISO 8601."""
+
     staged: Staged
     column: int
-    text: str
-    days: list[str]
+    text: str  # SQL for its trimmed values
+    days: list[str]  # its distinct days, as they are written
 
 
 def time_in(text: str) -> str:
-    """SQL for the microseconds of an ISO time. A bare cast reads 01/02/24 as a day in year 1."""
+    """Return SQL for the microseconds of an ISO time. A bare cast would put 01/02/24 in year 1."""
     return (
         f"if(regexp_full_match({text}, '{_ISO}'), epoch_us(TRY_CAST({text} AS TIMESTAMPTZ)), NULL)"
     )
 
 
 def is_typed(type_: str) -> bool:
+    """Tell whether a DuckDB type is a date or a timestamp."""
     return type_.startswith(("TIMESTAMP", "DATE"))
 
 
 def day_text(text: str) -> str:
+    """Return SQL for the part of a time's text that gives the day."""
     return f"regexp_extract({_rewritten(text)}, '{_PARTS}', 1)"
 
 
 def unit_of(number: float) -> Epoch | None:
+    """Return the unit in which a count since 1970 is a plausible time, if there is one."""
     units: list[Epoch] = ["s", "ms", "us", "ns"]
     return next((u for u in units if _EARLIEST <= number * _MICROSECONDS[u] <= _LATEST), None)
 
 
 def is_compact(number: float) -> bool:
-    """As 20240301 and 20240301143000 are."""
+    """Tell whether a number looks like 20240301 or 20240301143000."""
     return any(1900_00_00 <= number / scale < 2100_00_00 for scale in (1, 1e6))
 
 
@@ -77,52 +83,56 @@ def join_clock(db: sql.Database, staged: Staged) -> None:
 def rewrite_times(
     db: sql.Database, files: Sequence[Staged], source: Source
 ) -> tuple[Order | None, list[str]]:
-    """Returns the order of day and month, if the files show one; and notes where it was guessed.
+    """Rewrite all times to ISO 8601. Return the order of day and month, and any warnings.
 
-    A column's own values decide it; else all columns' and files', or what the training files had.
+    A column's values decide the order first, then all columns and files, then the training files.
     """
     spelled = [
         found
         for staged in files
         for i, column in enumerate(source.columns)
         if column.form in ("time", "datetime") and not is_typed(staged.types[i])
-        if (found := _survey(db, staged, i, source))
+        if (found := _prepare_column(db, staged, i, source))
     ]
     unclear = [needing_order(each.days) for each in spelled]
     pooled = orders_of([day for days in unclear for day in days]) if any(unclear) else []
     agreed = source.reading.dates or (pooled[0] if len(pooled) == 1 else None)
-    taken: dict[tuple[int, Order, bool], list[str]] = {}
+    readings_used: dict[tuple[int, Order, bool], list[str]] = {}
     for each, days in zip(spelled, unclear, strict=True):
-        own = orders_of(days) if days and not source.reading.dates else []
-        order = own[0] if len(own) == 1 else agreed or source.usual.dates
-        if len(own) > 1 and order not in own:
-            example = next(day for day in days if day_of(day, own[0]) != day_of(day, own[1]))
-            readings = " or ".join(str(day_of(example, order)) for order in own)
+        orders = orders_of(days) if days and not source.reading.dates else []
+        order = orders[0] if len(orders) == 1 else agreed or source.usual.dates
+        if len(orders) > 1 and order not in orders:
+            example = next(day for day in days if day_of(day, orders[0]) != day_of(day, orders[1]))
+            readings = " or ".join(str(day_of(example, order)) for order in orders)
             raise each.staged.error(
                 db,
                 f"{day_text(each.text)} = {sql.text(example)}",
                 source.columns[each.column].name,
                 f"{excerpt(example)} is ambiguous: it may be {readings}, and no other date tells",
-                f"Set `{source.section}.dates` to {' or '.join(own)}",
+                f"Set `{source.section}.dates` to {' or '.join(orders)}",
             )
         _rewrite_days(db, each, order)
         if days and order:
-            # A file from another country fits the others' order, but is scattered by it.
-            apart = len(own) > 1 and _span(days, order) > 5 * _span(days, _other(order))
-            taken.setdefault((each.column, order, apart), []).extend(days)
-    notes = (_order_taken(source, *reading, days) for reading, days in taken.items())
+            # A file from another country may fit the order of the others, which scatters its dates.
+            scattered = len(orders) > 1 and _span(days, order) > 5 * _span(
+                days, _other_order(order)
+            )
+            readings_used.setdefault((each.column, order, scattered), []).extend(days)
+    notes = (_order_warning(source, *reading, days) for reading, days in readings_used.items())
     return agreed, list(filter(None, notes))
 
 
-def _order_taken(
+def _order_warning(
     source: Source, column: int, order: Order, scattered: bool, days: list[str]
 ) -> str | None:
-    """What to tell the user, if these dates would fit the other order too."""
-    other, stated = _other(order), source.reading.dates or order == source.usual.dates
+    """Return a warning if these dates would fit the other order of day and month too."""
+    other = _other_order(order)
+    stated = source.reading.dates or order == source.usual.dates
     example = next((day for day in days if day_of(day, order) != day_of(day, other)), None)
     if not example or (stated and not scattered) or not all(day_of(day, other) for day in days):
         return None
-    why, cure = "No date of that column proves it", f"set `{source.section}.dates` to {other}"
+    why = "No date of that column proves it"
+    cure = f"set `{source.section}.dates` to {other}"
     if scattered:
         why = "That order comes from other files, and scatters the dates of this one over the year"
         cure = "write that file's dates as 2024-03-01"
@@ -132,7 +142,7 @@ def _order_taken(
     )
 
 
-def _other(order: Order) -> Order:
+def _other_order(order: Order) -> Order:
     return "mdy" if order == "dmy" else "dmy"
 
 
@@ -141,15 +151,18 @@ def _span(days: list[str], order: Order) -> int:
     return max(found, default=0) - min(found, default=0)
 
 
-def _survey(db: sql.Database, staged: Staged, i: int, source: Source) -> _Spelled | None:
-    """Rewrites counts since 1970 at once, and returns what is left to do."""
+def _prepare_column(
+    db: sql.Database, staged: Staged, i: int, source: Source
+) -> _SpelledColumn | None:
+    """Rewrite a column of counts since 1970 at once. Return a column of spelled days for later."""
     text = unless_null(f"raw{i}::VARCHAR", source.reading.nulls)
     odd = f"SELECT 1 FROM {staged.name} WHERE NOT regexp_full_match({text}, '{_ISO}') LIMIT 1"
     if not db.execute(odd).fetchall():
         return None
     staged.materialise(db)
     db.execute(f"ALTER TABLE {staged.name} ALTER raw{i} TYPE VARCHAR")
-    staged.types[i], numeric = "VARCHAR", f"regexp_full_match({text}, '{_NUMBER}')"
+    staged.types[i] = "VARCHAR"
+    numeric = f"regexp_full_match({text}, '{_NUMBER}')"
     number = f"TRY_CAST(replace({text}, ',', '.') AS DECIMAL(32, 12))"
     share, middle = sql.one_row(
         db, f"SELECT avg({numeric}::INT), median({number}::DOUBLE) FROM {staged.name}"
@@ -167,7 +180,7 @@ def _survey(db: sql.Database, staged: Staged, i: int, source: Source) -> _Spelle
         return None
     query = f"""SELECT {day_text(text)} AS day FROM {staged.name} WHERE {text} NOTNULL
         GROUP BY day ORDER BY min(rowid) LIMIT {_MOST_DAYS}"""
-    return _Spelled(staged, i, text, [day for (day,) in db.execute(query).fetchall()])
+    return _SpelledColumn(staged, i, text, [day for (day,) in db.execute(query).fetchall()])
 
 
 def _rewrite_numbers(
@@ -185,8 +198,8 @@ def _rewrite_numbers(
         WHERE {micros} BETWEEN {earliest} AND {_LATEST}""")
 
 
-def _rewrite_days(db: sql.Database, spelled: _Spelled, order: Order | None) -> None:
-    """A value that is not understood stays as it was, for the error to quote."""
+def _rewrite_days(db: sql.Database, spelled: _SpelledColumn, order: Order | None) -> None:
+    """Rewrite spelled times. One that is not understood stays, so that the error can quote it."""
     staged, i, text, days = spelled
     known = {text: str(day) for text in days if (day := day_of(text, order))}
     db.register(
@@ -208,6 +221,7 @@ def _rewrite_days(db: sql.Database, spelled: _Spelled, order: Order | None) -> N
 
 
 def _rewritten(text: str) -> str:
+    """Return SQL that brings unusual layouts and names of time zones into a common form."""
     text = f"translate({text}, '\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}', '  ')"
     zones = {f" {name}$": f"{hours:+03}" for name, hours in _ABBREVIATIONS.items()}
     for old, new in (_REWRITES | zones).items():

@@ -1,50 +1,58 @@
-"""SQL that turns a staged column into values of one form, and that tells which are bad."""
+"""Holds the rules for typing values, as SQL. Files and frames both go through them.
+
+A column's form, such as id, time or number, decides what its values become and which are bad.
+"""
 
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from seqtab.data import sql
+from seqtab.data.read.formats.raw import without_spaces
 from seqtab.data.read.numbers import NULLS, Mark, number_in, unless_null
-from seqtab.data.read.staging import NESTED, without_spaces
+from seqtab.data.read.staging import NESTED
 from seqtab.data.read.times import is_typed, time_in
 from seqtab.schemas.tables import Form, Source
 
 LONGEST_VECTOR = 8192
 _BOOLEANS = ("True", "TRUE", "False", "FALSE")  # put in lower case, as typed files have them
 _NO_USER = (*NULLS, "undefined")  # how programs write a missing id, in lower case
-_GIVEN_NAMES = ("Na", "Nan", "Nat", "Nil")  # no program writes it so, but people are called that
+_GIVEN_NAMES = ("Na", "Nan", "Nat", "Nil")  # with this capital they are people's names
 # Apart from a user's `nulls`, the rules for a form touch only the texts that match its pattern.
 # Most do not, which saves time. DuckDB and Python must both understand the patterns.
 MAY_CHANGE = {"id": "^[^0-9]*$", "text": f"[^ -~]|^ | $|[.]0$|^({'|'.join(_BOOLEANS)})$"}
-_TIMES = "Write times as 2024-03-01, 2024-03-01 14:30:00 or with +02:00 after it, all in one way"
+_TIME_CURE = (
+    "Write times as 2024-03-01, 2024-03-01 14:30:00 or with +02:00 after it, all in one way"
+)
 
 
-class Expected(NamedTuple):
-    type: str
-    what: str
+class FormRule(NamedTuple):
+    """The type that a form gets, and the words of the error for a bad value."""
+
+    type: str  # in DuckDB
+    what: str  # as in "expected a time"
     cure: str
 
 
-FORMS: dict[Form, Expected] = {
-    "id": Expected(
+FORMS: dict[Form, FormRule] = {
+    "id": FormRule(
         "VARCHAR", "an id", "Fill it in, or remove the row; store long ids as integers or text"
     ),
-    "text": Expected("VARCHAR", "text", "Correct the value"),
-    "time": Expected("BIGINT", "a time", _TIMES),
-    "datetime": Expected("BIGINT", "a time", f"{_TIMES}, or leave it empty if it is missing"),
-    "number": Expected(
+    "text": FormRule("VARCHAR", "text", "Correct the value"),
+    "time": FormRule("BIGINT", "a time", _TIME_CURE),
+    "datetime": FormRule("BIGINT", "a time", f"{_TIME_CURE}, or leave it empty if it is missing"),
+    "number": FormRule(
         "DOUBLE",
         "a finite number",
         "Write it as the others or as 1234.5, leave it empty if it is missing, "
         "or make the feature categorical",
     ),
-    "label": Expected(
+    "label": FormRule(
         "DOUBLE",
         "a label",
         "Write 0 or 1, false or true, or leave it empty if it is not known; or give its kind, "
         "as in `columns: {spend: numeric, plan: multiclass}`",
     ),
-    "vector": Expected(
+    "vector": FormRule(
         "FLOAT[]",
         f"a list of up to {LONGEST_VECTOR:,} finite numbers",
         "Write it as [0.1, 0.2], or leave it empty if it is missing",
@@ -62,7 +70,7 @@ def typed_query(rows: str, types: Sequence[str], source: Source, marks: Mapping[
         raw, value = f"raw{i}", f"value{i}"
         read = value_of(raw, type_, column.form, nulls, marks.get(i))
         parsed.append(f"{user_in(read, nulls) if i == 0 else read} AS {value}")
-        bad = is_bad(raw, value, type_, column.form, nulls)
+        bad = _is_bad(raw, value, type_, column.form, nulls)
         faults.append(f"WHEN {bad} THEN {{i: {i}, value: {raw}::VARCHAR}}")
     values = ", ".join(f"value{i}" for i in range(len(parsed)))
     return f"""SELECT {values}, CASE {" ".join(faults)} END AS fault
@@ -70,6 +78,7 @@ def typed_query(rows: str, types: Sequence[str], source: Source, marks: Mapping[
 
 
 def is_nested(type_: str) -> bool:
+    """Tell whether a DuckDB type holds lists or records."""
     return type_ == NESTED or type_.endswith("]") or type_.startswith(("STRUCT", "MAP", "UNION"))
 
 
@@ -78,7 +87,7 @@ def is_float(type_: str) -> bool:
 
 
 def value_of(raw: str, type_: str, form: Form, nulls: Sequence[str], mark: Mark | None) -> str:
-    """NULL where it is missing, and where it cannot be read."""
+    """Return SQL for the typed value, which is NULL where it is missing or cannot be read."""
     text = unless_null(f"{raw}::VARCHAR", nulls)
     if form in ("id", "text"):
         return _text(raw, type_, form, nulls)
@@ -90,25 +99,27 @@ def value_of(raw: str, type_: str, form: Form, nulls: Sequence[str], mark: Mark 
         return f"TRY_CAST({raw if type_.endswith(']') else listed} AS FLOAT[])"
     if type_ == "VARCHAR":
         return number_in(text, mark)
-    number = f"nullif(TRY_CAST({raw} AS DOUBLE), 'NaN'::DOUBLE)"  # as pandas writes a missing one
+    number = f"nullif(TRY_CAST({raw} AS DOUBLE), 'NaN'::DOUBLE)"  # NaN means missing
     return f"if({text} ISNULL, NULL, {number})" if nulls else number
 
 
 def user_in(id_: str, nulls: Sequence[str]) -> str:
-    """SQL for the text of a user's id, NULL if it only says that there is no user."""
-    usual, listed = (", ".join(map(sql.text, words)) for words in (_NO_USER, ("", *nulls)))
-    missing = f"""(lower(trim({id_})) IN ({usual}) AND trim({id_}) NOT IN {_GIVEN_NAMES})
-        OR trim({id_}) IN ({listed})"""
+    """Return SQL for a user's id, which is NULL if the text only says that there is no user."""
+    trimmed = f"trim({id_})"
+    usual = f"lower({trimmed}) IN {sql.texts(_NO_USER)} AND {trimmed} NOT IN {_GIVEN_NAMES}"
+    missing = f"({usual}) OR {trimmed} IN {sql.texts(['', *nulls])}"
     careful = f"if({missing}, NULL, {id_})"
     return careful if nulls else _where_needed(id_, "id", careful)
 
 
-def is_bad(raw: str, value: str, type_: str, form: Form, nulls: Sequence[str]) -> str:
+def _is_bad(raw: str, value: str, type_: str, form: Form, nulls: Sequence[str]) -> str:
+    """Return SQL that tells whether the typed `value` of the cell `raw` has to be refused."""
     unread = f"CASE WHEN {value} ISNULL THEN {unless_null(f'{raw}::VARCHAR', nulls)} NOTNULL END"
-    # Beyond this a float has lost digits, and may be another user's.
-    exact = 2**53 if type_ == "DOUBLE" else 2**24
+    bad_id = f"coalesce(trim({value}), '') = ''"
+    if is_float(type_):  # a larger float has lost digits, and may be another user's id
+        bad_id += f" OR abs({raw}) >= {2**53 if type_ == 'DOUBLE' else 2**24}"
     return {
-        "id": f"coalesce(trim({value}), '') = ''" + f" OR abs({raw}) >= {exact}" * is_float(type_),
+        "id": bad_id,
         "time": f"{value} ISNULL",
         "datetime": unread,
         "text": "false",
@@ -131,7 +142,7 @@ def _text(raw: str, type_: str, form: Form, nulls: Sequence[str]) -> str:
             WHEN suffix({raw}, '.0') AND {raw} ~ '-?[0-9]+[.]0' THEN {raw}[:-3]
             ELSE nfc_normalize(replace({without_spaces(raw)}, chr(160), ' ')) END"""
         text = _where_needed(raw, "text", tidy)
-    return f"if({text} IN ({', '.join(map(sql.text, nulls))}), NULL, {text})" if nulls else text
+    return f"if({text} IN {sql.texts(nulls)}, NULL, {text})" if nulls else text
 
 
 def _where_needed(raw: str, form: Form, rule: str) -> str:

@@ -18,6 +18,8 @@ from support import ingested, write_project
 
 from seqtab.bertis.read.sequences import read_sequences
 from seqtab.data.prepare.sources import sources_of
+from seqtab.data.read.formats.opening import FORMATS, FileFormat
+from seqtab.data.read.formats.raw import RawTable, numbered
 from seqtab.data.scans import scan
 from seqtab.data.tables import info_of
 from seqtab.errors import InputError
@@ -135,6 +137,23 @@ def test_json_lines_and_an_array_with_nested_and_absent_keys(tmp_path):
         assert rows_in(saved(tmp_path, content, name), features=features) == EXPECTED
 
 
+def test_a_new_format_is_one_class_and_one_entry(tmp_path, monkeypatch):
+    class Columns(RawTable):
+        def __init__(self, file, wanted):
+            self.file, self.content = file, json.loads(file.read_text())
+            self.header = list(self.content)
+
+        def rows(self, columns):
+            return numbered(zip(*(self.content[self.header[i]] for i in columns), strict=True))
+
+    content = json.dumps(dict(zip(HEADER, zip(*ROWS, strict=True), strict=True)), default=str)
+    file = saved(tmp_path, content, "e.columns")
+    with pytest.raises(InputError, match=r"not a kind of file.*\.xlsx, SQLite or DuckDB"):
+        rows_in(file)
+    monkeypatch.setitem(FORMATS, "columns", FileFormat(".columns", Columns, (".columns",)))
+    assert rows_in(file) == EXPECTED
+
+
 def test_a_workbook_is_read_from_the_sheet_with_the_columns(tmp_path):
     book = openpyxl.Workbook()
     book.active.append(["Read me"])
@@ -243,6 +262,12 @@ def test_what_was_assumed_is_said(tmp_path):
     encoding, null = info_of(table_in(file, {"note": "categorical"})).notes
     assert "`events.encoding`" in encoding and "'NULL'" in null and "`events.nulls`" in null
     assert rows_in(file, encoding="cp1250")[0][3] == "Łódź"
+
+
+def test_json_that_is_not_utf_8_is_warned_of_too(tmp_path):
+    record = '{"user_id": 1, "time": "2024-01-01", "price": 1, "note": "café"}'
+    (note,) = info_of(table_in(saved(tmp_path, record.encode("cp1252"), "e.jsonl"))).notes
+    assert "`events.encoding`" in note
 
 
 def test_integers_that_pandas_made_floats_are_integers_unless_digits_were_lost(tmp_path):

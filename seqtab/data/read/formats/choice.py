@@ -1,4 +1,4 @@
-"""Which of a database's tables, or of a workbook's sheets, is meant."""
+"""Chooses among the tables of a database or the sheets of a workbook."""
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -9,8 +9,12 @@ from seqtab.errors import bad_input
 
 
 def choose_table(file: Path, headers: Mapping[str, Sequence[str]], wanted: Wanted) -> str:
-    """The named one; else the only one with most of the wanted columns; else the section's."""
-    names, named = sorted(headers), wanted.reading.table
+    """Return the table that the user named, or else the one with most of the wanted columns.
+
+    In a tie, a table that is named like the project file's section wins.
+    """
+    names = sorted(headers)
+    named = wanted.reading.table
     if not names:
         raise bad_input(file, "there is no table in it", "Export it again")
     cure = f"Set `{wanted.section}.table` to one of {listed(names)}"

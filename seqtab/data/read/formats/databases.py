@@ -1,4 +1,4 @@
-"""A table or a query of a SQLite or a DuckDB file, which is opened read-only."""
+"""Reads a table or a query of a SQLite or a DuckDB file, which is opened read-only."""
 
 import sqlite3
 from abc import abstractmethod
@@ -18,11 +18,13 @@ _ROWS_AT_ONCE = 10_000
 
 
 class DatabaseTable(RawTable):
-    _TABLES: str
+    """A table, view or query of a database file. `source` is its SQL for a FROM clause."""
+
+    _TABLES: str  # a query for the names of the tables and views
 
     def __init__(self, file: Path, wanted: Wanted) -> None:
         self.file, self.wanted = file, wanted
-        with self.connected() as db:
+        with self._connected() as db:
             if query := wanted.reading.query:
                 self.source = f"(\n{query.strip().rstrip(';')}\n)"
             else:
@@ -38,18 +40,18 @@ class DatabaseTable(RawTable):
         return numbered([row[column] for column in columns] for row in self._fetched())
 
     @contextmanager
-    def connected(self) -> Iterator[Any]:
+    def _connected(self) -> Iterator[Any]:
         try:
             with closing(self._connect()) as db:
                 yield db
         except (sqlite3.Error, duckdb.Error) as error:
             if self.wanted.reading.query:
-                cure = f"Correct `{self.wanted.section}.query`: it is one SELECT"
+                cure = f"Correct `{self.wanted.section}.query`: it must be a single SELECT"
                 raise bad_input(self.file, sql.reason(error), cure) from None
             raise unreadable(self.file, error) from None
 
     def _fetched(self) -> Iterator[Sequence[object]]:
-        with self.connected() as db:
+        with self._connected() as db:
             result = db.execute(f"SELECT * FROM {self.source}")
             while rows := result.fetchmany(_ROWS_AT_ONCE):
                 yield from rows
@@ -83,8 +85,14 @@ class DuckDB(DatabaseTable):
     def _quoted(self, table: str) -> str:
         return ".".join(map(sql.name, table.split(".", 1)))
 
-    def place(self, number: int) -> str:
-        return f"row {number + 1}"
+    def load_natively(self, db: sql.Database, name: str, select: str) -> bool:
+        with self._connected() as file_db:
+            rows = file_db.sql(f"SELECT {select} FROM {self.source}").to_arrow_reader()
+            db.from_arrow(rows).to_table(name)
+        return True
+
+    def place(self, index: int) -> str:
+        return f"row {index + 1}"
 
 
 def _header(db: Any, source: str) -> list[str]:

@@ -1,4 +1,4 @@
-"""Finding the header among a file's first rows, and a column in the header."""
+"""Finds the header among a file's first rows, and a column in the header."""
 
 import difflib
 import re
@@ -15,26 +15,30 @@ SEARCHED_ROWS = 100
 
 @lru_cache(maxsize=1024)
 def folded(name: str) -> str:
-    """`User ID` is `user_id`."""
+    """Return the name without case or separators, so that `User ID` equals `user_id`."""
     return re.sub(r"[\s_-]+", "", unicodedata.normalize("NFKC", name).casefold())
 
 
 def matching(name: str, header: Sequence[str], others: Sequence[str] = ()) -> list[int]:
-    """Exactly, or else loosely among the columns that `others` do not name exactly."""
+    """Return the columns with exactly this name, or else those that match it loosely.
+
+    A column that one of the `others` names exactly is never a loose match.
+    """
     if name in header:
-        return [index for index, own in enumerate(header) if own == name]
+        return [index for index, title in enumerate(header) if title == name]
     loose = folded(name)
-    return [i for i, own in enumerate(header) if folded(own) == loose and own not in others]
+    return [i for i, title in enumerate(header) if folded(title) == loose and title not in others]
 
 
 def find_column(
     file: Path, header: Sequence[str], name: str, key: str, others: Sequence[str] = ()
 ) -> int:
+    """Return the index of the named column, or raise an error that points to `key`."""
     found = matching(name, header, others)
     if len(found) > 1:
         raise bad_input(file, "the header has it twice", "Rename one", column=name)
     if not found:
-        close = difflib.get_close_matches(name, [own[:200] for own in header], 1)
+        close = difflib.get_close_matches(name, [title[:200] for title in header], 1)
         cure = f"Did you mean {close[0]!r}? Correct" if close else "Add the column, or correct"
         problem = f"not among the columns ({listed(header)})"
         raise bad_input(file, problem, f"{cure} `{key}`", column=name)
@@ -42,11 +46,12 @@ def find_column(
 
 
 def count_wanted(cells: Sequence[str], names: Sequence[str]) -> int:
+    """Count how many of the names are among the cells."""
     return len(set(map(folded, names)) & {folded(cell[:1000]) for cell in cells}) if names else 0
 
 
 def find_header(rows: Sequence[Sequence[str]], names: Sequence[str]) -> int | None:
-    """The first row with most of `names`, or else the first that is as wide as the table."""
+    """Return the first row with most of `names`, or else the first that is as wide as the table."""
     counts = [count_wanted(row, names) for row in rows]
     if any(counts):
         return counts.index(max(counts))
@@ -64,7 +69,7 @@ def find_header(rows: Sequence[Sequence[str]], names: Sequence[str]) -> int | No
 
 
 def trimmed(cells: Sequence[str]) -> list[str]:
-    """Without spaces around the cells, and without empty ones at the end."""
+    """Return the cells without spaces around them, and without the empty ones at the end."""
     kept = [cell.strip() for cell in cells]
     while kept and not kept[-1]:
         kept.pop()
@@ -72,4 +77,5 @@ def trimmed(cells: Sequence[str]) -> list[str]:
 
 
 def listed(names: Sequence[str]) -> str:
+    """Quote the first 20 names for a message."""
     return ", ".join(map(excerpt, names[:20])) + (", ..." if len(names) > 20 else "")

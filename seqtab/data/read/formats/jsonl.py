@@ -1,4 +1,4 @@
-"""JSON Lines, or one JSON array of objects. A nested key is the column `outer.inner`."""
+"""Reads JSON Lines, or one JSON array of objects. A nested key is the column `outer.inner`."""
 
 import json
 from collections.abc import Iterator, Sequence
@@ -16,7 +16,7 @@ _LARGEST_ARRAY = 2**27  # characters; unlike lines, an array is parsed at once
 class JsonLines(RawTable):
     def __init__(self, file: Path, wanted: Wanted) -> None:
         self.file, self.wanted = file, wanted
-        self.encoding = text.survey(file, wanted.reading.encoding).encoding
+        self._encoding = text.survey(file, wanted.reading.encoding).encoding
         keys: dict[str, None] = {}
         # An object may leave out what is missing, so any line may be the first with some key.
         for _, record in self._records():
@@ -26,12 +26,16 @@ class JsonLines(RawTable):
                 if headers.count_wanted(list(keys), wanted.names) == len(wanted.names) > 1:
                     break
         if not keys:
-            raise bad_input(file, "the file is empty", "Export it again, with an object a line")
+            raise bad_input(file, "the file is empty", "Export it again, with one object per line")
         self.header = list(keys)
+
+    @property
+    def encoding(self) -> str:
+        return self._encoding
 
     def rows(self, columns: Sequence[int]) -> Rows:
         names = [self.header[column] for column in columns]
-        return ((place, [own.get(name) for name in names]) for place, own in self._records())
+        return ((place, [record.get(name) for name in names]) for place, record in self._records())
 
     def _records(self) -> Iterator[tuple[str, dict[str, Any]]]:
         key = f"{self.wanted.section}.encoding"
@@ -49,7 +53,7 @@ class JsonLines(RawTable):
             parts.append(line)
             if (size := size + len(line)) > _LARGEST_ARRAY:
                 problem = f"the array is longer than the limit of {_LARGEST_ARRAY:,} characters"
-                raise bad_input(self.file, problem, "Write an object a line")
+                raise bad_input(self.file, problem, "Write one object per line")
         for number, record in enumerate(self._parsed("".join(parts), None), 1):
             yield f"row {number}", self._flat(record, f"row {number}")
 
@@ -61,12 +65,12 @@ class JsonLines(RawTable):
         except ValueError as error:
             problem = f"this is not valid JSON ({getattr(error, 'msg', 'a number is too long')})"
             place = place or f"line {getattr(error, 'lineno', 1)}"
-            raise bad_input(self.file, problem, "Write one object a line", row=place) from None
+            raise bad_input(self.file, problem, "Write one object per line", row=place) from None
 
     def _flat(self, record: object, place: str, depth: int = 1) -> dict[str, Any]:
         if not isinstance(record, dict):
             problem = f"expected an object, found {excerpt(record)}"
-            raise bad_input(self.file, problem, "Write one object a line", row=place)
+            raise bad_input(self.file, problem, "Write one object per line", row=place)
         if depth > DEEPEST_NESTING:
             raise self._too_deep(place)
         for name in [name for name, value in record.items() if type(value) is dict]:

@@ -1,8 +1,9 @@
-"""Which format a file has."""
+"""Lists the file formats, recognises which one a file has, and opens it."""
 
+import re
 from collections.abc import Callable
 from pathlib import Path
-from typing import Literal
+from typing import NamedTuple
 
 from seqtab.data.read.formats.delimited import Delimited
 from seqtab.data.read.formats.jsonl import JsonLines
@@ -11,54 +12,61 @@ from seqtab.data.read.formats.raw import RawTable, Wanted, unreadable
 from seqtab.data.read.formats.workbook import Sheet
 from seqtab.errors import bad_input
 
-Format = Literal["csv", "jsonl", "parquet", "xlsx", "sqlite", "duckdb"]
-_SUFFIXES: dict[str, Format] = {
-    **dict.fromkeys((".csv", ".tsv", ".txt", ".tab", ".psv"), "csv"),
-    **dict.fromkeys((".jsonl", ".ndjson", ".json"), "jsonl"),
-    **dict.fromkeys((".parquet", ".pq"), "parquet"),
-    **dict.fromkeys((".xlsx", ".xlsm"), "xlsx"),
+Format = str  # a key of FORMATS
+
+
+class FileFormat(NamedTuple):
+    """How files of one format are recognised and opened."""
+
+    title: str  # for messages
+    open: Callable[[Path, Wanted], RawTable]
+    suffixes: tuple[str, ...] = ()
+    signature: bytes | None = None  # a regular expression for the start of the first 16 bytes
+    takes_query: bool = False
+
+
+def _open_database(file: Path, wanted: Wanted) -> RawTable:
+    # Imported late, so that `seqtab predict` does not wait for DuckDB.
+    from seqtab.data.read.formats.databases import DuckDB, SQLite
+
+    return SQLite(file, wanted) if format_of(file) == "sqlite" else DuckDB(file, wanted)
+
+
+FORMATS = {
+    "csv": FileFormat(
+        ".csv or .tsv (also with .gz)", Delimited, (".csv", ".tsv", ".txt", ".tab", ".psv")
+    ),
+    "jsonl": FileFormat(".jsonl (also with .gz)", JsonLines, (".jsonl", ".ndjson", ".json")),
+    "parquet": FileFormat(".parquet", Parquet, (".parquet", ".pq"), signature=b"PAR1"),
+    "xlsx": FileFormat(".xlsx", Sheet, (".xlsx", ".xlsm")),
+    "sqlite": FileFormat(
+        "SQLite", _open_database, signature=b"SQLite format 3\0", takes_query=True
+    ),
+    "duckdb": FileFormat("DuckDB", _open_database, signature=b".{8}DUCK...\0", takes_query=True),
 }
 
 
 def format_of(file: Path) -> Format | None:
-    """By its first bytes, or else by its name."""
+    """Return the file's format, as its first bytes or else its name show it."""
     try:
-        with file.open("rb") as raw:
-            start = raw.read(16)
+        with file.open("rb") as stream:
+            start = stream.read(16)
     except OSError as error:
         raise unreadable(file, error) from None
-    if start.startswith(b"PAR1"):
-        return "parquet"
-    if start == b"SQLite format 3\0":
-        return "sqlite"
-    if start[8:12] == b"DUCK" and start.endswith(b"\0"):
-        return "duckdb"
-    return _SUFFIXES.get(Path(file.name.lower().removesuffix(".gz")).suffix)
+    for name, format in FORMATS.items():
+        if format.signature and re.match(format.signature, start, re.DOTALL):
+            return name
+    suffix = Path(file.name.lower().removesuffix(".gz")).suffix
+    return next((name for name, format in FORMATS.items() if suffix in format.suffixes), None)
 
 
 def open_table(file: Path, wanted: Wanted, format: Format | None = None) -> RawTable:
-    format, reading = format or format_of(file), wanted.reading
+    """Open the file as the given format, or else as the one that it is recognised to have."""
+    format = format or format_of(file)
     if format is None:
-        raise bad_input(
-            file,
-            "not a kind of file that seqtab reads",
-            "Give .csv, .tsv or .jsonl (also with .gz), .parquet, .xlsx, SQLite or DuckDB; "
-            "a glob such as *.csv leaves other files out",
-        )
-    if reading.query and format not in ("sqlite", "duckdb"):
-        raise bad_input(file, "this is no database", f"Remove `{wanted.section}.query`")
-    if format == "parquet":
-        return Parquet(file)
-    if format in ("sqlite", "duckdb"):
-        from seqtab.data.read.formats.databases import (  # late: `predict` needs neither
-            DuckDB,
-            SQLite,
-        )
-
-        return SQLite(file, wanted) if format == "sqlite" else DuckDB(file, wanted)
-    kinds: dict[str, Callable[[Path, Wanted], RawTable]] = {
-        "csv": Delimited,
-        "jsonl": JsonLines,
-        "xlsx": Sheet,
-    }
-    return kinds[format](file, wanted)
+        *titles, last = (known.title for known in FORMATS.values())
+        cure = f"Give {', '.join(titles)} or {last}. A glob such as *.csv leaves other files out"
+        raise bad_input(file, "this is not a kind of file that seqtab reads", cure)
+    if wanted.reading.query and not FORMATS[format].takes_query:
+        raise bad_input(file, "this is not a database", f"Remove `{wanted.section}.query`")
+    return FORMATS[format].open(file, wanted)

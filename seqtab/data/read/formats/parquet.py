@@ -1,15 +1,20 @@
-"""Parquet."""
+"""Reads Parquet files."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from seqtab.data.read.formats.raw import RawTable, Rows, check_width, numbered, unreadable
+from seqtab.data.read.formats.raw import RawTable, Rows, Wanted, check_width, numbered, unreadable
+
+if TYPE_CHECKING:
+    from seqtab.data.sql import Database
 
 
 class Parquet(RawTable):
-    def __init__(self, file: Path) -> None:
+    loads_as_view = True
+
+    def __init__(self, file: Path, wanted: Wanted) -> None:
         self.file = file
         with self._opened() as table:
             self.header = table.schema_arrow.names
@@ -21,8 +26,14 @@ class Parquet(RawTable):
             rows = (row for batch in table.iter_batches(columns=names) for row in batch.to_pylist())
             yield from numbered([row[name] for name in names] for row in rows)
 
-    def place(self, number: int) -> str:
-        return f"row {number + 1}"
+    def load_natively(self, db: "Database", name: str, select: str) -> bool:
+        from seqtab.data import sql  # late, so that `seqtab predict` does not wait for DuckDB
+
+        db.execute(f"CREATE VIEW {name} AS SELECT {select} FROM {sql.parquet(self.file)}")
+        return True
+
+    def place(self, index: int) -> str:
+        return f"row {index + 1}"
 
     @contextmanager
     def _opened(self) -> Iterator[Any]:

@@ -1,46 +1,78 @@
-"""What every format offers, and the limits that all of them keep."""
+"""Defines what every file format offers, and the limits that all of them keep."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from seqtab.errors import InputError, bad_input
 from seqtab.schemas.project.reading import Reading
 
+if TYPE_CHECKING:
+    from seqtab.data.sql import Database
+
 LONGEST_ROW = 2**24
 MOST_COLUMNS = 10_000
 DEEPEST_NESTING = 32
-SPACES = " \t\r\n\xa0"  # around a cell, they are no part of it
+SPACES = " \t\r\n\xa0"  # these are trimmed from both ends of a cell
 
 Rows = Iterator[tuple[str, Sequence[object]]]  # a place, such as "line 4", and some of its cells
 
 
 class Wanted(NamedTuple):
+    """What the caller is looking for in a file, and how the user said to read it."""
+
     section: str  # of the project file, for errors
-    names: Sequence[str]  # by which the header, the delimiter or a database's table is recognised
+    names: Sequence[str]  # of columns; they identify the header, the delimiter and the table
     reading: Reading
 
 
 class RawTable(ABC):
+    """One table of a file, with its cells as the file holds them."""
+
     file: Path
     header: list[str]
+    all_text = False  # whether the format has no types, so that a word may stand for "missing"
+    suggests_decimal_comma = False
+    loads_as_view = False  # whether `load_natively` makes a view, and so copies no rows
+
+    @property
+    def encoding(self) -> str | None:
+        """The encoding of a text file."""
+        return None
 
     @abstractmethod
-    def rows(self, columns: Sequence[int]) -> Rows: ...
+    def rows(self, columns: Sequence[int]) -> Rows:
+        """Yield the place of each row, and its cells in the given columns as Python values."""
 
-    def place(self, number: int) -> str:
-        """Where the row that `number` rows precede is, as an editor would show it."""
-        own = next(islice(self.rows([]), number, None), ("",))[0]
-        return f"row {number + 1}" + (f" ({own})" if own and not own.startswith("row") else "")
+    def load_natively(self, db: "Database", name: str, select: str) -> bool:
+        """Create the table `name` faster than `rows` could fill it, or return False.
+
+        `select` lists its columns in SQL, and calls those of the file #1, #2 and so on.
+        """
+        return False
+
+    def place(self, index: int) -> str:
+        """Describe where a row is, with its line or sheet row if the format has those."""
+        place, _ = next(islice(self.rows([]), index, None), ("row", ()))
+        return f"row {index + 1}" if place.startswith("row") else f"row {index + 1} ({place})"
 
 
 def numbered(rows: Iterable[Sequence[object]]) -> Rows:
+    """Give the rows the places "row 1", "row 2" and so on."""
     return ((f"row {number}", row) for number, row in enumerate(rows, 1))
 
 
+def without_spaces(text: str) -> str:
+    """Return SQL that trims a text. Spaces alone become NULL, but an empty text stays a value."""
+    # DuckDB's trim is slow with several characters, so it runs only where it has work to do.
+    padded = " OR ".join(f"{end}({text}, '{s}')" for end in ("prefix", "suffix") for s in SPACES)
+    return f"if({padded}, nullif(trim({text}, '{SPACES}'), ''), {text})"
+
+
 def unreadable(file: Path, error: Exception) -> InputError:
+    """Return the error for a file that the system or a library could not read."""
     if isinstance(error, FileNotFoundError):
         return bad_input(file, "there is no such file", "Correct the path")
     reason = (str(error) or type(error).__name__).splitlines()[0][:200]
@@ -48,6 +80,7 @@ def unreadable(file: Path, error: Exception) -> InputError:
 
 
 def check_width(file: Path, columns: int) -> None:
+    """Refuse a file with too many columns."""
     if columns > MOST_COLUMNS:
         problem = f"there are {columns:,} columns or more, over the limit of {MOST_COLUMNS:,}"
         raise bad_input(file, problem, "Export only the columns that you need")

@@ -1,4 +1,4 @@
-"""Bytes to lines: gzip, encodings and line ends."""
+"""Turns a file's bytes into lines of text, whatever its compression, encoding and line ends."""
 
 import codecs
 import gzip
@@ -21,13 +21,13 @@ _MARKS = {
 }
 
 
-class Survey(NamedTuple):
+class TextSurvey(NamedTuple):
     encoding: str
     plain: bool  # UTF-8 whose lines all end in LF alone
 
 
 @contextmanager
-def opened(file: Path) -> Iterator[io.BufferedReader | gzip.GzipFile]:
+def _opened(file: Path) -> Iterator[io.BufferedReader | gzip.GzipFile]:
     try:
         with file.open("rb") as raw:
             yield gzip.GzipFile(fileobj=raw) if raw.peek(2).startswith(b"\x1f\x8b") else raw
@@ -36,29 +36,29 @@ def opened(file: Path) -> Iterator[io.BufferedReader | gzip.GzipFile]:
 
 
 def is_gzipped(file: Path) -> bool:
-    with opened(file) as stream:
+    with _opened(file) as stream:
         return isinstance(stream, gzip.GzipFile)
 
 
-def survey(file: Path, declared: str | None = None, whole: bool = True) -> Survey:
+def survey(file: Path, declared: str | None = None, whole: bool = True) -> TextSurvey:
     """What a byte order mark or the user says; else UTF-8; else, if it never is UTF-8, cp1252."""
-    with opened(file) as stream:
+    with _opened(file) as stream:
         chunk = stream.read(_CHUNK)
         if known := _wide(chunk) or declared:
-            return Survey(known, False)
+            return TextSurvey(known, False)
         decoder, plain, ascii_only = codecs.getincrementaldecoder("utf-8")(), True, True
         while chunk:
             try:
                 text = decoder.decode(chunk)
             except UnicodeDecodeError as error:
                 ascii_only &= error.object[: error.start].isascii()
-                return Survey(WINDOWS if ascii_only else "utf-8", False)
+                return TextSurvey(WINDOWS if ascii_only else "utf-8", False)
             ascii_only &= text.isascii()
             plain &= not any(mark in text for mark in "\r\0") and "\ufeff" not in text
             chunk = stream.read(_CHUNK) if whole else b""
         if whole and decoder.getstate()[0]:  # it ends within a character
-            return Survey(WINDOWS if ascii_only else "utf-8", False)
-        return Survey("utf-8", plain)
+            return TextSurvey(WINDOWS if ascii_only else "utf-8", False)
+        return TextSurvey("utf-8", plain)
 
 
 def _wide(start: bytes) -> str | None:
@@ -75,8 +75,11 @@ def _wide(start: bytes) -> str | None:
 def lines_of(
     file: Path, encoding: str, key: str | None = None, longest: int = LONGEST_ROW
 ) -> Generator[str, None, None]:
-    """Each ends in LF. Without the `key` that sets the encoding, bad bytes become U+FFFD."""
-    with opened(file) as stream, io.TextIOWrapper(stream, encoding, "replace") as text:
+    """Yield the lines of a text file, with every line end as LF.
+
+    `key` is the project file's key for the encoding. Without it, bad bytes become U+FFFD.
+    """
+    with _opened(file) as stream, io.TextIOWrapper(stream, encoding, "replace") as text:
         for number, line in enumerate(iter(partial(text.readline, longest + 1), ""), 1):
             problem, cure = None, "Save it as UTF-8 text, plain or gzipped"
             if "\0" in line:
@@ -85,9 +88,10 @@ def lines_of(
                 problem = f"the line is longer than the limit of {longest:,} characters"
                 cure = "Shorten its cells"
             elif key and "\ufffd" in line and not _decodes(file, encoding):
-                problem, cure = f"this is not {encoding} text", f"Save it as UTF-8, or set `{key}`"
+                problem = f"this is not {encoding} text"
+                cure = f"Save it as UTF-8, or set `{key}`"
             elif "\ufffd" in line:
-                key = None  # the character is the file's own
+                key = None  # the file itself holds this character, so stop checking
             if problem:
                 raise bad_input(file, problem, cure, row=f"line {number}")
             # Joining files leaves their byte order marks at the starts of lines.
@@ -95,7 +99,7 @@ def lines_of(
 
 
 def _decodes(file: Path, encoding: str) -> bool:
-    with opened(file) as stream, io.TextIOWrapper(stream, encoding) as text:
+    with _opened(file) as stream, io.TextIOWrapper(stream, encoding) as text:
         try:
             while text.read(_CHUNK):
                 pass

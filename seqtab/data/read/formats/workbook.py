@@ -1,4 +1,4 @@
-"""A sheet of an xlsx workbook."""
+"""Reads one sheet of an xlsx workbook."""
 
 import warnings
 import zipfile
@@ -20,10 +20,10 @@ class Sheet(RawTable):
     def __init__(self, file: Path, wanted: Wanted) -> None:
         self.file = file
         with self._book() as book:
-            starts = {sheet.title: _start(sheet, wanted) for sheet in book.worksheets}
-        filled = {title: header for title, (header, _) in starts.items() if header}
+            found = {sheet.title: _header(sheet, wanted) for sheet in book.worksheets}
+        filled = {title: header for title, (header, _) in found.items() if header}
         self.title = choose_table(file, filled, wanted)
-        self.header, self.skipped = starts[self.title]
+        self.header, self.skipped = found[self.title]
         check_width(file, len(self.header))
 
     def rows(self, columns: Sequence[int]) -> Rows:
@@ -40,7 +40,7 @@ class Sheet(RawTable):
     def _book(self) -> Iterator[Any]:
         import openpyxl  # late, so that other formats do not wait for it
 
-        # About styles and other parts that are not read.
+        # Its warnings are about styles and other parts that are not read.
         warnings.filterwarnings("ignore", module="openpyxl")
         try:
             with zipfile.ZipFile(self.file) as archive:
@@ -63,8 +63,8 @@ def _cells(sheet: Any) -> Iterator[tuple[object, ...]]:
     return sheet.iter_rows(values_only=True)
 
 
-def _start(sheet: Any, wanted: Wanted) -> tuple[list[str], int]:
-    """The header, and the number of its row."""
+def _header(sheet: Any, wanted: Wanted) -> tuple[list[str], int]:
+    """Return the sheet's header and the number of its row."""
     first = islice(_cells(sheet), headers.SEARCHED_ROWS)
     rows = [["" if cell is None else str(cell) for cell in row] for row in first]
     index = headers.find_header(rows, wanted.names)
