@@ -7,6 +7,7 @@ from scipy.stats import rankdata
 
 from seqtab.ads.features.aggregates import TIME_OF_DAY, Aggregates
 from seqtab.bots.heuristics import Mask
+from seqtab.bots.phrases import comparison
 from seqtab.evaluate.features import MIN_GROUP, column_aucs, column_ranks, leaking_column
 
 _MAX_TRAITS = 3
@@ -71,14 +72,5 @@ class Describer:
         return any(abs(correlation) > _REDUNDANT for correlation in correlations)
 
     def _contrast(self, column: int, members: Mask) -> str:
-        """Compare the medians of the members and the others, or the means if those are equal."""
-        inside, outside = (
-            np.ma.masked_invalid(self.values[m, column]) for m in (members, ~members)
-        )
-        middle = np.ma.mean if np.ma.median(inside) == np.ma.median(outside) else np.ma.median
-        first, second = (_number(middle(x)) if x.count() else "none" for x in (inside, outside))
-        return f"Their {self.names[column]} is {first} (other users: {second})."
-
-
-def _number(value: float) -> str:
-    return f"{value:,.0f}" if 1000 <= abs(value) < 1e12 else f"{value:.3g}"
+        values = self.values[:, column]
+        return comparison(self.names[column], values[members], values[~members])

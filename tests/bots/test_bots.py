@@ -16,6 +16,7 @@ from seqtab.bots.calibration import calibrate, humans_needed
 from seqtab.bots.clusters import fit_clusterings
 from seqtab.bots.describe import Describer
 from seqtab.bots.detector import BotDetector
+from seqtab.bots.phrases import comparison
 from seqtab.bots.rules import check_rules
 from seqtab.bots.stage import find_bots
 from seqtab.bots.validation import held_out_flags
@@ -26,6 +27,7 @@ from seqtab.data.outputs import write_embeddings
 from seqtab.data.prepare.samples import sample_of
 from seqtab.demo import write_ads_project
 from seqtab.errors import InputError
+from seqtab.evaluate.features import feature_table
 from seqtab.schemas.project.bots import BotRule
 from seqtab.schemas.results.ads import BotsResult
 
@@ -182,9 +184,25 @@ def test_a_flagged_cluster_says_what_sets_it_apart(clicks, run, tmp_path):
     kinds = dict(clicks[2].select(pl.col("user_id").cast(str), "kind").iter_rows())
     examples = json.loads((tmp_path / "examples.json").read_text())
     words = {kinds[examples[str(c.cluster)][0]]: c.description for c in result.flagged_clusters}
-    assert "gap" in words["burst"] and (
-        "distinct" in words["repeater"] or "price" in words["repeater"]
+    assert "between" in words["burst"]
+    assert "distinct" in words["repeater"] or "price" in words["repeater"]
+
+
+def test_a_comparison_is_a_sentence_with_human_units():
+    def said(name, inside, outside):
+        return comparison(name, np.array(inside, float), np.array(outside, float))
+
+    assert said("typical gap in seconds", [38_281], [8.52, np.nan]) == (
+        "They typically wait about 11 hours between events (other users: 8.5 seconds)."
     )
+    assert said("events", [1], [2500]) == "They have 1 event each (other users: 2,500)."
+    assert said("tier = {x}", [1, 1, 1, 0], [0]) == "75% of them have tier = {x} (other users: 0%)."
+
+
+def test_every_aggregate_has_a_sentence_of_its_own(clicks):
+    names = feature_table(clicks[1], np.arange(10)).names
+    plain = {n for n in names if comparison(n, np.ones(1), np.zeros(1)).startswith("Their value")}
+    assert plain == {column.name for column in Arrays.open(clicks[1]).layout.static.numeric}
 
 
 def test_the_users_rules_move_scores_and_a_bad_one_is_named(run):
