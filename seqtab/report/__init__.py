@@ -1,1 +1,1 @@
-"""The report: its content, plots and renderings."""
+"""The report of a run: what it says, its plots, and its forms as a page and as text."""

@@ -1,6 +1,6 @@
-"""The report stage of the ads flow: `metrics.json` and what the page says."""
+"""The report stage of the ads flow: it writes metrics.json and decides what the page says."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from functools import partial
 from pathlib import Path
 
@@ -8,27 +8,32 @@ from seqtab.evaluate.paper import BASELINE
 from seqtab.evaluate.table import ModelRun, Rivals, compare
 from seqtab.report import bots, plots
 from seqtab.report.page import write_report
-from seqtab.report.tables import losses_table, shown
+from seqtab.report.tables import INTERVALS, LOSS_CAPTION, losses_table, shown
 from seqtab.schemas.features import Layout
-from seqtab.schemas.results.ads import TREES, AdsMetrics
+from seqtab.schemas.results.ads import BASELINES, REGRESSION, TREES, AdsMetrics
 from seqtab.schemas.results.report import Report, ReportTable
 from seqtab.schemas.tables import Profile
 
-_INTERVALS = (
-    "Brackets are 95% intervals over users, paired for comparisons; the seed is not varied."
-)
+_EQUAL_WITHIN = 0.05  # a wider interval around 0 is too uncertain to call two scores equal
+_TASKS = {
+    "future/whether": "Predict whether the user has any event in the period that follows.",
+    "future/amount": "Predict how many events the user has in the period that follows.",
+    "future/which": "Predict which values, such as products, come up in the period that follows.",
+    "past/mixes": "Reconstruct the user's value counts from the embedding.",
+    "past": "Reconstruct the user's {} from the embedding.",
+    "masked": "Predict hidden events from the user's other events.",
+    "events": "Predict this field of a hidden event, or of the next event.",
+    "users": "Predict the user's {} while it is hidden.",
+    "contrast": "Recognise two differently masked copies of a history as the same user.",
+}
 
 
 def report(
-    profile: Profile, layout: Layout, runs: Mapping[str, ModelRun], rivals: Rivals | None, out: Path
+    profile: Profile, layout: Layout, runs: Mapping[str, ModelRun], others: Rivals | None, out: Path
 ) -> AdsMetrics:
-    metrics = compare(profile, layout, runs, rivals)
+    """Write the report and metrics.json to `out`, and return the metrics."""
+    metrics = compare(profile, layout, runs, others)
     metrics.write(out / "metrics.json")
-    summary = f"{_verdict(metrics)}{profile.users:,} users and {profile.events:,} events."
-    if profile.outside_window:
-        summary += f" {profile.outside_window:,} more events lie outside the window that is read."
-    if profile.simulated:
-        summary += " The data is simulated: these figures say nothing about real traffic."
     # A table may be copied out of the page, so each one carries the mark.
     mark = " (simulated data)" if profile.simulated else ""
     headline = [
@@ -41,14 +46,14 @@ def report(
         bots.clusters_table(runs),
         _few_labels(metrics),
         _paper(metrics),
-        losses_table({name: run.training for name, run in runs.items()}),
+        losses_table({name: run.training for name, run in runs.items()}, _TASKS),
         _views(runs),
         _columns(profile, layout),
     ]
     gallery = _figures(metrics, runs, out)
     content = Report(
         title=f"seqtab: user embeddings{mark}",
-        summary=summary,
+        summary="\n".join([_data(profile), *_findings(metrics), *bots.findings(metrics)]),
         headline=[table for table in headline if table.rows],
         warnings=metrics.warnings,
         figures=gallery.figures,
@@ -59,83 +64,103 @@ def report(
     return metrics
 
 
-def _verdict(metrics: AdsMetrics) -> str:
-    """How the first model's probe compares with the trees, in a sentence for each outcome."""
-    name, groups = next(iter(metrics.models)), dict[str, list[str]]()
+def _data(profile: Profile) -> str:
+    text = f"This run read {profile.events:,} events of {profile.users:,} users."
+    if profile.outside_window:
+        text += f" It left out {profile.outside_window:,} more because of `as_of` or `lookback`."
+    if profile.simulated:
+        text += " The data is simulated, so the results say nothing about real traffic."
+    return text
+
+
+def _findings(metrics: AdsMetrics) -> Iterator[str]:
+    """Yield a sentence for each label that compares the first model with the boosted trees."""
+    name = next(iter(metrics.models))
+    whose = f" of {name}" if len(metrics.models) > 1 else ""
     for label, result in metrics.labels.items():
-        if name in result.rows and (gain := result.rows[name].minus_trees):
-            better = "better than" if gain.low > 0 else "worse than" if gain.high < 0 else None
-            groups.setdefault(better or "not clearly better or worse than", []).append(label)
-    return "".join(
-        f"For {', '.join(labels)}, the embeddings of {name} are {outcome} LightGBM on aggregates. "
-        for outcome, labels in groups.items()
-    )
+        if name not in result.rows or not (gain := result.rows[name].minus_trees):
+            continue
+        digits = 3 if (gain.low > 0 or gain.high < 0) and abs(gain.value) < 0.01 else 2
+        ours = f"the embeddings{whose} ({result.metric} {result.rows[name].score.value:.{digits}f})"
+        trees = f"boosted trees ({result.rows[TREES].score.value:.{digits}f})"
+        if gain.low > 0:
+            yield f"For `{label}`, {ours} are better than {trees}."
+        elif gain.high < 0:
+            yield f"For `{label}`, {ours} are worse than {trees}."
+        elif max(-gain.low, gain.high) <= _EQUAL_WITHIN:
+            yield f"For `{label}`, {ours} and {trees} are equally good."
+        else:
+            yield f"For `{label}`, it takes more labels to tell if {ours} or {trees} are better."
 
 
 def _figures(metrics: AdsMetrics, runs: Mapping[str, ModelRun], out: Path) -> plots.Gallery:
     gallery = plots.Gallery(out)
-    curves = {
-        f"{result.metric}: {label}": {
-            who: [
-                *((n, e.value) for n, e in row.few_labels.items()),
-                (0.8 * result.users, row.score.value),
-            ]
-            for who, row in result.rows.items()
-            if row.few_labels
-        }
-        for label, result in metrics.labels.items()
-        if any(row.few_labels for row in result.rows.values())
-    }
+    curves: dict[str, dict[str, list[tuple[float, float]]]] = {}
+    for label, result in metrics.labels.items():
+        for name, row in result.rows.items():
+            if row.few_labels:
+                points = [(float(count), score.value) for count, score in row.few_labels.items()]
+                points.append((0.8 * result.users, row.score.value))  # four folds of five
+                curves.setdefault(f"{result.metric} for {label}", {})[name] = points
     if curves:
-        plot = partial(plots.plot_curves, curves, "labelled users")
-        gallery.add("With few labels", "few-labels.png", plot)
+        plot = partial(plots.plot_curves, curves, "labelled users in training")
+        gallery.add("How do the scores grow with the number of labels?", "few-labels.png", plot)
     trainings = {name: run.training for name, run in runs.items()}
-    gallery.add("Losses", "losses.png", partial(plots.plot_losses, trainings))
+    gallery.add(LOSS_CAPTION, "losses.png", partial(plots.plot_losses, trainings))
     maps = {name: (run.geometry.points, run.geometry.flagged) for name, run in runs.items()}
-    title = "A map of users: the first two principal components"
+    title = "Each dot is a user, placed by the first two principal components of the embeddings."
     gallery.add(title, "map.png", partial(plots.plot_maps, maps))
     recalls = {name: flags.curve for name, flags in bots.methods(metrics).items() if flags.curve}
     if recalls:
-        across = "measured false-positive rate"
-        plot = partial(plots.plot_curves, {"recall": recalls}, across, log=False)
-        gallery.add("Recall against the false-positive rate", "recall.png", plot)
+        x_label = "measured false-positive rate"
+        plot = partial(plots.plot_curves, {"Recall of known bots": recalls}, x_label, log=False)
+        gallery.add("How many bots would another threshold catch?", "recall.png", plot)
     return gallery
 
 
 def _probe(metrics: AdsMetrics, mark: str) -> ReportTable:
+    first = next(iter(metrics.models))
+    present = {name for result in metrics.labels.values() for name in result.rows}
+    meanings = {
+        TREES: "is LightGBM on the default model's own inputs: each user's aggregates (counts, "
+        "gaps and totals), value counts, attributes and latest events",
+        REGRESSION: "is a linear model on those inputs",
+        BASELINES["own-features"]: "is LightGBM on your `compare` table",
+        f"{first}, untrained": "uses the embeddings from before training",
+        f"{first} + aggregates": f"averages the predictions of {first} and the trees",
+    }
+    rows_are = "".join(f'"{name}" {text}. ' for name, text in meanings.items() if name in present)
     return ReportTable(
-        title=f"Are the embeddings better than aggregates?{mark}",
-        note="Each score is a mean over held-out folds, and embeddings are read by a linear probe. "
-        "The trees (LightGBM) and the linear regression get the default model's own inputs: "
-        "aggregates, value counts, attributes and the latest events. The untrained row is the "
-        'model before its first step. The row with a "+" averages the predictions of the probe '
-        f"and of the trees. {_INTERVALS}",
-        columns=["Label", "Features", "Score", f"Minus {TREES}"],
+        title=f"Do the embeddings predict labels better than aggregates do?{mark}",
+        note="Scores are cross-validated, and higher is better. A row named after a model is a "
+        f"linear model (a probe) on its embeddings. {rows_are}{INTERVALS}",
+        columns=["Label", "Predictor", "Score", "Gain over the trees"],
         rows=[
             [
                 f"{label} ({result.metric})",
-                who,
+                name,
                 shown(row.score),
-                row.minus_trees.shown("+.4f") if row.minus_trees and who != TREES else "-",
+                "-" if name == TREES else shown(row.minus_trees, "+.4f"),
             ]
             for label, result in metrics.labels.items()
-            for who, row in result.rows.items()
+            for name, row in result.rows.items()
         ],
     )
 
 
 def _gains(metrics: AdsMetrics, mark: str) -> ReportTable:
-    name, rows = next(iter(metrics.models)), []
-    for label, result in metrics.labels.items():
-        if row := result.rows.get(name):
-            gains = (row.minus_regression, row.minus_untrained)
-            rows.append([label, *(gain.shown("+.4f") if gain else "-" for gain in gains)])
+    name = next(iter(metrics.models))
     return ReportTable(
         title=f"What do the network and its training add?{mark}",
-        note=f"Each figure is the score of {name} minus that of another row above. Where its "
-        "interval includes 0, the data shows no difference.",
-        columns=["Label", "Over the regression", "Over the untrained model"],
-        rows=rows,
+        note=f"The gain of {name} over the regression shows what the network adds to its inputs. "
+        "Its gain over the untrained model shows what training adds. If an interval includes 0, "
+        "the data shows no clear difference.",
+        columns=["Label", "Gain over the regression", "Gain over the untrained model"],
+        rows=[
+            [label, shown(row.minus_regression, "+.4f"), shown(row.minus_untrained, "+.4f")]
+            for label, result in metrics.labels.items()
+            if (row := result.rows.get(name))
+        ],
     )
 
 
@@ -143,17 +168,18 @@ def _table_1(metrics: AdsMetrics, mark: str) -> ReportTable:
     rows = []
     for name, model in metrics.models.items() if BASELINE in metrics.models else ():
         figures = {
-            f"{metrics.labels[label].metric}: {label}": c for label, c in model.probe.items()
+            f"{label} ({metrics.labels[label].metric})": c for label, c in model.probe.items()
         }
         if model.bots and (recall := model.bots.methods["clusters"].recall):
-            figures["Bot recall, whole clusters"] = recall
+            figures["bots (recall)"] = recall
         for title, figure in figures.items():
             papers = f"{figure.paper_relative:.2f}" if figure.paper_relative else "-"
             rows.append([title, name, shown(figure.absolute), shown(figure.relative), papers])
     return ReportTable(
-        title=f"The paper's Table 1{mark}",
-        note=_INTERVALS,
-        columns=["Figure", "Model", "Absolute", f"Relative to {BASELINE}", "Paper"],
+        title=f"Do the models compare as in the paper's Table 1?{mark}",
+        note=f"The paper that these models come from gives each score as a ratio to {BASELINE}'s. "
+        f"As in the paper, bots are flagged in whole clusters here. {INTERVALS}",
+        columns=["Task", "Model", "Score", f"Ratio to {BASELINE}", "Ratio in the paper"],
         rows=sorted(rows, key=lambda row: row[0]),
     )
 
@@ -162,13 +188,13 @@ def _few_labels(metrics: AdsMetrics) -> ReportTable:
     rows = (row for result in metrics.labels.values() for row in result.rows.values())
     counts = sorted({count for row in rows for count in row.few_labels})
     return ReportTable(
-        title="Scores with few labels",
-        note="One draw of labelled users for each fold, the same for every row.",
-        columns=["Label", "Features", *(f"{count:,} labels" for count in counts)],
+        title="How good are the scores with few labels?",
+        note="Each predictor is trained on the same random sample of labelled users in each fold.",
+        columns=["Label", "Predictor", *(f"{count:,} labels" for count in counts)],
         rows=[
-            [label, who, *(shown(row.few_labels.get(count)) for count in counts)]
+            [label, name, *(shown(row.few_labels.get(count)) for count in counts)]
             for label, result in metrics.labels.items()
-            for who, row in result.rows.items()
+            for name, row in result.rows.items()
             if row.few_labels
         ],
     )
@@ -176,8 +202,9 @@ def _few_labels(metrics: AdsMetrics) -> ReportTable:
 
 def _paper(metrics: AdsMetrics) -> ReportTable:
     return ReportTable(
-        title="How this run differs from the paper's setting",
-        note="The paper's ratios come from a month of an advertising service's private traffic.",
+        title="How does this run differ from the paper's?",
+        note="The paper's results come from a month of an advertising service's private traffic, "
+        "so other data and settings need not reproduce them.",
         columns=["Model", "Differences"],
         rows=[
             [name, "; ".join(m.differs_from_paper)]
@@ -200,13 +227,16 @@ def _views(runs: Mapping[str, ModelRun]) -> ReportTable:
         return [run.recipe.name, *(f"{n:,}" for n in counts), *(f"{s:.1%}" for s in shares)]
 
     return ReportTable(
-        title="What the models saw",
+        title="How much of the data did each model read?",
+        note="A model's transformer reads only each user's latest events, so it truncates longer "
+        "histories. The default model also gets aggregates of the whole history. Masked events and "
+        "attributes are hidden in training, for the model to predict.",
         columns=[
             "Model",
             "Parameters",
-            "Steps",
-            "Histories cut",
-            "Events read one by one",
+            "Training steps",
+            "Histories truncated",
+            "Events read",
             "Events masked",
             "Attributes masked",
         ],
@@ -221,9 +251,10 @@ def _columns(profile: Profile, layout: Layout) -> ReportTable:
         for column in part.symbolic
     }
     return ReportTable(
-        title="Columns",
-        note="Values that too few users have share one unknown entry. For text, words are counted.",
-        columns=["Table", "Column", "Kind", "Missing", "Distinct", "Range", "Unknown"],
+        title="What is in each column?",
+        note="Values that very few users have are too rare to learn, so the model treats them "
+        "all as one unknown value. In a text column, this applies to each word.",
+        columns=["Table", "Column", "Kind", "Missing", "Distinct", "Range", "Too rare"],
         rows=[
             [
                 *(c.table, c.name, c.kind, f"{c.missing:.1%}", f"{c.distinct:,}"),

@@ -1,4 +1,4 @@
-"""The report stage of the bertis flow: `metrics.json` and what the page says."""
+"""The report stage of the bertis flow: it writes metrics.json and decides what the page says."""
 
 from collections.abc import Iterator, Mapping
 from functools import partial
@@ -6,7 +6,7 @@ from pathlib import Path
 
 from seqtab.report.page import write_report
 from seqtab.report.plots import Gallery, plot_estimates, plot_losses
-from seqtab.report.tables import losses_table, shown
+from seqtab.report.tables import INTERVALS, LOSS_CAPTION, losses_table, shown
 from seqtab.schemas.bertis_recipes import read_recipe
 from seqtab.schemas.results.bertis import (
     Answers,
@@ -23,16 +23,27 @@ from seqtab.schemas.results.report import Report, ReportTable
 from seqtab.schemas.training import TrainingRecord
 
 _TESTS = {
-    "masked": "A masked term of the first 25",
-    "last": "The last term",
-    "sample": "The last term, on the sample",
+    "masked": "a hidden term among the first 25",
+    "last": "the last term",
+    "sample": "the last term in `sample`",
 }
-_WHO = {
-    "mean": "mean of neighbours, or linear",
-    "geometric": "geometric",
+_PREDICTORS = {
+    "mean": "linear guess",
+    "geometric": "geometric guess",
     "rules": "rules alone",
     "network": "network alone",
     "both": "network and rules",
+}
+_TEST_NOTE = (
+    "The two guesses assume that neighbouring terms have a constant difference or ratio. Rules "
+    "look for an exact pattern, or for a match among the training sequences. The log error is the "
+    "mean distance from the truth in powers of ten. A relative squared error of 1 is as good as "
+    f"always answering the mean. {INTERVALS}"
+)
+_TASKS = {
+    "masked": "Predict a hidden term from the terms on both sides of it.",
+    "next_term": "Predict the next term from the terms before it.",
+    "next_part": "Decide whether one part of a sequence continues another.",
 }
 _UNMEASURED = Evaluation(tests={}, next_part={}, categories={}, similarity={})
 _NO_BASELINES = Baselines(tests={}, trees=None)
@@ -44,7 +55,10 @@ def report(
     models: Mapping[str, tuple[Path, Path, Path | None]],
     out: Path,
 ) -> BertisMetrics:
-    """`models` has each one's folders of views, training and evaluation. What failed has none."""
+    """Write the report and metrics.json to `out`, and return the metrics.
+
+    `models` has each model's folders of views, training and evaluation (None if that failed).
+    """
     data = SequenceProfile.read(valid / "profile.json")
     trainings = {name: TrainingRecord.read(f[1] / "training.json") for name, f in models.items()}
     results = {
@@ -68,17 +82,17 @@ def report(
 
     gallery = Gallery(out)
     if tests := _tests(metrics):
-        panels = {_TESTS[t]: {who: a.exact for who, a in _answers(metrics, t)} for t in tests}
-        gallery.add("Exact answers", "metrics.png", partial(plot_estimates, panels))
-    gallery.add("Losses", "losses.png", partial(plot_losses, trainings))
+        panels = {_heading(t): {who: a.exact for who, a in _answers(metrics, t)} for t in tests}
+        title = "What share of the answers is exactly right?"
+        gallery.add(title, "metrics.png", partial(plot_estimates, panels))
+    gallery.add(LOSS_CAPTION, "losses.png", partial(plot_losses, trainings))
     mark = " (synthetic data)" if data.simulated else ""
     headline = [*(_test(metrics, name, mark) for name in tests), _other_tasks(metrics, mark)]
-    details = [_sources(metrics), _categories(metrics), losses_table(trainings), _training(metrics)]
-    splits = ", ".join(f"{count:,} {split}" for split, count in data.sequences.items())
+    losses = losses_table(trainings, _TASKS)
+    details = [_sources(metrics), _categories(metrics), losses, _training(metrics)]
     content = Report(
         title=f"seqtab: integer sequences{mark}",
-        summary=f"Sequences: {splits}. The longest has {data.longest:,} terms, and terms have "
-        f"up to {data.most_digits:,} digits; {data.beyond_2_53:.1%} of the terms exceed 2^53.",
+        summary="\n".join([_data(data), *_findings(metrics)]),
         headline=[table for table in headline if table.rows],
         warnings=metrics.warnings,
         figures=gallery.figures,
@@ -90,6 +104,7 @@ def report(
 
 
 def headline_figures(metrics: BertisMetrics) -> dict[str, float]:
+    """Return the main figures by name, for experiment tracking."""
     figures: dict[str, float] = {}
     for name, model in metrics.models.items():
         for test, result in model.tests.items():
@@ -99,14 +114,41 @@ def headline_figures(metrics: BertisMetrics) -> dict[str, float]:
     return figures
 
 
+def _data(data: SequenceProfile) -> str:
+    splits = ", ".join(f"{count:,} {split}" for split, count in data.sequences.items())
+    text = (
+        f"This run read {sum(data.sequences.values()):,} sequences ({splits}). The longest has "
+        f"{data.longest:,} terms, and the largest term has {data.most_digits:,} digits."
+    )
+    if data.beyond_2_53:
+        text += f" {data.beyond_2_53:.1%} of the terms are too large for float64 to hold exactly."
+    return text
+
+
+def _findings(metrics: BertisMetrics) -> Iterator[str]:
+    """Yield a sentence for each test that compares the first model with the best baseline."""
+    name, model = next(iter(metrics.models.items()))
+    for test, result in model.tests.items():
+        exact = (result.answers.get("both") or result.answers["network"]).exact.value
+        text = f"{name} predicts {_TESTS[test]} exactly in {exact:.0%} of {result.cases:,} cases"
+        if baselines := metrics.baselines.tests.get(test):
+            best = max(answers.exact.value for answers in baselines.answers.values())
+            text += f" (the best baseline without a network: {best:.0%})"
+        yield f"{text}."
+
+
+def _heading(test: str) -> str:
+    return _TESTS[test].replace("`", "").capitalize()
+
+
 def _warnings(models: Mapping[str, SequenceModelMetrics]) -> Iterator[str]:
     for name, model in models.items():
         if (counts := model.views.windows) and counts.out_of_range:
             yield f"{name} left out {counts.out_of_range:,} sequences beyond the range of float64."
         if counts and counts.saturated:
-            yield f"{name} reads terms beyond 1e50 as 1e50, in {counts.saturated:,} sequences."
+            yield f"{name} clipped terms to 1e50 in {counts.saturated:,} sequences."
         if model.last_validation_loss["total"] > 0.99 * model.first_validation_loss["total"]:
-            yield f"{name}: the validation loss did not fall."
+            yield f"The validation loss of {name} did not fall in training. Raise `train.steps`."
 
 
 def _answers(metrics: BertisMetrics, test: str) -> Iterator[tuple[str, Answers]]:
@@ -114,11 +156,11 @@ def _answers(metrics: BertisMetrics, test: str) -> Iterator[tuple[str, Answers]]
     results |= {f"{name}, ": model.tests for name, model in metrics.models.items()}
     for prefix, tests in results.items():
         if test in tests:
-            yield from ((prefix + _WHO[who], a) for who, a in tests[test].answers.items())
+            yield from ((prefix + _PREDICTORS[who], a) for who, a in tests[test].answers.items())
 
 
 def _tests(metrics: BertisMetrics) -> dict[str, Test]:
-    """Each test that anyone has taken. All who took it had the same cases."""
+    """Return each test that some model or baseline took. They all had the same cases."""
     everyone = (metrics.baselines.tests, *(model.tests for model in metrics.models.values()))
     return {name: test for tests in everyone for name, test in tests.items()}
 
@@ -126,20 +168,22 @@ def _tests(metrics: BertisMetrics) -> dict[str, Test]:
 def _test(metrics: BertisMetrics, name: str, mark: str) -> ReportTable:
     test = _tests(metrics)[name]
     return ReportTable(
-        title=f"{_TESTS[name]}{mark}",
-        note=f"{test.cases:,} cases, of which {test.near_duplicates:,} share 12 surrounding terms "
-        "with a training sequence. Brackets are 95% intervals over cases.",
+        title=f"How well is {_heading(name).lower()} predicted?{mark}",
+        note=f"In {test.near_duplicates:,} of the {test.cases:,} cases, a training sequence is a "
+        "near-duplicate, with the same 12 surrounding terms. "
+        + (_TEST_NOTE if name == next(iter(_tests(metrics))) else "The columns are as above."),
         columns=[
-            "Answered by",
-            "Exact",
-            "Exact, no near-duplicate",
-            "Error in signed log10",
-            "Squared error / variance of the truths",
+            "Predictor",
+            "Exactly right",
+            "Without near-duplicates",
+            "Log error",
+            "Relative squared error",
         ],
         rows=[
             [
                 who,
-                *map(shown, (a.exact, a.exact_without_near_duplicates, a.log_error)),
+                *(shown(share, ".1%") for share in (a.exact, a.exact_without_near_duplicates)),
+                shown(a.log_error),
                 f"{a.squared_error_ratio.value:.3g}" if a.squared_error_ratio else "-",
             ]
             for who, a in _answers(metrics, name)
@@ -151,20 +195,23 @@ def _other_tasks(metrics: BertisMetrics, mark: str) -> ReportTable:
     rows = []
     for name, model in metrics.models.items():
         for kind, accuracy in model.next_part.items():
-            rows.append([f"Next part, {kind} negatives: accuracy", name, shown(accuracy)])
+            rows.append([f"Tell the true continuation from a {kind} one", name, shown(accuracy)])
         for state, similar in model.similarity.items():
             who = name if state == "trained" else f"{name}, untrained"
             searches = {
-                "Search: a shifted copy finds its sequence": similar.shifted_copy,
-                "Search: 10 nearest share a category": similar.category_precision,
+                "Find a sequence from a shifted copy": similar.shifted_copy,
+                "Find 10 sequences of the same category": similar.category_precision,
             }
             rows += [[task, who, shown(figure)] for task, figure in searches.items() if figure]
     rows += [
-        ["Categories: mean AUC", who, shown(c.mean)] for who, c in _classifiers(metrics).items()
+        ["Predict the categories (mean AUC)", who, shown(c.mean)]
+        for who, c in _classifiers(metrics).items()
     ]
     return ReportTable(
-        title=f"Other tasks{mark}",
-        note="On the test split. Matched negatives have about the same ends, mean and spread.",
+        title=f"How well do the models do other tasks?{mark}",
+        note="Results are on the test split. They are shares of right answers unless marked as "
+        "AUC. A matched continuation is a false one with about the same first and last terms, "
+        "mean and spread as the true one. A shifted copy lacks the sequence's first three terms.",
         columns=["Task", "Model", "Result"],
         rows=sorted(rows, key=lambda row: row[0]),
     )
@@ -184,7 +231,9 @@ def _categories(metrics: BertisMetrics) -> ReportTable:
     classifiers = _classifiers(metrics)
     labels = dict.fromkeys(label for each in classifiers.values() for label in each.each)
     return ReportTable(
-        title="AUC of each category",
+        title="How well is each category predicted?",
+        note="Each cell is a ROC AUC on the test split. A model's column comes from a linear model "
+        "on its embeddings.",
         columns=["Category", *classifiers],
         rows=[
             [label, *(shown(each.each[label]) for each in classifiers.values())] for label in labels
@@ -193,12 +242,14 @@ def _categories(metrics: BertisMetrics) -> ReportTable:
 
 
 def _sources(metrics: BertisMetrics) -> ReportTable:
-    tests = metrics.models["bertis"].tests if "bertis" in metrics.models else {}
+    every_test = (item for model in metrics.models.values() for item in model.tests.items())
+    tests = {name: test for name, test in every_test if test.sources}
     sources = dict.fromkeys(source for test in tests.values() for source in test.sources)
     return ReportTable(
-        title="Where the right answers came from",
-        note="Network and rules: the source that made the best case for each right answer.",
-        columns=["Source", *(_TESTS[name] for name in tests)],
+        title="Where did the right answers come from?",
+        note="The network and the rules each propose answers. Each right answer counts for the "
+        "source whose proposal ranked highest.",
+        columns=["Source", *map(_heading, tests)],
         rows=[[s, *(f"{test.sources.get(s, 0):,}" for test in tests.values())] for s in sources],
     )
 
@@ -211,7 +262,7 @@ def _training(metrics: BertisMetrics) -> ReportTable:
         return [*(f"{count:,}" for count in counts), f"{model.views.epochs:.3g}", optimiser]
 
     return ReportTable(
-        title="Training",
+        title="How was each model trained?",
         columns=["Model", "Width", "Blocks", "Parameters", "Steps", "Batch", "Epochs", "Optimiser"],
         rows=[[name, *row(model)] for name, model in metrics.models.items()],
     )

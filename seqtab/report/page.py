@@ -1,6 +1,7 @@
-"""A report as one self-contained page."""
+"""Writing a report as one self-contained HTML page."""
 
 import base64
+import re
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -12,11 +13,12 @@ CONTENT = "report.json"
 
 
 def write_report(report: Report, folder: Path) -> None:
-    """Write the page and its content, and both again in public/, where they name no user.
+    """Write report.html and its content to `folder`, which already holds the plots.
 
-    The figures are in `folder`.
+    A copy that names no user goes to public/, for uploading.
     """
     environment = Environment(autoescape=True, undefined=StrictUndefined, trim_blocks=True)
+    environment.filters["split_at_code"] = re.compile("`([^`]+)`").split
     page = environment.from_string(Path(__file__).with_suffix(".html").read_text(encoding="utf-8"))
     images = [base64.b64encode((folder / f.file).read_bytes()).decode() for f in report.figures]
     for content, place in ((report, folder), (report.public(), folder / "public")):
@@ -26,7 +28,7 @@ def write_report(report: Report, folder: Path) -> None:
 
 
 def add_failures(folder: Path, failures: Iterable[Failure]) -> tuple[Failure, ...]:
-    """Make a written report name these failures too. Returns all that it names."""
+    """Add `failures` to a written report, and return all the failures that it now lists."""
     report = Report.read(folder / CONTENT)
     if (every := tuple(dict.fromkeys([*report.failures, *failures]))) != report.failures:
         write_report(report.model_copy(update={"failures": every}), folder)
@@ -34,10 +36,10 @@ def add_failures(folder: Path, failures: Iterable[Failure]) -> tuple[Failure, ..
 
 
 def write_failures_alone(failures: Iterable[Failure], folder: Path) -> None:
-    """The page of a run whose report itself has failed."""
+    """Write a page that only lists the failures, for a run whose report could not be made."""
     report = Report(
         title="seqtab",
-        summary="The embeddings and the model folder were written, but not their figures.",
+        summary="The embeddings and the model folder were written, but the results are missing.",
         headline=[],
         warnings=[],
         figures=[],

@@ -1,5 +1,6 @@
 """The report's plots."""
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -14,21 +15,23 @@ if TYPE_CHECKING:
     import matplotlib.figure
     from matplotlib.axes import Axes
 
-_ACROSS = 3
+_PANELS_PER_ROW = 3
 
 
 class Gallery:
     """The figures of one report. A plot that fails is noted, and the report goes without it."""
 
     def __init__(self, folder: Path) -> None:
-        self.folder, self.figures, self.failures = folder, list[Figure](), list[Failure]()
+        self.folder = folder
+        self.figures: list[Figure] = []
+        self.failures: list[Failure] = []
 
     def add(self, title: str, file: str, plot: Callable[[Path], None]) -> None:
         try:
             plot(self.folder / file)
             self.figures.append(Figure(title=title, file=file))
         except Exception as error:
-            self.failures.append(Failure.of(f"The plot {title!r}", error))
+            self.failures.append(Failure.of(f"The plot {file}", error))
 
 
 def plot_losses(trainings: Mapping[str, TrainingRecord], file: Path) -> None:
@@ -36,18 +39,18 @@ def plot_losses(trainings: Mapping[str, TrainingRecord], file: Path) -> None:
     for axes, training in zip(panels, trainings.values(), strict=True):
         axes.plot(*zip(*training.curve("train"), strict=True), color="#a9bdd6", label="training")
         axes.plot(*zip(*training.curve("validation"), strict=True), "o-", ms=3, label="validation")
-        axes.set(xlabel="step", ylabel="sum of all losses")
+        axes.set(xlabel="training step", ylabel="total loss")
     panels[0].legend(frameon=False)
     figure.savefig(file, dpi=110)
 
 
 def plot_estimates(estimates: Mapping[str, Mapping[str, Estimate]], file: Path) -> None:
-    """A panel for each metric, with a row for each model."""
+    """Plot a panel for each metric, with a dot and an interval for each model."""
     figure, panels = _panels(list(estimates), 1 + 0.23 * max(map(len, estimates.values())))
     for axes, models in zip(panels, estimates.values(), strict=True):
-        for row, figure_of_model in enumerate(models.values()):
-            axes.hlines(row, figure_of_model.low, figure_of_model.high, f"C{row}")
-            axes.plot(figure_of_model.value, row, "o", color=f"C{row}")
+        for row, estimate in enumerate(models.values()):
+            axes.hlines(row, estimate.low, estimate.high, f"C{row}")
+            axes.plot(estimate.value, row, "o", color=f"C{row}")
         axes.set_yticks(range(len(models)), list(models))
         axes.set_ylim(len(models) - 0.5, -0.5)
         values = [each.value for each in models.values()]
@@ -60,25 +63,25 @@ def plot_estimates(estimates: Mapping[str, Mapping[str, Estimate]], file: Path) 
 
 def plot_curves(
     curves: Mapping[str, Mapping[str, Sequence[tuple[float, float]]]],
-    across: str,
+    x_label: str,
     file: Path,
     log: bool = True,
 ) -> None:
-    """A panel for each figure, with a line for each model."""
+    """Plot a panel for each metric, with a line for each model."""
     figure, panels = _panels(list(curves), 3.0)
     for axes, lines in zip(panels, curves.values(), strict=True):
         for name, points in lines.items():
             axes.plot(*zip(*points, strict=True), "o-", ms=3, label=name)
-        axes.set(xlabel=across, xscale="log" if log else "linear")
+        axes.set(xlabel=x_label, xscale="log" if log else "linear")
     panels[0].legend(frameon=False, fontsize=8)
     figure.savefig(file, dpi=110)
 
 
 def plot_maps(maps: Mapping[str, tuple[np.ndarray, np.ndarray]], file: Path) -> None:
-    """Each model's points, and which of them are flagged."""
+    """Plot each model's users as dots, with the flagged ones in red."""
     figure, panels = _panels(list(maps), 3.4)
     for axes, (points, flagged) in zip(panels, maps.values(), strict=True):
-        axes.plot(*points[~flagged].T, ".", ms=2, color="#7d9cc4", alpha=0.5, label="others")
+        axes.plot(*points[~flagged].T, ".", ms=2, color="#7d9cc4", alpha=0.5, label="other users")
         axes.set(xticks=[], yticks=[])
         if flagged.any():
             axes.plot(*points[flagged].T, ".", ms=2, color="#c8402f", alpha=0.7, label="flagged")
@@ -87,9 +90,9 @@ def plot_maps(maps: Mapping[str, tuple[np.ndarray, np.ndarray]], file: Path) -> 
 
 
 def _panels(titles: list[str], height: float) -> tuple["matplotlib.figure.Figure", list["Axes"]]:
-    import matplotlib.figure  # late, so that a library that cannot load costs the plots alone
+    import matplotlib.figure  # late, so that only the plots fail if the library cannot load
 
-    columns, rows = min(_ACROSS, len(titles)), -(-len(titles) // _ACROSS)
+    columns, rows = min(_PANELS_PER_ROW, len(titles)), math.ceil(len(titles) / _PANELS_PER_ROW)
     figure = matplotlib.figure.Figure(figsize=(3.9 * columns, height * rows), layout="constrained")
     panels = [figure.add_subplot(rows, columns, index + 1) for index in range(len(titles))]
     for axes, title in zip(panels, titles, strict=True):

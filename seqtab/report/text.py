@@ -1,4 +1,4 @@
-"""A report for the terminal, and as Markdown."""
+"""Showing a report's summary and main tables in the terminal, and as Markdown for Prefect."""
 
 import re
 
@@ -16,7 +16,7 @@ def print_report(report: Report) -> None:
     console = Console(highlight=False)
     if not console.is_terminal:
         console.width = _WIDTH_OF_A_PIPE
-    # Text objects, so that a column named [red] is not taken for markup.
+    # Text objects keep a column that is named [red] from being read as markup.
     console.print(Text(f"\n{report.title}", "bold"), Text(report.summary), sep="\n")
     for table in report.headline:
         shown = RichTable(box=box.SIMPLE_HEAD)
@@ -24,23 +24,34 @@ def print_report(report: Report) -> None:
             shown.add_column(Text(column), overflow="fold")
         for row in table.rows:
             shown.add_row(*map(Text, row))
-        console.print(Text(f"\n{table.title}", "bold"), shown, Text(table.note, "dim"))
+        console.print(Text(f"\n{table.title}", "bold"), Text(table.note, "dim"), shown, sep="\n")
     for warning in report.warnings:
         console.print(Text(f"Warning: {warning}", "yellow"))
 
 
 def markdown(report: Report) -> str:
-    lines = [f"# {_plain(report.title)}", "", _plain(report.summary)]
+    lines = [f"# {_escape(report.title)}"]
+    for paragraph in report.summary.splitlines():
+        lines += ["", _escape(paragraph)]
     for failure in report.failures:
-        lines += ["", f"**This run is incomplete.** {_plain(str(failure))}"]
+        lines += ["", f"**This run is incomplete.** {_escape(str(failure))}"]
     for table in report.headline:
-        header, *rows = (f"| {' | '.join(map(_plain, r))} |" for r in (table.columns, *table.rows))
+        header, *rows = (f"| {' | '.join(map(_escape, r))} |" for r in (table.columns, *table.rows))
         rule = "|---" * len(table.columns) + "|"
-        lines += ["", f"## {_plain(table.title)}", "", header, rule, *rows, "", _plain(table.note)]
-    return "\n".join([*lines, "", *(f"- {_plain(warning)}" for warning in report.warnings)])
+        lines += [
+            "",
+            f"## {_escape(table.title)}",
+            "",
+            _escape(table.note),
+            "",
+            header,
+            rule,
+            *rows,
+        ]
+    return "\n".join([*lines, "", *(f"- {_escape(warning)}" for warning in report.warnings)])
 
 
-def _plain(text: str) -> str:
-    """Prefect shows an escape as it is written, so only what would be markup gets one."""
-    markup = r"[\\`*<>|~]|&(?=#?\w+;)|\](?=[(\[:])|(?<!\w)_|_(?!\w)"
-    return re.sub(markup, r"\\\g<0>", " ".join(text.split()))
+def _escape(text: str) -> str:
+    """Escape only what would be markup, because Prefect shows the escapes. `name` stays code."""
+    markup = r"(`[\w.: -]+`)|[\\`*<>|~]|&(?=#?\w+;)|\](?=[(\[:])|(?<!\w)_|_(?!\w)"
+    return re.sub(markup, lambda match: match[1] or f"\\{match[0]}", " ".join(text.split()))

@@ -150,6 +150,7 @@ def test_the_report_compares_with_trees_first(first):
     assert rows["seqtab"]["minus_untrained"]["value"] == pytest.approx(trained)
     page = (first.out / "report.html").read_text()
     assert page.index("better than aggregates") < page.index("Table 1")
+    assert "For <code>subscribed</code>, " in page and "boosted trees (0." in page
     assert page.count("data:image/png") == 4
 
 

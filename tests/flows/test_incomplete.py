@@ -65,7 +65,7 @@ def test_the_results_are_written_and_the_report_and_the_exit_code_say_what_faile
         for words in (
             "trees on aggregates",
             "lightgbm",
-            "'Losses'",
+            "losses.png",
             "W&B",
             "Prefect",
             "on purpose",
