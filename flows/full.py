@@ -10,7 +10,7 @@ from seqtab.project.loading import load_project
 from seqtab.project.preflight import check_run
 from seqtab.schemas.project.ads import AdsProject
 from seqtab.schemas.stages import Stage, stages_of
-from seqtab.tasks.cache.locations import DEMO, default_out, store_in
+from seqtab.tasks.cache.locations import DEMO_FOLDER, default_out, store_in
 
 
 @flow(name="seqtab")
@@ -24,7 +24,7 @@ def full(
     if project is None:
         from seqtab.demo import PROJECTS
 
-        demo = Path(out or DEMO).absolute()
+        demo = Path(out or DEMO_FOLDER).absolute()
         store = store_in(demo)
         results = {
             write(demo / name / "data"): demo / name

@@ -17,7 +17,7 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from seqtab.errors import ServerError
-from seqtab.tasks.cache.resources import blaming_resources
+from seqtab.tasks.cache.resources import reporting_exhaustion
 from seqtab.tasks.launch.server import free_port, local_server
 from seqtab.tasks.tracking.console import say
 
@@ -49,7 +49,7 @@ def _own_server(store: Path) -> Iterator[None]:
     """Run a server whose database is in the store. Concurrent runs each get their own database."""
     say("Starting a Prefect server. To skip this wait, keep one running with `seqtab serve`.")
     with ExitStack() as stack:
-        with blaming_resources(store):
+        with reporting_exhaustion(store):
             store.mkdir(parents=True, exist_ok=True)
             for number in itertools.count():  # take the first home that no other run has locked
                 home = store / (f"prefect-{number}" if number else "prefect")

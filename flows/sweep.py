@@ -13,7 +13,7 @@ from seqtab.errors import DivergedError
 from seqtab.pipeline.ads import AdsPipeline
 from seqtab.pipeline.choice import pipeline_for
 from seqtab.pipeline.runner import Entry
-from seqtab.project.trials import Planned, plan_trials
+from seqtab.project.trials import PlannedTrial, plan_trials
 from seqtab.schemas.project.ads import Project
 from seqtab.schemas.results.sweep import SweepMetrics, Trial
 from seqtab.tasks.cache.locations import default_sweep_out, store_in
@@ -49,7 +49,7 @@ def sweep(project: str, vary: list[str], out: str | None, overrides: list[str], 
 
 
 @task(task_run_name="trial {name}", cache_policy=NO_CACHE, persist_result=False)
-def trial(run: PrefectRunner, name: str, planned: Planned) -> Any:
+def trial(run: PrefectRunner, name: str, planned: PlannedTrial) -> Any:
     model = planned.project.models[0]
     title = " ".join([model, *planned.settings])
     say(f"Trial {name}: {title}")

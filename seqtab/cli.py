@@ -16,7 +16,7 @@ from typing import Any, get_args
 
 from seqtab.errors import IncompleteError, InputError, RunError
 from seqtab.schemas.stages import Stage
-from seqtab.tasks.cache.locations import DEMO, default_out, default_sweep_out, store_in
+from seqtab.tasks.cache.locations import DEMO_FOLDER, default_out, default_sweep_out, store_in
 
 AddArgument = Callable[..., object]
 _FILE: dict[str, Any] = {"type": Path, "metavar": "FILE"}
@@ -112,7 +112,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--max-size", metavar="SIZE", help=text)
 
     text = "Where to write the data and the results. The default is %(default)s."
-    command(_demo)("--out", **_DIR, default=Path(DEMO), help=text)
+    command(_demo)("--out", **_DIR, default=Path(DEMO_FOLDER), help=text)
 
     text = "The port of the server, on 127.0.0.1. The default is %(default)s."
     command(_serve)("--port", type=int, default=4200, help=text)
@@ -251,13 +251,13 @@ def _cache(options: argparse.Namespace) -> None:
 
     Entries that a running flow uses are never removed.
     """
-    from seqtab.project.validation import validated
+    from seqtab.project.validation import validate_settings
     from seqtab.schemas.project.settings import Pruning
     from seqtab.tasks.cache.pruning import list_store, prune_store
 
     store = options.store.absolute() if options.store else store_in(Path())
     flags = {"older_than": options.older_than, "max_size": options.max_size}
-    rule = validated(Pruning, flags, "the flags")
+    rule = validate_settings(Pruning, flags, "the flags")
     if options.action == "prune":
         print(prune_store(store, rule))
     elif rule != Pruning():

@@ -38,8 +38,8 @@ MODELS = {
         "ads", f"{_PAPER}:CausalModel", reads_attributes=False, from_paper=True
     ),
     "sequence-tab-mlm": ModelEntry("ads", f"{_PAPER}:MaskedModel", from_paper=True),
-    "bertis": ModelEntry("bertis", "seqtab.bertis.network.definition:BertisModel", uses_rules=True),
-    "bertis-thesis": ModelEntry("bertis", "seqtab.bertis.thesis.definition:ThesisModel"),
+    "bertis": ModelEntry("bertis", "seqtab.bertis.network.model:BertisModel", uses_rules=True),
+    "bertis-thesis": ModelEntry("bertis", "seqtab.bertis.thesis.model:ThesisModel"),
 }
 
 

@@ -22,7 +22,7 @@ from seqtab.pipeline.runner import Runner
 from seqtab.project.loading import load_project
 from seqtab.registry import model_named
 from seqtab.schemas.recipes import ModelSettings
-from seqtab.tasks.launch.processes import child
+from seqtab.tasks.launch.processes import child_process
 from seqtab.tasks.launch.server import free_port
 
 ROOT = Path(__file__).parents[1]
@@ -165,7 +165,7 @@ def served(folder: Path):
         "serve",
         f"--port={port}",
     ]
-    with child(command, os.environ, log) as process:
+    with child_process(command, os.environ, log) as process:
         wait_for(lambda: "deployment run" in log.read_text() or process.poll() is not None, 240)
         assert process.poll() is None, log.read_text()
         yield Server(f"http://127.0.0.1:{port}/api", folder, process.pid)

@@ -12,7 +12,7 @@ from torch import Tensor, nn
 
 from seqtab.ads.views import View, split_users, users_at, whole_view
 from seqtab.data.encode.arrays import Arrays
-from seqtab.data.integrity import blaming_damage
+from seqtab.data.integrity import reporting_damage
 from seqtab.data.model_folder import WEIGHTS, SavedModel
 from seqtab.data.ragged import Ints
 from seqtab.schemas.features import Layout
@@ -63,7 +63,7 @@ class EventLogModel(Model[Arrays, Recipe]):
 
     def load_saved(self, saved: SavedModel) -> nn.Module:
         """Return the network of a model folder. Weights of another shape are refused."""
-        with blaming_damage(saved.folder / WEIGHTS):
+        with reporting_damage(saved.folder / WEIGHTS):
             described = saved.description
             return self.load(described.layout, described.recipe, load(saved.files[WEIGHTS]))
 

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from seqtab.data.ragged import Ints, offsets_of, owners_of, positions_of
+from seqtab.data.ragged import Ints, offsets_of, positions_of, row_indices_of
 
 PLACEMENTS = np.array(["home", "search", "detail", "basket"])
 TIERS = np.array(["free", "basic", "plus", "premium"])
@@ -79,7 +79,7 @@ def _clicks(
 ) -> Columns:
     busy = np.where(np.isin(kind, ["human", "farm"]), 1.0, 1.6)
     lengths = (rng.lognormal(2.5, 0.45, len(ids)) * busy).clip(4, 150).astype(np.int64)
-    user, position = owners_of(lengths), positions_of(lengths)
+    user, position = row_indices_of(lengths), positions_of(lengths)
     clicks, firsts = len(user), offsets_of(lengths)[:-1]
 
     def cumulative(values: np.ndarray) -> np.ndarray:

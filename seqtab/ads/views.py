@@ -13,7 +13,7 @@ from seqtab.ads.features.histories import HistoryWindow
 from seqtab.data.encode.arrays import Arrays
 from seqtab.data.ragged import Ints, positions_of
 from seqtab.schemas.recipes import Recipe
-from seqtab.train.rng import BLOCK, batch_at, uniform
+from seqtab.train.rng import SHUFFLE_BLOCK, batch_at, uniform
 
 VALIDATION_STEP = -1  # every validation draws the same masks and negatives
 
@@ -56,8 +56,8 @@ def validation_count(users: int) -> int:
 def split_users(users: int, seed: int) -> tuple[TrainingUsers, Ints]:
     """Return the users to train on, and those held out for the validation loss."""
     held_out = np.zeros(0, np.int64)
-    for start in range(0, users, BLOCK):
-        some = np.append(held_out, np.arange(start, min(start + BLOCK, users)))
+    for start in range(0, users, SHUFFLE_BLOCK):
+        some = np.append(held_out, np.arange(start, min(start + SHUFFLE_BLOCK, users)))
         held_out = some[np.argsort(uniform(seed, Draw.SPLIT, some))[: validation_count(users)]]
     return TrainingUsers(users, held_out), held_out
 

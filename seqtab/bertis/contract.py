@@ -12,7 +12,7 @@ from torch import Tensor, nn
 
 from seqtab.bertis.answering.predictor import Network
 from seqtab.bertis.arrays import SequenceArrays
-from seqtab.data.integrity import blaming_damage
+from seqtab.data.integrity import reporting_damage
 from seqtab.data.ragged import Ints
 from seqtab.errors import InputError
 from seqtab.schemas.bertis_recipes import SequenceRecipe, read_recipe
@@ -100,7 +100,7 @@ class IntegerSequenceModel(Model[SequenceArrays, _Recipe]):
             torch.default_generator.manual_seed(recipe.optimisation.seed)
             network = self.network(recipe)
         if weights is not None:
-            with blaming_damage(weights):
+            with reporting_damage(weights):
                 network.load_state_dict(load_file(weights))
         return network
 

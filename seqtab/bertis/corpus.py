@@ -9,7 +9,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from seqtab.data.integrity import blaming_damage, stranger
+from seqtab.data.integrity import damaged_file, reporting_damage
 from seqtab.errors import bad_input
 
 # A table entry of BIG + k stands for the k-th term that is too large for the table.
@@ -87,7 +87,7 @@ class Corpus(NpyFolder):
     def load(cls, folder: Path) -> Self:
         """Open a saved corpus, and check that its files belong together."""
         corpus = cls.open(folder)
-        with blaming_damage(folder):
+        with reporting_damage(folder):
             sizes = {  # the length that the first array must have, according to the second
                 ("codes", "offsets"): corpus.offsets[-1],
                 ("table", "codes"): corpus.codes.max(initial=-1) + 1,
@@ -98,7 +98,7 @@ class Corpus(NpyFolder):
             }
         for (name, other), size in sizes.items():
             if getattr(corpus, name).shape != (size,):
-                raise stranger(folder / f"{name}.npy", f"its length does not fit {other}.npy")
+                raise damaged_file(folder / f"{name}.npy", f"its length does not fit {other}.npy")
         return corpus
 
     @cached_property

@@ -27,7 +27,7 @@ def splits_of(corpus: Corpus) -> list[Split]:
     return [split_of(id, terms) for id, terms in zip(corpus.ids, corpus, strict=True)]
 
 
-def part_of(corpus: Corpus, split: Split) -> Corpus:
+def corpus_of_split(corpus: Corpus, split: Split) -> Corpus:
     """Return a corpus of the sequences in one split."""
     rows = [row for row, found in enumerate(splits_of(corpus)) if found == split]
     return Corpus.build([corpus.ids[row] for row in rows], [corpus[row] for row in rows])

@@ -32,7 +32,7 @@ def hashes_in(folder: Path) -> dict[str, str]:
 def check_hash(described: Described, folder: Path, name: str, found: str) -> None:
     """Refuse a file whose hash, `found`, is not the one that model.json records."""
     if described.format_version > 1 and described.files.get(name) != found:
-        raise stranger(folder / name, "its hash is not the one that model.json records")
+        raise damaged_file(folder / name, "its hash is not the one that model.json records")
 
 
 def check_shapes(
@@ -40,19 +40,23 @@ def check_shapes(
 ) -> None:
     """Refuse a file whose arrays are not exactly the expected ones."""
     if odd := sorted(tensors.keys() ^ expected.keys()):
-        raise stranger(file, f"it {'has' if odd[0] in tensors else 'lacks'} the array {odd[0]!r}")
+        raise damaged_file(
+            file, f"it {'has' if odd[0] in tensors else 'lacks'} the array {odd[0]!r}"
+        )
     for name, shape in expected.items():
         if (found := tensors[name].shape) != shape:
-            raise stranger(file, f"the shape of {name!r} is {found}, where the model needs {shape}")
+            raise damaged_file(
+                file, f"the shape of {name!r} is {found}, where the model needs {shape}"
+            )
 
 
-def stranger(file: Path, evidence: str) -> InputError:
+def damaged_file(file: Path, evidence: str) -> InputError:
     """Return the error for a file that does not belong in its model folder."""
     return bad_input(file, f"this file is damaged, or comes from another run: {evidence}", _CURE)
 
 
 @contextmanager
-def blaming_damage(file: Path) -> Iterator[None]:
+def reporting_damage(file: Path) -> Iterator[None]:
     """Report any failure to load `file` within the block as a damaged model folder."""
     try:
         yield

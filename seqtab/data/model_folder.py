@@ -11,7 +11,7 @@ from typing import Any, Self, TypeVar
 import numpy as np
 from safetensors.numpy import load
 
-from seqtab.data.integrity import Shape, blaming_damage, check_hash, check_shapes, stranger
+from seqtab.data.integrity import Shape, check_hash, check_shapes, damaged_file, reporting_damage
 from seqtab.data.tables import aliases
 from seqtab.errors import bad_input
 from seqtab.registry import MODELS, names_of
@@ -30,7 +30,7 @@ def flow_of(folder: Path) -> str:
     if not (file := folder / DESCRIPTION).is_file():
         cure = "Give the folder that holds model.json, such as runs/NAME/MODEL/model"
         raise bad_input(folder, "this is not a model folder", cure)
-    with blaming_damage(file):
+    with reporting_damage(file):
         stored = json.loads(file.read_bytes())
         flow, version = stored["flow"], stored["format_version"]
         if version not in (1, 2):
@@ -45,7 +45,7 @@ def read_description(folder: Path, schema: type[_Description]) -> _Description:
     if (flow := flow_of(folder)) != (wanted := schema.model_fields["flow"].default):
         cure = f"Give the model folder of a project with `flow: {wanted}`"
         raise bad_input(folder, f"this is a model of {_OF[flow]}", cure)
-    with blaming_damage(folder / DESCRIPTION):
+    with reporting_damage(folder / DESCRIPTION):
         return schema.read(folder / DESCRIPTION)
 
 
@@ -72,7 +72,7 @@ class SavedModel:
             CLUSTERS: described.bots,
         }
         for name in (DESCRIPTION, VOCABULARIES, WEIGHTS, *filter(optional.get, optional)):
-            with blaming_damage(folder / name):
+            with reporting_damage(folder / name):
                 files[name] = (folder / name).read_bytes()
                 check: Any = json.loads if name.endswith(".json") else load
                 check(files[name])
@@ -87,7 +87,7 @@ class SavedModel:
 
     @cached_property
     def vocabularies(self) -> Vocabularies:
-        with blaming_damage(self.folder / VOCABULARIES):
+        with reporting_damage(self.folder / VOCABULARIES):
             return Vocabularies.model_validate_json(self.files[VOCABULARIES])
 
     def tensors(self, name: str) -> dict[str, np.ndarray]:
@@ -104,7 +104,7 @@ class SavedModel:
             needed = [column.size - RESERVED - column.buckets for column in columns]
             if (found := [len(set(own)) for own in getattr(self.vocabularies, table)]) != needed:
                 evidence = f"its columns have {found} values, where the model needs {needed}"
-                raise stranger(self.folder / VOCABULARIES, evidence)
+                raise damaged_file(self.folder / VOCABULARIES, evidence)
 
 
 def _probe_shapes(described: ModelFolder, _: _Tensors) -> dict[str, Shape]:

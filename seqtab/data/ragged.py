@@ -11,7 +11,7 @@ def offsets_of(lengths: Ints) -> Ints:
     return np.concatenate([[0], np.cumsum(lengths, dtype=np.int64)])
 
 
-def owners_of(lengths: Ints) -> Ints:
+def row_indices_of(lengths: Ints) -> Ints:
     """Return the row of each value: [2, 3] -> [0, 0, 1, 1, 1]."""
     return np.repeat(np.arange(len(lengths)), lengths)
 

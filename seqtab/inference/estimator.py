@@ -21,7 +21,7 @@ from seqtab.inference.similar import rows_of
 from seqtab.pipeline.ads import AdsPipeline
 from seqtab.pipeline.runner import Runner
 from seqtab.project.draft import draft
-from seqtab.project.validation import validated
+from seqtab.project.validation import validate_settings
 from seqtab.schemas.project.ads import AdsProject
 from seqtab.schemas.tables import Profile
 
@@ -106,7 +106,7 @@ class UserEmbedder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
             "train": {"size": self.size, "steps": steps, "seed": seed},
             "recipe": {"embedding": width},
         }
-        return validated(AdsProject, settings, "UserEmbedder")
+        return validate_settings(AdsProject, settings, "UserEmbedder")
 
 
 def _ids_in(X: Any, column: str) -> list[object]:

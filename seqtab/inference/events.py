@@ -30,11 +30,11 @@ from seqtab.inference.in_memory import Quick
 from seqtab.pipeline import ads_stages as stages
 from seqtab.pipeline.runner import Runner
 from seqtab.project.settings_text import apply_override
-from seqtab.project.validation import validated
+from seqtab.project.validation import validate_settings
 from seqtab.registry import model_named
 from seqtab.schemas.project.ads import AdsProject
 from seqtab.schemas.tables import Source
-from seqtab.train.export import embedded, export_share, part_path
+from seqtab.train.export import embed_in_batches, export_share, part_path
 from seqtab.train.ranks import Ranks
 
 Moment = str | date | None
@@ -151,7 +151,7 @@ class EventModel:
             "as_of": inputs.as_of if as_of is None else as_of,
             "lookback": inputs.lookback_seconds and timedelta(seconds=inputs.lookback_seconds),
         }
-        project = validated(AdsProject, settings, "the arguments", overrides)
+        project = validate_settings(AdsProject, settings, "the arguments", overrides)
         clock = {"own_clocks": inputs.as_of is None, "inherited": as_of is None}
         window = project.window.model_copy(update=clock)
         return {
@@ -198,7 +198,7 @@ class Applied:
             self.model._network, self.arrays, self.saved.description.recipe, ranks
         )
         if not self.folder:
-            return np.concatenate(list(embedded(embed, range(len(embed)))))
+            return np.concatenate(list(embed_in_batches(embed, range(len(embed)))))
         export_share(embed, ranks, self.folder)
         return np.load(part_path(self.folder, 0), mmap_mode="r")
 

@@ -9,7 +9,7 @@ from typing import NamedTuple, SupportsIndex
 import numpy as np
 from numpy.typing import NDArray
 
-from seqtab.bertis.answering.evidence import gather
+from seqtab.bertis.answering.evidence import gather_evidence
 from seqtab.bertis.answering.ranking import Candidate, Ranking
 from seqtab.bertis.answering.solver import RANKING, load_network, network_alone
 from seqtab.bertis.corpus import Corpus, load_array
@@ -17,10 +17,10 @@ from seqtab.bertis.read.sequences import parse_question, read_questions
 from seqtab.bertis.read.text import MAX_DIGITS, Location, parse_terms
 from seqtab.bertis.rules.lookup import Lookup
 from seqtab.bertis.rules.propose import propose
-from seqtab.data.integrity import blaming_damage, check_hash, check_shapes, hash_file
+from seqtab.data.integrity import check_hash, check_shapes, hash_file, reporting_damage
 from seqtab.data.model_folder import read_description
 from seqtab.errors import InputError, bad_input, excerpt
-from seqtab.nn.nearest import Nearest
+from seqtab.nn.nearest import NearestNeighbours
 from seqtab.schemas.model_folder import SequenceModelFolder
 
 Terms = str | Iterable[int]
@@ -45,7 +45,7 @@ class SequenceModel:
     def __init__(self, folder: Path) -> None:
         description = read_description(folder, SequenceModelFolder)
         for name in description.files:
-            with blaming_damage(folder / name):
+            with reporting_damage(folder / name):
                 check_hash(description, folder, name, hash_file(folder / name))
         self._network = load_network(description.recipe, folder / "weights.safetensors")
         # The arrays are mapped now, so that a later run into the same folder cannot swap them.
@@ -91,14 +91,16 @@ class SequenceModel:
         return [Neighbour(corpus.ids[row], corpus[row], cosine) for row, cosine in found]
 
     @cached_property
-    def _search(self) -> Nearest:
-        return Nearest(self._vectors)
+    def _search(self) -> NearestNeighbours:
+        return NearestNeighbours(self._vectors)
 
     def _candidates(self, questions: Sequence[list[int | None]], k: int) -> list[list[Candidate]]:
         if self._rules is None:
             return network_alone(self._network, questions, k)
         lookup, ranking = self._rules
-        evidence = gather(questions, [propose(terms, lookup) for terms in questions], self._network)
+        evidence = gather_evidence(
+            questions, [propose(terms, lookup) for terms in questions], self._network
+        )
         return [ranked[:k] for ranked in ranking.rank(evidence)]
 
 

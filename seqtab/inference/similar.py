@@ -11,7 +11,7 @@ import polars as pl
 from seqtab.data.read.frames import as_arrow
 from seqtab.data.scans import read
 from seqtab.errors import InputError, bad_input, excerpt
-from seqtab.nn.nearest import Nearest
+from seqtab.nn.nearest import NearestNeighbours
 
 
 def similar(embeddings: object, users: object, k: int = 10) -> pl.DataFrame:
@@ -29,7 +29,7 @@ def similar(embeddings: object, users: object, k: int = 10) -> pl.DataFrame:
     asked = rows_of(listed, ids, "users")
     vectors = table["embedding"].explode().to_numpy().reshape(len(table), -1)
     k = min(k, len(ids) - 1)
-    rows, cosines = Nearest(vectors).find(vectors[asked], k + 1)
+    rows, cosines = NearestNeighbours(vectors).find(vectors[asked], k + 1)
     # Drop each user from its own neighbours. It need not come first if other embeddings equal it.
     others = np.argsort(rows == asked[:, None], 1, kind="stable")[:, :k]
     found, scores = (np.take_along_axis(each, others, 1).ravel() for each in (rows, cosines))

@@ -14,7 +14,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from seqtab.data.ragged import Ints, offsets_of, owners_of, spans
+from seqtab.data.ragged import Ints, offsets_of, row_indices_of, spans
 from seqtab.nn.tiles import pack
 from seqtab.nn.transfer import to_device
 
@@ -71,7 +71,7 @@ def packed_layout(lengths: Ints, causal: bool, device: torch.device) -> Attentio
     gather = np.zeros(tiles * size, np.int64)
     gather[slots] = np.arange(len(slots))
     sequences = np.full(tiles * size, -1, np.int32)  # empty slots attend only to each other
-    sequences[slots] = owners_of(lengths)
+    sequences[slots] = row_indices_of(lengths)
     sequence = to_device(sequences, device).view(tiles, 1, size)
     mask = sequence[..., None] == sequence[..., None, :]
     mask = mask.tril() if causal else mask

@@ -8,7 +8,7 @@ from seqtab.data.ragged import Ints
 _BATCH_SIZE = 256
 
 
-class Nearest:
+class NearestNeighbours:
     def __init__(self, known: np.ndarray) -> None:
         known = known.astype(np.float32)
         self.mean, self.scale = known.mean(0), known.std(0) + 1e-6

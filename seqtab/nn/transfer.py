@@ -15,6 +15,6 @@ def to_device(array: np.ndarray, device: torch.device) -> Tensor:
     return (tensor.pin_memory() if device.type == "cuda" else tensor).to(device, non_blocking=True)
 
 
-def placed(model: _Model, device: torch.device) -> _Model:
+def ensure_on_device(model: _Model, device: torch.device) -> _Model:
     """Move a model only if needed: even a no-op `to` takes a third as long as embedding a user."""
     return model if next(model.parameters()).device == device else model.to(device)

@@ -63,9 +63,9 @@ def index(run: Runner, corpus: Entry) -> Entry:
     def build(out: Path) -> None:
         from seqtab.bertis.corpus import Corpus
         from seqtab.bertis.rules.lookup import Lookup
-        from seqtab.bertis.splits import part_of
+        from seqtab.bertis.splits import corpus_of_split
 
-        Lookup.build(part_of(Corpus.load(corpus.folder), "train")).save(out)
+        Lookup.build(corpus_of_split(Corpus.load(corpus.folder), "train")).save(out)
 
     return run.obtain("index", build, corpus)
 
@@ -73,9 +73,9 @@ def index(run: Runner, corpus: Entry) -> Entry:
 @stage
 def propose(run: Runner, corpus: Entry, sample: Entry | None, index: Entry, cases: Cases) -> Entry:
     def build(out: Path) -> None:
-        from seqtab.bertis.answering.questions import ask_all
+        from seqtab.bertis.answering.questions import write_cases
 
-        ask_all(corpus.folder, folder_of(sample), index.folder, cases, out)
+        write_cases(corpus.folder, folder_of(sample), index.folder, cases, out)
 
     return run.obtain("propose", build, [corpus, sample, index, cases])
 
@@ -85,9 +85,11 @@ def baselines(
     run: Runner, corpus: Entry, arrays: Entry, labels: Entry | None, cases: Entry
 ) -> Entry:
     def build(out: Path) -> None:
-        from seqtab.evaluate.sequences.stages import Data, baselines
+        from seqtab.evaluate.sequences.stages import EvaluationData, baselines
 
-        baselines(Data(corpus.folder, arrays.folder, folder_of(labels)), cases.folder, out)
+        baselines(
+            EvaluationData(corpus.folder, arrays.folder, folder_of(labels)), cases.folder, out
+        )
 
     return run.obtain("baselines", build, [corpus, arrays, labels, cases])
 
@@ -121,9 +123,9 @@ def evaluate(
     count: int,
 ) -> Entry:
     def build(out: Path) -> None:
-        from seqtab.evaluate.sequences.stages import Data, evaluate
+        from seqtab.evaluate.sequences.stages import EvaluationData, evaluate
 
-        data = Data(corpus.folder, arrays.folder, folder_of(labels))
+        data = EvaluationData(corpus.folder, arrays.folder, folder_of(labels))
         vectors = embeddings.folder / "embeddings.parquet"
         evaluate(data, cases.folder, trained.folder, folder_of(ranked), vectors, count, out)
 

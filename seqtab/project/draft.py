@@ -11,7 +11,7 @@ from seqtab.errors import InputError, bad_input
 from seqtab.project import kinds
 from seqtab.project.kinds import KindGuess
 from seqtab.project.survey import SurveyedColumn, survey
-from seqtab.project.validation import validated
+from seqtab.project.validation import validate_settings
 from seqtab.schemas.features import GAP, MOST_FEATURES
 from seqtab.schemas.project.reading import Reading
 from seqtab.schemas.project.sources import TableSettings
@@ -35,7 +35,7 @@ def draft(sections: Sections) -> Draft:
         paths, tables = {}, {}
         for name, section in sections.items():
             reading = {k: v for k, v in section.items() if k == "path" or k in Reading.model_fields}
-            table = validated(TableSettings, reading, name)
+            table = validate_settings(TableSettings, reading, name)
             known = [str(section[key]) for key in ("user", "time") if key in section]
             paths[name], tables[name] = table.path, survey(db, name, table, known)
         roles = _find_roles(sections, paths, tables)

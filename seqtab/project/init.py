@@ -14,7 +14,7 @@ from seqtab.pipeline.ads import AdsPipeline
 from seqtab.pipeline.runner import Runner
 from seqtab.project.draft import Draft, draft
 from seqtab.project.settings_text import apply_override, parse_yaml
-from seqtab.project.validation import validated
+from seqtab.project.validation import validate_settings
 from seqtab.schemas.project.ads import AdsProject
 from seqtab.schemas.project.sources import url_of
 from seqtab.schemas.tables import Profile
@@ -40,7 +40,7 @@ def init(
     try:
         found = draft({name: settings.pop(name) for name in tables})
         whole = {"flow": "ads", **found.settings, **settings}
-        project = validated(AdsProject, whole, "the arguments", overrides)
+        project = validate_settings(AdsProject, whole, "the arguments", overrides)
         with tempfile.TemporaryDirectory() as folder:
             run = Runner(Path(folder), Capacity(project.scale.memory))
             profile = Profile.read(AdsPipeline(run, project).validate().folder / "profile.json")

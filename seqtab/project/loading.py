@@ -5,7 +5,7 @@ from pathlib import Path
 
 from seqtab.errors import bad_input, excerpt
 from seqtab.project.settings_text import apply_override, read_yaml
-from seqtab.project.validation import PROJECT_SCHEMAS, line_of, validated
+from seqtab.project.validation import PROJECT_SCHEMAS, line_of, validate_settings
 from seqtab.schemas.project.ads import Project
 
 
@@ -21,4 +21,4 @@ def load_project(path: Path, overrides: Sequence[str] = ()) -> Project:
         problem = "`flow` is missing" if flow is None else f"`flow` is {excerpt(flow)}"
         cure = "Write `flow: ads` for an event log, or `flow: bertis` for integer sequences"
         raise bad_input(path, problem, cure, row=line_of(["flow"], tree))
-    return validated(PROJECT_SCHEMAS[flow], settings, path, overrides, tree)
+    return validate_settings(PROJECT_SCHEMAS[flow], settings, path, overrides, tree)

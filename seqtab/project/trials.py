@@ -16,12 +16,12 @@ from seqtab.schemas.project.ads import Project
 _MAX_TRIALS = 1000
 
 
-class Planned(NamedTuple):
+class PlannedTrial(NamedTuple):
     settings: list[str]  # what sets this trial apart, as overrides
     project: Project  # it has just one model
 
 
-def plan_trials(path: Path, vary: Sequence[str], overrides: Sequence[str]) -> list[Planned]:
+def plan_trials(path: Path, vary: Sequence[str], overrides: Sequence[str]) -> list[PlannedTrial]:
     """Return a trial for each model and each combination of the values in `vary`."""
     choices = [_overrides_of(varied) for varied in vary]
     if (count := math.prod(map(len, choices))) > _MAX_TRIALS:
@@ -30,7 +30,9 @@ def plan_trials(path: Path, vary: Sequence[str], overrides: Sequence[str]) -> li
     for settings in itertools.product(*choices):
         project = load_project(path, [*overrides, *settings])
         for model in project.models:
-            trials.append(Planned(list(settings), project.model_copy(update={"models": [model]})))
+            trials.append(
+                PlannedTrial(list(settings), project.model_copy(update={"models": [model]}))
+            )
     return trials
 
 

@@ -21,7 +21,7 @@ _MAX_ERRORS = 20
 _Schema = TypeVar("_Schema", bound=Schema)
 
 
-def validated(
+def validate_settings(
     schema: type[_Schema],
     settings: object,
     source: Path | str,

@@ -17,10 +17,10 @@ def main() -> None:
 def _work() -> None:
     from seqtab.schemas.training import Job
     from seqtab.train.jobs import do
-    from seqtab.train.ranks import joined
+    from seqtab.train.ranks import join_process_group
 
     job = Job.read(Path(sys.argv[1]))
-    with joined() as ranks:
+    with join_process_group() as ranks:
         if ranks.rank == 0:
             notices = logging.FileHandler(job.notices, encoding="utf-8")
             logging.getLogger("seqtab").addHandler(notices)

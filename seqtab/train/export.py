@@ -22,11 +22,13 @@ def export_share(embed: Embedder, ranks: Ranks, folder: Path, only: Ints | None 
     """Write the embeddings of this rank's share of all rows, or of the rows in `only`."""
     share = ranks.share(len(embed if only is None else only))
     rows = range(share.start, share.stop) if only is None else only[share]
-    save_array(part_path(folder, ranks.rank), embedded(embed, rows), (len(rows), embed.width))
+    save_array(
+        part_path(folder, ranks.rank), embed_in_batches(embed, rows), (len(rows), embed.width)
+    )
 
 
 @torch.no_grad()
-def embedded(embed: Embedder, rows: range | Ints) -> Iterator[np.ndarray]:
+def embed_in_batches(embed: Embedder, rows: range | Ints) -> Iterator[np.ndarray]:
     """Yield embeddings in batches, always in float32 so that a row does not depend on its batch."""
     yield np.zeros((0, embed.width), np.float32)  # a share may be empty
     for start in range(0, len(rows), _BATCH_SIZE):

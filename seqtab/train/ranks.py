@@ -65,7 +65,7 @@ class _AllReduce(torch.autograd.Function):
 
 
 @contextmanager
-def joined() -> Iterator[Ranks]:
+def join_process_group() -> Iterator[Ranks]:
     """Join the process group that torchrun describes: NCCL on GPUs, gloo on a CPU."""
     count = int(os.environ["WORLD_SIZE"])
     rendezvous: dict[str, Any] = {"rank": int(os.environ["RANK"]), "world_size": count}

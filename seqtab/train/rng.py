@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from seqtab.data.ragged import Ints, offsets_of
 
-BLOCK = 2**20  # the most examples that are shuffled at once
+SHUFFLE_BLOCK = 2**20  # the most examples that are shuffled at once
 
 
 def uniform(*keys: ArrayLike) -> NDArray[np.float64]:
@@ -35,7 +35,7 @@ def batch_at(step: int, examples: int, batch: int, seed: int) -> Ints:
     positions = (index * batch + np.arange(min(batch, examples))) % examples
     # Block b holds the examples b, b + blocks, b + 2 * blocks and so on. An epoch shuffles and
     # reads one block after another, so a permutation of all examples is never in memory.
-    blocks = -(-examples // BLOCK)
+    blocks = -(-examples // SHUFFLE_BLOCK)
     sizes = (examples - np.arange(blocks) + blocks - 1) // blocks
     starts = offsets_of(sizes)
     block_of = np.searchsorted(starts, positions, side="right") - 1

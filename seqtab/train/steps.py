@@ -31,7 +31,7 @@ def steps_from(
         for module in model.modules():
             if isinstance(module, Encoder):
                 module.compiled = Compiled(module.forward_packed)
-    parallel = in_parallel(model)
+    parallel = wrap_in_ddp(model)
     steps = range(first, plan.steps)
     # On a CPU, prefetching would only take cores from the model.
     batches = prefetch(objective, steps, ranks) if on_gpu else map(objective.training_batch, steps)
@@ -61,7 +61,7 @@ def prefetch(objective: Objective, steps: range, ranks: Ranks) -> Iterator[Any]:
         yield from (batch.result() for batch in waiting)
 
 
-def in_parallel(model: nn.Module) -> nn.Module:
+def wrap_in_ddp(model: nn.Module) -> nn.Module:
     """Wrap the model in DDP if there are several ranks."""
     if not dist.is_initialized() or dist.get_world_size() == 1:
         return model

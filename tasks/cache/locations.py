@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-DEMO = "seqtab-demo"
+DEMO_FOLDER = "seqtab-demo"
 
 
 def store_in(folder: Path) -> Path:

@@ -8,7 +8,7 @@ from filelock import FileLock
 
 from seqtab.pipeline.runner import Entry
 from seqtab.schemas.results.record import RECORD
-from seqtab.tasks.cache.resources import blaming_resources
+from seqtab.tasks.cache.resources import reporting_exhaustion
 from seqtab.tasks.cache.store import Store
 
 
@@ -33,7 +33,7 @@ class Publication:
         `outdated` names other files that describe the earlier results, and go if those change.
         """
         drafts = {}
-        with blaming_resources(self.out), FileLock(self.store.folder / "publish.lock"):
+        with reporting_exhaustion(self.out), FileLock(self.store.folder / "publish.lock"):
             try:
                 for target, (source, digest) in self.files.items():
                     if not (target.is_file() and self.store.digest(target) == digest):

@@ -14,7 +14,7 @@ _DISK_FULL = re.compile(
 
 
 @contextmanager
-def blaming_resources(folder: Path) -> Iterator[None]:
+def reporting_exhaustion(folder: Path) -> Iterator[None]:
     """Raise a `RunError` if the block, which writes to `folder`, runs out of disk or memory."""
     try:
         yield

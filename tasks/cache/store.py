@@ -22,7 +22,7 @@ from seqtab.pipeline.runner import Entry, scratch_of
 from seqtab.schemas.manifest import Key, Manifest
 from seqtab.tasks.cache.code import dependencies
 from seqtab.tasks.cache.leases import Lease
-from seqtab.tasks.cache.resources import blaming_resources
+from seqtab.tasks.cache.resources import reporting_exhaustion
 from seqtab.tasks.tracking.console import warn
 
 MANIFEST = "manifest.json"
@@ -34,7 +34,7 @@ _SETTLED_SECONDS = 2
 class Store:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
-        with blaming_resources(folder):
+        with reporting_exhaustion(folder):
             (folder / "digests").mkdir(parents=True, exist_ok=True)
             self._lease = Lease(folder)
         # What this run's stages were made from, for its record.
@@ -56,7 +56,7 @@ class Store:
         user's files that it reads.
         """
         code, libraries = dependencies(build, extra_code)
-        with blaming_resources(self.folder):
+        with reporting_exhaustion(self.folder):
             digests = {file: self.digest(file) for file in files}
             listed = [reads, [digests[file] for file in files]]
             inputs = to_jsonable_python(listed, fallback=lambda entry: entry.files)

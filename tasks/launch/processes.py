@@ -13,7 +13,7 @@ _GRACE_SECONDS = 30
 
 
 @contextmanager
-def child(
+def child_process(
     command: list[str], environment: Mapping[str, str], log: Path
 ) -> Iterator["subprocess.Popen[bytes]"]:
     """Run a command for the length of the block, with its output in `log`."""

@@ -11,7 +11,7 @@ from pathlib import Path
 import httpx
 
 from seqtab.errors import ServerError
-from seqtab.tasks.launch.processes import child, tail
+from seqtab.tasks.launch.processes import child_process, tail
 
 HOST = "127.0.0.1"
 _STARTUP_SECONDS = 180
@@ -38,7 +38,7 @@ def local_server(
         environment["PREFECT_HOME"] = str(home)
     command = [sys.executable, "-P", "-m", "prefect", "--no-prompt", "server", "start"]
     command += ["--host", HOST, "--port", str(port), "--ui" if ui else "--no-ui"]
-    with child(command, environment, log) as process:
+    with child_process(command, environment, log) as process:
         while_starting(url)
         deadline = time.monotonic() + _STARTUP_SECONDS
         while not _is_up(url):

@@ -15,7 +15,7 @@ from typing import NamedTuple
 from seqtab.errors import DivergedError, InputError, RunError
 from seqtab.machine import threads
 from seqtab.schemas.training import MEETING_PLACE
-from seqtab.tasks.launch.processes import child, tail
+from seqtab.tasks.launch.processes import child_process, tail
 from seqtab.train import lifeline
 
 
@@ -73,7 +73,9 @@ def torchrun(
     }
     with (
         lifeline.held(logs / "lifeline") as lock,
-        child(command, defaults | dict(environ) | fixed | lock, logs / "torchrun.log") as process,
+        child_process(
+            command, defaults | dict(environ) | fixed | lock, logs / "torchrun.log"
+        ) as process,
     ):
         while process.returncode is None:
             with suppress(subprocess.TimeoutExpired):

@@ -27,9 +27,11 @@ def score_sequences(
 ) -> Entry:
     def build(out: Path) -> None:
         from seqtab.evaluate.scores import write_scores
-        from seqtab.evaluate.sequences.stages import Data, validation_figures
+        from seqtab.evaluate.sequences.stages import EvaluationData, validation_figures
 
-        figures = validation_figures(Data(corpus.folder, arrays.folder), trained.folder, count)
+        figures = validation_figures(
+            EvaluationData(corpus.folder, arrays.folder), trained.folder, count
+        )
         write_scores(figures, {}, trained.folder, out)
 
     return run.obtain("score", build, [trained, corpus, arrays, count], [MODELS[name].module])

@@ -5,7 +5,7 @@ from random import Random
 import numpy as np
 import pytest
 
-from seqtab.bertis.answering.evidence import gather
+from seqtab.bertis.answering.evidence import gather_evidence
 from seqtab.bertis.answering.questions import masked_term_questions
 from seqtab.bertis.answering.ranking import Ranking, fit_ranking
 from seqtab.bertis.rules.proposal import Proposal, Support
@@ -13,7 +13,7 @@ from seqtab.evaluate.sequences.categories import LabelledSequences
 from seqtab.evaluate.sequences.parts import next_part
 from seqtab.evaluate.sequences.similarity import category_precision
 from seqtab.evaluate.sequences.terms import score_answers
-from seqtab.nn.nearest import Nearest
+from seqtab.nn.nearest import NearestNeighbours
 
 
 def test_a_masked_term_is_an_interior_one_of_the_first_25():
@@ -40,7 +40,7 @@ def test_the_ranking_learns_which_rule_to_trust_and_how_far(tmp_path):
         truths.append(good if random.random() < 0.7 else -1)
         own = [Proposal(good, "period", Support()), Proposal(bad, "mean", Support())]
         proposals.append(random.sample(own, 2))
-    evidence = gather([[5, None, 7]] * 600, proposals, None)
+    evidence = gather_evidence([[5, None, 7]] * 600, proposals, None)
     fit_ranking(evidence[:500], truths[:500]).save(tmp_path / "ranking")
     ranking = Ranking.load(tmp_path / "ranking")
     best = [ranked[0] for ranked in ranking.rank(evidence[500:])]
@@ -65,7 +65,7 @@ def test_nearest_and_category_precision():
     rng = np.random.default_rng(0)
     y = np.arange(400) % 2
     noise = rng.normal(size=(400, 4))
-    rows, similarities = Nearest(noise).find(noise[:3], 5)
+    rows, similarities = NearestNeighbours(noise).find(noise[:3], 5)
     assert rows[:, 0].tolist() == [0, 1, 2] and (np.diff(similarities) <= 0).all()
     labelled = LabelledSequences(np.arange(400), np.arange(400) < 300, {"odd": y})
     assert category_precision(noise + 20 * y[:, None], labelled).value == 1

@@ -86,7 +86,7 @@ def test_any_value_has_a_finite_log_prob(network: Network) -> None:
 def test_answers_do_not_depend_on_the_batch(network: Network) -> None:
     pairs = [(terms[:25], terms[-25:]) for terms in SEQUENCES[-5:]] + [([1] * 90, [2])]
     for answer, asked in [
-        (network.magnitudes, QUESTIONS),
+        (lambda asked: network.log_probs(asked, [[0, 7]] * len(asked)), QUESTIONS),
         (network.follows, pairs),
         (network.embed, SEQUENCES[-5:]),
     ]:
@@ -138,7 +138,7 @@ def test_bad_questions_and_weights_are_input_errors(
     with pytest.raises(InputError, match="Question 2 has 2 unknown"):
         network.candidates([[1, None], [None, None]], 1)
     with pytest.raises(InputError, match="Question 1 has 0 unknown"):
-        network.magnitudes([[1, 2]])
+        network.candidates([[1, 2]], 1)
     with pytest.raises(InputError, match="Pair 1 has an empty part"):
         network.follows([([1], [])])
     with pytest.raises(InputError, match="Sequence 1 is empty"):

@@ -10,7 +10,7 @@ from support import BIN, ROOT, STORED, Server, rebuilt, wait_for
 from seqtab.demo import write_ads_project
 from seqtab.flows.embed import embed
 from seqtab.flows.serving import DEPLOYMENTS
-from seqtab.tasks.launch.processes import child
+from seqtab.tasks.launch.processes import child_process
 from seqtab.tasks.launch.server import local_server
 
 WATCH = ("--watch", "--watch-interval=1", "--watch-timeout=500")
@@ -92,7 +92,9 @@ def test_a_work_pool_runs_prefect_yaml(tmp_path):
 
 def test_run_starts_and_stops_a_server_of_its_own(tmp_path):
     project, log = write_ads_project(tmp_path, users=50), tmp_path / "log"
-    with child([BIN / "seqtab", "run", project, "--stage=ingest"], os.environ, log) as process:
+    with child_process(
+        [BIN / "seqtab", "run", project, "--stage=ingest"], os.environ, log
+    ) as process:
         started = wait_for(lambda: psutil.Process(process.pid).children())
         assert process.wait(300) == 0, log.read_text()
     assert "ingest events" in rebuilt(log.read_text())

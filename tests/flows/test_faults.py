@@ -17,7 +17,7 @@ from support import BIN, contents, stages_in, wait_for
 from seqtab.cli import main
 from seqtab.demo import write_ads_project
 from seqtab.project.loading import load_project
-from seqtab.tasks.launch.processes import child
+from seqtab.tasks.launch.processes import child_process
 from seqtab.tasks.launch.server import free_port
 from seqtab.tasks.launch.torchrun import TrainerError, torchrun
 
@@ -43,7 +43,7 @@ def fresh(tmp_path):
 
 def started(server, fresh, name="log", arguments=ARGUMENTS):
     environment = {**os.environ, "PREFECT_API_URL": server.url}
-    return child(
+    return child_process(
         [BIN / "seqtab", "run", fresh.project, *arguments],
         environment,
         fresh.project.with_name(name),

@@ -17,7 +17,7 @@ from seqtab.demo import write_ads_project
 from seqtab.errors import ServerError
 from seqtab.schemas.project.settings import Scale
 from seqtab.tasks.launch.cluster import RayCluster
-from seqtab.tasks.launch.processes import child
+from seqtab.tasks.launch.processes import child_process
 from seqtab.tasks.launch.server import free_port
 
 RAY = {
@@ -44,7 +44,9 @@ def cluster():
         # Without this file, the head asks the clouds' metadata addresses where it is.
         Path(home, "ray_bootstrap_config.yaml").write_text("{}")
         environment, log = os.environ | RAY | {"HOME": home, "RAY_TMPDIR": home}, Path(home, "log")
-        with child([sys.executable, ROOT / "tests/tasks/ray_nodes.py"], environment, log) as nodes:
+        with child_process(
+            [sys.executable, ROOT / "tests/tasks/ray_nodes.py"], environment, log
+        ) as nodes:
             wait_for(lambda: "head at" in log.read_text() or nodes.poll() is not None)
             assert nodes.poll() is None, log.read_text()
             yield re.findall(r"head at (\S+)", log.read_text())[0]

@@ -9,8 +9,8 @@ import torch
 from seqtab.data.encode.arrays import Arrays
 from seqtab.registry import model_named, names_of
 from seqtab.schemas.recipes import ModelSettings
-from seqtab.train.ranks import joined
-from seqtab.train.steps import backward, in_parallel
+from seqtab.train.ranks import join_process_group
+from seqtab.train.steps import backward, wrap_in_ddp
 
 
 def gradients(folder, ranks):
@@ -19,7 +19,7 @@ def gradients(folder, ranks):
     for name in names_of("ads"):
         model = model_named(name)
         work = model.objective(data, model.recipe(data, ModelSettings(size="tiny")), ranks)
-        model = in_parallel(work.model)
+        model = wrap_in_ddp(work.model)
         for users in (7, 1):
             model.zero_grad()
             backward(model, work.batcher.batch(np.arange(users), step=0), ranks)
@@ -28,7 +28,7 @@ def gradients(folder, ranks):
 
 
 if __name__ == "__main__":
-    with joined() as joined_ranks:
+    with join_process_group() as joined_ranks:
         result = gradients(Path(sys.argv[1]), joined_ranks)
         if joined_ranks.rank == 1:
             torch.save(result, sys.argv[2])

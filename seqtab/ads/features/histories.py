@@ -13,7 +13,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from seqtab.data.encode.arrays import Arrays, EncodedTable, Rows, log_ages
-from seqtab.data.ragged import Ints, offsets_of, owners_of, positions_of, search_sorted_runs, spans
+from seqtab.data.ragged import (
+    Ints,
+    offsets_of,
+    positions_of,
+    row_indices_of,
+    search_sorted_runs,
+    spans,
+)
 from seqtab.schemas.features import MISSING, SECOND, TableLayout
 
 Floats = NDArray[np.float32]
@@ -69,7 +76,7 @@ class HistoryWindow:
     @cached_property
     def owners(self) -> Ints:
         """[events] the row of each."""
-        return owners_of(self.lengths)
+        return row_indices_of(self.lengths)
 
     @cached_property
     def from_end(self) -> Ints:

@@ -16,7 +16,7 @@ from seqtab.ads.forecast.rows import latest_view, training_rows
 from seqtab.ads.views import VALIDATION_STEP, View, split_users, users_at
 from seqtab.data.encode.arrays import Arrays
 from seqtab.data.ragged import Ints
-from seqtab.nn.transfer import placed
+from seqtab.nn.transfer import ensure_on_device
 from seqtab.schemas.features import Layout
 from seqtab.schemas.recipes import ModelSettings, Recipe
 from seqtab.train.ranks import Ranks
@@ -69,7 +69,11 @@ class ForecastEmbedder:
     def __init__(
         self, model: ForecastNetwork, arrays: Arrays, recipe: Recipe, ranks: Ranks
     ) -> None:
-        self.model, self.arrays, self.width = placed(model, ranks.device), arrays, recipe.output
+        self.model, self.arrays, self.width = (
+            ensure_on_device(model, ranks.device),
+            arrays,
+            recipe.output,
+        )
         self.batcher = ForecastBatcher(arrays, recipe, ranks)
 
     def __len__(self) -> int:

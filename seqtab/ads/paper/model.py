@@ -13,7 +13,7 @@ from seqtab.ads.paper.recipe import paper_recipe
 from seqtab.ads.views import VALIDATION_STEP, View, split_users, training_view, users_at, whole_view
 from seqtab.data.encode.arrays import Arrays
 from seqtab.data.ragged import Ints
-from seqtab.nn.transfer import placed
+from seqtab.nn.transfer import ensure_on_device
 from seqtab.schemas.features import Layout
 from seqtab.schemas.recipes import ModelSettings, Recipe
 from seqtab.train.ranks import Ranks
@@ -42,7 +42,7 @@ class PaperPretraining:
 
 class PaperEmbedder:
     def __init__(self, model: PaperNetwork, arrays: Arrays, recipe: Recipe, ranks: Ranks) -> None:
-        self.model, self.arrays, self.recipe = placed(model, ranks.device), arrays, recipe
+        self.model, self.arrays, self.recipe = ensure_on_device(model, ranks.device), arrays, recipe
         self.batcher = TokenBatcher(arrays, recipe, ranks)
         self.width = recipe.output
 

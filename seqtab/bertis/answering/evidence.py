@@ -29,7 +29,7 @@ class Evidence(NamedTuple):
     features: NDArray[np.float32]  # [proposals, features]
 
 
-def gather(
+def gather_evidence(
     questions: Sequence[Question], proposals: Sequence[list[Proposal]], network: Network | None
 ) -> list[Evidence]:
     """Return each question's evidence. A network adds its own best values, and scores them all."""

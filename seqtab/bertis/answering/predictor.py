@@ -50,10 +50,6 @@ class Network(ABC):
             asked, lambda batch: self._log_probs([gap for gap, _ in batch], [v for _, v in batch])
         )
 
-    def magnitudes(self, questions: Sequence[Question]) -> NDArray[np.float64]:
-        """Estimate sign(x) log10(1 + |x|) of each missing term."""
-        return np.array(_in_batches(_split_at_gaps(questions), self._magnitudes), np.float64)
-
     def follows(self, pairs: Sequence[Pair]) -> NDArray[np.float64]:
         """Return the probability that each second part continues its first."""
         _refuse_empty((min(map(len, pair)) for pair in pairs), "Pair {} has an empty part")
@@ -76,9 +72,6 @@ class Network(ABC):
     def _log_probs(
         self, gaps: Sequence[Parts], values: Sequence[Sequence[int]]
     ) -> list[list[float]]: ...
-
-    @abstractmethod
-    def _magnitudes(self, gaps: Sequence[Parts]) -> list[float]: ...
 
     @abstractmethod
     def _follows(self, pairs: Sequence[Parts]) -> list[float]: ...

@@ -10,7 +10,7 @@ from seqtab.bertis.corpus import Corpus
 from seqtab.bertis.rules.lookup import Lookup
 from seqtab.bertis.rules.proposal import Proposal, Support
 from seqtab.bertis.rules.propose import propose
-from seqtab.bertis.splits import part_of
+from seqtab.bertis.splits import corpus_of_split
 from seqtab.schemas.project.bertis import Cases
 
 FIRST_TERMS = 25  # a masked-term question shows only this many terms of a sequence
@@ -62,10 +62,10 @@ def ranking_questions(sequences: Sequence[list[int]], count: int) -> list[Labell
     return questions
 
 
-def ask_all(corpus: Path, sample: Path | None, index: Path, most: Cases, out: Path) -> None:
+def write_cases(corpus: Path, sample: Path | None, index: Path, most: Cases, out: Path) -> None:
     """Run the propose stage: write a file of cases for the ranking, and one for each test."""
     sequences, lookup = Corpus.load(corpus), Lookup.load(index)
-    validation, test = (list(part_of(sequences, split)) for split in ("validation", "test"))
+    validation, test = (list(corpus_of_split(sequences, split)) for split in ("validation", "test"))
     questions = {
         "ranking": ranking_questions(validation, most.ranking),
         "masked": masked_term_questions(test, most.test),

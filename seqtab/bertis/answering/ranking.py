@@ -17,8 +17,8 @@ from torch import Tensor, nn
 
 from seqtab.bertis.answering.evidence import Evidence
 from seqtab.bertis.rules.proposal import Proposal
-from seqtab.data.integrity import blaming_damage
-from seqtab.data.ragged import Ints, offsets_of, owners_of
+from seqtab.data.integrity import reporting_damage
+from seqtab.data.ragged import Ints, offsets_of, row_indices_of
 from seqtab.train.rng import batch_at, steps_per_epoch
 
 _WIDTH = 96
@@ -63,7 +63,7 @@ class Ranking(nn.Module):
         together = torch.zeros(values).index_add(0, batch.value_of, strengths.clamp(-30, 30).exp())
         pooled = torch.zeros(values, _WIDTH).index_add(0, batch.value_of, states)
         logits = together.log() + self.value(pooled.tanh())[:, 0]  # [values]
-        owners = owners_of(batch.counts)
+        owners = row_indices_of(batch.counts)
         table = torch.full((len(batch.counts), 1 + batch.counts.max()), -torch.inf)
         table[:, 0] = 0
         table[owners, 1 + np.arange(values) - offsets_of(batch.counts)[owners]] = logits
@@ -97,7 +97,7 @@ class Ranking(nn.Module):
 
     @classmethod
     def load(cls, file: Path) -> Self:
-        with blaming_damage(file), torch.random.fork_rng(devices=[]):
+        with reporting_damage(file), torch.random.fork_rng(devices=[]):
             with safe_open(file, "pt") as stored:
                 names = json.loads(stored.metadata()["names"])
             weights = load_file(file)

@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from pathlib import Path
 
-from seqtab.bertis.answering.evidence import NETWORK, gather
+from seqtab.bertis.answering.evidence import NETWORK, gather_evidence
 from seqtab.bertis.answering.predictor import Network, Question
 from seqtab.bertis.answering.questions import Case
 from seqtab.bertis.answering.ranking import Candidate, Ranking, fit_ranking
@@ -32,10 +32,10 @@ def network_alone(network: Network, questions: Sequence[Question], k: int) -> li
 
 def fit_on(cases: Sequence[Case], network: Network | None) -> Ranking:
     """Fit the ranking of proposals. Without a network, it ranks those of the rules alone."""
-    evidence = gather([c.terms for c in cases], [c.proposals for c in cases], network)
+    evidence = gather_evidence([c.terms for c in cases], [c.proposals for c in cases], network)
     return fit_ranking(evidence, [case.truth for case in cases])
 
 
 def best_for(cases: Sequence[Case], ranking: Ranking, network: Network | None) -> list[Candidate]:
-    evidence = gather([c.terms for c in cases], [c.proposals for c in cases], network)
+    evidence = gather_evidence([c.terms for c in cases], [c.proposals for c in cases], network)
     return [ranked[0] for ranked in ranking.rank(evidence)]

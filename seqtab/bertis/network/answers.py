@@ -8,7 +8,7 @@ from seqtab.bertis.answering.predictor import Network, Parts
 from seqtab.bertis.network import decoding
 from seqtab.bertis.network.distribution import TermDistribution
 from seqtab.bertis.network.features import DirectedBatch, DirectedTerms
-from seqtab.bertis.network.model import Bertis
+from seqtab.bertis.network.network import Bertis
 from seqtab.bertis.terms import term_records
 
 
@@ -39,9 +39,6 @@ class BertisNetwork(Network):
         self, gaps: Sequence[Parts], values: Sequence[Sequence[int]]
     ) -> list[list[float]]:
         return decoding.log_probs(self.distribution(gaps), values)
-
-    def _magnitudes(self, gaps: Sequence[Parts]) -> list[float]:
-        return decoding.median_magnitudes(self.distribution(gaps), _nearest_first(gaps)).tolist()
 
     def _follows(self, pairs: Sequence[Parts]) -> list[float]:
         length = self.recipe.part

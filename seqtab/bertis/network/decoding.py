@@ -17,7 +17,7 @@ from seqtab.bertis.network.distribution import (
 )
 from seqtab.bertis.network.features import LAGS, STEPS, VALUES
 from seqtab.bertis.terms import TERM_RECORD, signed_log10, term_records
-from seqtab.data.ragged import owners_of
+from seqtab.data.ragged import row_indices_of
 
 # The terms on the left and on the right of a gap, nearest first.
 Sides = tuple[Sequence[int], Sequence[int]]
@@ -37,7 +37,7 @@ _LARGEST_LOG = 1e4  # keeps a proposal quick to build, whatever the weights
 
 def log_probs(distribution: TermDistribution, values: Sequence[Sequence[int]]) -> list[list[float]]:
     """Return the log-probability of each of the values given for each gap."""
-    gaps = owners_of(np.array([len(each) for each in values], np.int64))
+    gaps = row_indices_of(np.array([len(each) for each in values], np.int64))
     terms = term_records(value for each in values for value in each)
     flat = iter(distribution.log_prob(terms, gaps).clamp(max=0).tolist())
     return [list(islice(flat, len(each))) for each in values]

@@ -48,7 +48,7 @@ class ClozeBatch:
     pairs: Ints  # [pairs, 3] tokens: start, seam, stop; true and false pairs alternate
 
 
-class Viewer:
+class ClozeBatcher:
     """Makes views and batches of `rows`, which also supply each other's negatives."""
 
     def __init__(self, arrays: SequenceArrays, rows: Ints, recipe: BertisRecipe) -> None:

@@ -11,8 +11,8 @@ import numpy as np
 
 from seqtab.bertis.answering.predictor import Network, Parts
 from seqtab.bertis.terms import term_records
-from seqtab.bertis.thesis.model import ThesisBertis
-from seqtab.bertis.thesis.views import Floats, features, scaled
+from seqtab.bertis.thesis.network import ThesisBertis
+from seqtab.bertis.thesis.views import Floats, features
 
 _FARTHEST = 10**9  # keeps a log-probability finite
 _LARGEST_LOG = 700.0
@@ -58,9 +58,6 @@ class ThesisNetwork(Network):
     ) -> list[list[float]]:
         estimates = zip(self._estimates(gaps).tolist(), values, strict=True)
         return [[_log_prob(int(value) - round(x)) for value in each] for x, each in estimates]
-
-    def _magnitudes(self, gaps: Sequence[Parts]) -> list[float]:
-        return (scaled(self._estimates(gaps), log=True) / math.log(10)).tolist()
 
     def _follows(self, pairs: Sequence[Parts]) -> list[float]:
         window = self.recipe.window

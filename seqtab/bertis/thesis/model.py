@@ -1,78 +1,97 @@
-"""The network of Lackner's thesis (figure 2.1), which computes in float64 like its inputs."""
+"""The model `bertis-thesis`, as the registry and the training loop see it."""
 
-from collections.abc import Sequence
-from contextlib import nullcontext
+from collections.abc import Iterator
+from pathlib import Path
 
 import numpy as np
-import torch
-from torch import Tensor, nn
-from torch.nn.attention import SDPBackend, sdpa_kernel
 
-from seqtab.bertis.terms import Terms
-from seqtab.bertis.thesis.views import Floats, ThesisBatch, features
-from seqtab.nn.encoder import Encoder
+from seqtab.bertis.arrays import SequenceArrays
+from seqtab.bertis.contract import (
+    PREVIEWED,
+    IntegerSequenceModel,
+    SequenceSize,
+    preview,
+    validation_shares,
+)
+from seqtab.bertis.network.views import VALIDATION_STEP
+from seqtab.bertis.thesis.answers import ThesisNetwork
+from seqtab.bertis.thesis.network import ThesisBertis
+from seqtab.bertis.thesis.views import ThesisBatch, preprocess
 from seqtab.schemas.bertis_recipes import ThesisRecipe
-from seqtab.train.objective import Term
+from seqtab.schemas.recipes import ModelSettings
+from seqtab.schemas.results.bertis import SequenceViews
+from seqtab.schemas.training import EncoderShape
+from seqtab.train.ranks import Ranks
+from seqtab.train.rng import batch_at, steps_per_epoch
+
+SIZES = {
+    "tiny": SequenceSize(16, 1, 2, 16, 3e-3, 1000),
+    "small": SequenceSize(32, 3, 2, 16, 3e-3, 12_000),
+    "paper": SequenceSize(32, 3, 2, 16, 3e-3, 12_000),  # the thesis's own example
+    "large": SequenceSize(128, 6, 8, 16, 1e-3, 12_000),
+}
+_LARGEST_IN_FLOAT32 = 1000
 
 
-class ThesisBertis(nn.Module):
-    """Reads a pair of windows, and predicts their masked terms and whether they join."""
+class ThesisPretraining:
+    def __init__(
+        self, network: ThesisBertis, arrays: SequenceArrays, recipe: ThesisRecipe, ranks: Ranks
+    ) -> None:
+        self.recipe, self.optimisation, self.ranks = recipe, recipe.optimisation, ranks
+        self.model = network
+        if np.abs(arrays.table["value"]).max() <= _LARGEST_IN_FLOAT32:
+            self.model.float()  # several times as fast; answers are always computed in float64
+        self.training, validation, _ = preprocess(arrays, recipe)
+        self.validation = validation if len(validation.continued) else self.training
 
-    def __init__(self, recipe: ThesisRecipe) -> None:
-        super().__init__()
-        self.recipe = recipe
-        terms = 2 * recipe.window
-        self.embedding_width = recipe.encoder.width
-        inputs = features(np.zeros((1, terms)), np.zeros((1, terms), bool), recipe).shape[2]
-        self.embedding = nn.Linear(inputs, recipe.encoder.width)
-        self.encoder = Encoder(recipe.encoder)
-        self.reverse_embedding = nn.Linear(recipe.encoder.width, inputs)
-        self.masked_head = nn.Sequential(
-            nn.Linear(terms, terms), nn.ReLU(), nn.Linear(terms, terms)
+    def training_batch(self, step: int) -> ThesisBatch:
+        plan, firsts = self.optimisation, self.training.continued
+        turns, within = divmod(step, self.recipe.turn)
+        # Each task goes through the epochs at its own pace, so both see every window.
+        own_step, masked = turns // 2 * self.recipe.turn + within, turns % 2 == 0
+        epoch = own_step // steps_per_epoch(len(firsts), plan.batch)
+        firsts = firsts[batch_at(own_step, len(firsts), plan.batch, plan.seed)]
+        return self.training.batch(firsts[self.ranks.share(len(firsts))], epoch, masked, not masked)
+
+    def validation_batches(self) -> Iterator[ThesisBatch]:
+        for firsts in validation_shares(self.validation.continued, self.ranks):
+            yield self.validation.batch(firsts, VALIDATION_STEP, train_pairs=False)
+            yield self.validation.batch(firsts, VALIDATION_STEP, train_masked=False)
+
+
+class ThesisModel(IntegerSequenceModel[ThesisRecipe]):
+    """Regresses masked terms and tells true continuations from false ones, in turns."""
+
+    most_epochs, optimiser, clip = 50, "rmsprop", None
+
+    def recipe_for(self, sequences: int, settings: ModelSettings) -> ThesisRecipe:
+        size = SIZES[settings.size or "small"]
+        encoder = EncoderShape(
+            width=size.width,
+            blocks=size.blocks,
+            heads=size.heads,
+            feedforward=4 * size.width,
+            norm="post",
+            dropout=0.1,
         )
-        self.pair_head = nn.Sequential(
-            nn.Linear(terms, terms), nn.ReLU(), nn.Linear(terms, 1), nn.Sigmoid()
-        )
-        # The mask vector hides a term's place, so only this head can tell where to copy from.
-        # Starting near the identity, it has less to learn.
-        for layer in (self.masked_head[0], self.masked_head[2]):
-            layer.get_parameter("weight").data += torch.eye(terms)
-        self.double()
+        optimisation = self.optimisation(size, sequences, settings)
+        return ThesisRecipe(encoder=encoder, optimisation=optimisation, **dict(settings.thesis))
 
-    def forward(self, batch: ThesisBatch) -> list[Term]:
-        values, follows = self.predict(batch.inputs)
-        targets, chosen, true = (
-            torch.as_tensor(x, device=values.device)
-            for x in (batch.targets, batch.chosen, batch.true)
-        )
-        # The idle task's loss stays in the graph as zero, because DDP needs every gradient.
-        masked = ((values - targets) * chosen).square().sum()
-        pairs = (follows - true.double()).square().sum() * batch.train_pairs
-        return [
-            Term("masked", masked, int(batch.chosen.sum())),
-            Term("next_part", pairs, len(true) * batch.train_pairs),
-        ]
+    def describe(self, arrays: SequenceArrays, recipe: ThesisRecipe) -> SequenceViews:
+        plan = recipe.optimisation
+        windows, _, counts = preprocess(arrays, recipe)
+        masks = windows.batch(windows.continued[:PREVIEWED], 0).chosen
+        # The two tasks take turns, so each has half of the steps.
+        epochs = plan.steps / 2 / steps_per_epoch(counts.training_pairs, plan.batch)
+        return SequenceViews(epochs=epochs, windows=counts, preview=list(map(preview, masks)))
 
-    def encode(self, inputs: Floats) -> Tensor:
-        """Return the encoder's states: [pairs, terms, features] -> [pairs, terms, width]."""
-        x = self.embedding(torch.as_tensor(inputs).to(self.embedding.weight))
-        # The fused kernel recomputes scores for its gradient, and on huge values the rounding
-        # difference between the two overflows.
-        with sdpa_kernel(SDPBackend.MATH) if x.dtype == torch.float64 else nullcontext():
-            return self.encoder(x.flatten(0, 1), torch.full((len(x),), x.shape[1])).view(x.shape)
+    def network(self, recipe: ThesisRecipe) -> ThesisBertis:
+        return ThesisBertis(recipe)
 
-    def predict(self, inputs: Floats) -> tuple[Tensor, Tensor]:
-        """Return every term's value, [pairs, terms], and each pair's probability, [pairs]."""
-        sliced = self.reverse_embedding(self.encode(inputs))[..., 0]  # [pairs, terms]
-        return self.masked_head(sliced), self.pair_head(sliced)[:, 0]
+    def objective(
+        self, arrays: SequenceArrays, recipe: ThesisRecipe, ranks: Ranks
+    ) -> ThesisPretraining:
+        return ThesisPretraining(self.load(recipe, None), arrays, recipe, ranks)
 
-    def embed(self, sequences: Sequence[Terms]) -> Tensor:
-        """Return the mean state of the terms in each sequence's first two windows."""
-        values = np.zeros((len(sequences), 2 * self.recipe.window))
-        real = np.zeros(values.shape, bool)
-        for row, terms in enumerate(sequences):
-            count = min(len(terms), values.shape[1])
-            values[row, :count], real[row, :count] = terms["value"][:count], True
-        states = self.encode(features(values, np.zeros_like(real), self.recipe))
-        weights = torch.as_tensor(real / real.sum(1, keepdims=True), device=states.device)
-        return (states * weights[..., None]).sum(1).float()  # [sequences, width]
+    def predictor(self, recipe: ThesisRecipe, weights: Path | None) -> ThesisNetwork:
+        return ThesisNetwork(self.load(recipe, weights))

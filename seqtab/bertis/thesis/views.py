@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from seqtab.bertis.arrays import SequenceArrays
-from seqtab.data.ragged import Ints, offsets_of, owners_of, positions_of
+from seqtab.data.ragged import Ints, offsets_of, positions_of, row_indices_of
 from seqtab.errors import InputError
 from seqtab.schemas.bertis_recipes import ThesisRecipe, WindowCounts
 from seqtab.train.rng import uniform
@@ -51,7 +51,7 @@ class Windows:
     def __init__(self, arrays: SequenceArrays, rows: Ints, recipe: ThesisRecipe) -> None:
         self.arrays, self.rows, self.recipe = arrays, rows, recipe
         counts = -(-arrays.lengths[rows] // recipe.window)
-        self.owners = owners_of(counts)  # [windows] into `rows`
+        self.owners = row_indices_of(counts)  # [windows] into `rows`
         self.starts = arrays.offsets[rows][self.owners] + positions_of(counts) * recipe.window
         self.stops = arrays.offsets[rows + 1][self.owners]
         # The windows that have a next one in their sequence.

@@ -7,7 +7,7 @@ from seqtab.data.encode.arrays import EncodedTable
 from seqtab.data.encode.factoring import Factored, Words
 from seqtab.data.encode.fitting import TableEncoder
 from seqtab.data.encode.popularity import hashes_of
-from seqtab.data.ragged import Ints, offsets_of, owners_of
+from seqtab.data.ragged import Ints, offsets_of, row_indices_of
 from seqtab.schemas.features import MISSING, RESERVED, UNKNOWN, Symbolic
 
 
@@ -87,7 +87,7 @@ def _bags(texts: Words, column: Symbolic, code_of: dict[str, int]) -> dict[str, 
     codes = _codes(words.to_pylist(), column, code_of)[which]
     # ln of a word's rank by users. Unknown words rank well behind the last.
     ranks = np.where(column.is_unknown(codes), 3 * len(code_of) + 1, codes - RESERVED + 1)
-    rarity = np.bincount(owners_of(counts), np.log(ranks), len(counts)) / counts.clip(min=1)
+    rarity = np.bincount(row_indices_of(counts), np.log(ranks), len(counts)) / counts.clip(min=1)
     return {
         "words": codes,
         "counts": counts,

@@ -53,8 +53,8 @@ def as_arrow(frame: Any, name: str, wanted: Collection[str] | None = None) -> pa
     if isinstance(frame, pl.LazyFrame):
         frame = frame.collect()
     if isinstance(frame, pl.DataFrame):
-        every = frame.get_columns()
-        columns = [(every[i].name, every[i]) for i in _needed(frame.columns, wanted)]
+        series = frame.get_columns()
+        columns = [(series[i].name, series[i]) for i in _needed(frame.columns, wanted)]
     elif hasattr(frame, "reset_index") and hasattr(frame, "columns"):  # pandas
         named = [level for level in frame.index.names if level and level not in frame]
         frame = frame.reset_index(named) if named else frame

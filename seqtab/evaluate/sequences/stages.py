@@ -36,7 +36,7 @@ from seqtab.schemas.results.estimates import Estimate
 TESTS = ("masked", "last", "sample")
 
 
-class Data:
+class EvaluationData:
     """The sequences, their splits and their labels, if there are any."""
 
     def __init__(self, corpus: Path, arrays: Path, labels: Path | None = None) -> None:
@@ -56,7 +56,7 @@ class Data:
         return categories.LabelledSequences.choose(self.labels, self.corpus.ids, *splits)
 
 
-def baselines(data: Data, cases: Path, out: Path) -> None:
+def baselines(data: EvaluationData, cases: Path, out: Path) -> None:
     """Write baselines.json: the scores of simple rules, all rules ranked, and trees."""
     fitting = read_cases(cases / "ranking.jsonl")
     ranking = fit_on(fitting, None) if fitting else None
@@ -72,7 +72,7 @@ def baselines(data: Data, cases: Path, out: Path) -> None:
 
 
 def evaluate(
-    data: Data,
+    data: EvaluationData,
     cases: Path,
     trained: Path,
     ranked: Path | None,
@@ -116,7 +116,7 @@ def evaluate(
     ).write(out / "evaluation.json")
 
 
-def validation_figures(data: Data, trained: Path, count: int) -> dict[str, Estimate]:
+def validation_figures(data: EvaluationData, trained: Path, count: int) -> dict[str, Estimate]:
     """Score the network alone on the validation split, so that a sweep may choose by it."""
     network, sequences = trained_network(trained), data.sequences("validation")
     figures = {}

@@ -24,9 +24,9 @@ from seqtab.bertis.network.distribution import (
     TermDistribution,
 )
 from seqtab.bertis.network.features import LAGS, STEPS, DirectedBatch, DirectedTerms
-from seqtab.bertis.network.model import Bertis
 from seqtab.bertis.network.negatives import matched_negatives
-from seqtab.bertis.network.views import Viewer
+from seqtab.bertis.network.network import Bertis
+from seqtab.bertis.network.views import ClozeBatcher
 from seqtab.bertis.terms import fingerprint_difference, signed_log10, term_records
 from seqtab.registry import model_named
 
@@ -44,9 +44,9 @@ def model() -> Bertis:
     return model.requires_grad_(False)
 
 
-def viewer(sequences: list[list[int]], model: Bertis, **changes: float) -> Viewer:
+def viewer(sequences: list[list[int]], model: Bertis, **changes: float) -> ClozeBatcher:
     arrays = SequenceArrays.of(Corpus.build([str(i) for i in range(len(sequences))], sequences))
-    return Viewer(arrays, np.arange(len(arrays)), model.recipe.model_copy(update=changes))
+    return ClozeBatcher(arrays, np.arange(len(arrays)), model.recipe.model_copy(update=changes))
 
 
 def between(left: list[int], right: list[int], outputs: torch.Tensor) -> TermDistribution:

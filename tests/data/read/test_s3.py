@@ -18,7 +18,7 @@ from seqtab.data.read.s3 import find_objects
 from seqtab.demo import write_ads_project
 from seqtab.errors import InputError
 from seqtab.project.loading import load_project
-from seqtab.tasks.launch.processes import child
+from seqtab.tasks.launch.processes import child_process
 from seqtab.tasks.launch.server import free_port
 
 WEED = shutil.which("weed", path=f"{BIN.parent / 'seaweedfs/bin'}{os.pathsep}{os.environ['PATH']}")
@@ -39,7 +39,10 @@ def put(tmp_path_factory):
     command += [
         f"-{n}={free_port()}" for n in (*others, *(f"{n}.grpc" for n in (*others, "s3.port")))
     ]
-    with pytest.MonkeyPatch.context() as patch, child(command, os.environ, folder / "log") as weed:
+    with (
+        pytest.MonkeyPatch.context() as patch,
+        child_process(command, os.environ, folder / "log") as weed,
+    ):
         for name in [name for name in os.environ if name.startswith("AWS_")]:
             patch.delenv(name)
         patch.setenv("AWS_ENDPOINT_URL", url := f"http://127.0.0.1:{port}")
