@@ -5,20 +5,20 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import islice
 from pathlib import Path
-from typing import NamedTuple, get_args
+from typing import NamedTuple
 
 from seqtab.bertis.read.tables import SelectedCells, default_id_column, parse_id, read_rows
 from seqtab.bertis.read.text import Location, content_lines, parse_term, parse_terms, split_terms
 from seqtab.data.read.formats.headers import find_column, folded
-from seqtab.data.read.formats.opening import format_of
+from seqtab.data.read.formats.opening import FORMATS, Format, format_of
 from seqtab.data.read.formats.raw import Wanted
 from seqtab.errors import bad_input, excerpt
-from seqtab.schemas.project.bertis import Format
 from seqtab.schemas.project.reading import Reading
 
 # One sequence: where it was read, its id if the file gives one, and its terms.
 _Record = tuple[Location, str | None, list[int]]
 
+_FORMATS = ("stripped", "b-file", "lines", *FORMATS)
 _STRIPPED_LINE = re.compile(r"(A[0-9]{6,7})(?![^\s,])\s*(.*)")
 _B_FILE_NAME = re.compile(r"b([0-9]{6,7})(?![0-9a-z])", re.IGNORECASE)
 _STARTS_WITH_TERM = re.compile(r'[\s,"\[{(]*[-+\N{MINUS SIGN}]?\d')
@@ -45,8 +45,8 @@ def read_sequences(
     Without `id_column`, a table's `oeis_id` or `id` column is used if it has one. A sequence
     that has no id is named after its location, as in "primes.txt:line 3".
     """
-    if format is not None and format not in get_args(Format):
-        cure = f"Use one of {', '.join(get_args(Format))}"
+    if format is not None and format not in _FORMATS:
+        cure = f"Use one of {', '.join(_FORMATS)}"
         raise bad_input("sequences.format", f"{excerpt(format)} is not a format", cure)
     if not files:
         raise bad_input("sequences.path", "no files were given", "Name at least one")
