@@ -134,6 +134,11 @@ def test_a_bad_value_is_found_in_the_right_one_of_several_files(tmp_path):
             f"{EVENTS}7,2024-01-01,1,é\n".encode() + b"8,2024-01-01,1,\xe9",
             "line 9: this is not utf-8",
         ),
+        (
+            "e.csv",
+            f"{EVENTS}7,2024-01-01,1,\ufffd\n".encode() + b"8,2024-01-01,1,\xe9\n",
+            "line 9: this is not utf-8",
+        ),
         ("e.csv", b"\x00\x00\x01\x00", "not text"),
         ("e.csv.gz", gzip.compress(EVENTS.encode(), mtime=0)[:-9], "cannot be read"),
         ("e.xlsx", b"PK cut short", "cannot be read"),

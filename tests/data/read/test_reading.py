@@ -89,6 +89,8 @@ SAVED = {
     "mixed line ends": text().replace("\n", "\r\n", 2),
     "UTF-16": text(delimiter="\t").encode("utf-16"),
     "UTF-16 without a mark": text().encode("utf-16-le"),
+    "big-endian UTF-16 without a mark": text().encode("utf-16-be"),
+    "UTF-32": text().encode("utf-32"),
     "cp1252": text().encode("cp1252"),
     "gzip": gzip.compress(text().encode()),
     "a title": 'Export "March", all users\n,,,\n\n' + text(),
@@ -262,6 +264,23 @@ def test_what_was_assumed_is_said(tmp_path):
     encoding, null = info_of(table_in(file, {"note": "categorical"})).notes
     assert "`events.encoding`" in encoding and "'NULL'" in null and "`events.nulls`" in null
     assert rows_in(file, encoding="cp1250")[0][3] == "Łódź"
+
+
+@pytest.mark.parametrize("rows_above", [0, 60_000])
+@pytest.mark.parametrize(
+    ("encoding", "note"),
+    [
+        ("utf-8", "✓"),
+        ("utf-8", "\ufffd"),
+        ("utf-8", "<meta charset=windows-1252>é"),
+        ("cp1252", "café"),
+        ("utf-16-le", "€5"),
+    ],
+)
+def test_one_unusual_letter_decides_the_encoding(tmp_path, encoding, note, rows_above):
+    rows = "1,2024-01-01,1,plain\n" * rows_above
+    file = saved(tmp_path, f"user_id,time,price,note\n{rows}2,2024-01-01,1,{note}".encode(encoding))
+    assert rows_in(file)[-1][3] == note
 
 
 def test_json_that_is_not_utf_8_is_warned_of_too(tmp_path):

@@ -3,6 +3,7 @@
 import codecs
 import gzip
 import io
+import re
 import zlib
 from collections.abc import Generator, Iterator
 from contextlib import contextmanager
@@ -15,10 +16,11 @@ from seqtab.errors import bad_input
 
 WINDOWS = "cp1252"
 _CHUNK = 2**20
-_MARKS = {
-    "utf-32": (codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE),
-    "utf-16": (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE),
-}
+_WIDE = ("utf-16", "utf-16-le", "utf-16-be", "utf-32", "utf-32-le", "utf-32-be")
+_TO_FIRST_NON_ASCII_LINE = re.compile(rb"[\0-\x7f]*[^\r\n]*.?", re.DOTALL)
+# Bad bytes become a lone surrogate. Unlike U+FFFD, no valid text holds one.
+_UNDECODED = "\udcff"
+codecs.register_error("seqtab.mark", lambda error: (_UNDECODED, error.end))
 
 
 class TextSurvey(NamedTuple):
@@ -41,35 +43,31 @@ def is_gzipped(file: Path) -> bool:
 
 
 def survey(file: Path, declared: str | None = None, whole: bool = True) -> TextSurvey:
-    """What a byte order mark or the user says; else UTF-8; else, if it never is UTF-8, cp1252."""
+    """Find the encoding of the whole file, or of its start. UTF-16 and 32 overrule `declared`."""
+    detected, plain, sample = None, True, b""
     with _opened(file) as stream:
-        chunk = stream.read(_CHUNK)
-        if known := _wide(chunk) or declared:
-            return TextSurvey(known, False)
-        decoder, plain, ascii_only = codecs.getincrementaldecoder("utf-8")(), True, True
-        while chunk:
-            try:
-                text = decoder.decode(chunk)
-            except UnicodeDecodeError as error:
-                ascii_only &= error.object[: error.start].isascii()
-                return TextSurvey(WINDOWS if ascii_only else "utf-8", False)
-            ascii_only &= text.isascii()
-            plain &= not any(mark in text for mark in "\r\0") and "\ufeff" not in text
-            chunk = stream.read(_CHUNK) if whole else b""
-        if whole and decoder.getstate()[0]:  # it ends within a character
-            return TextSurvey(WINDOWS if ascii_only else "utf-8", False)
-        return TextSurvey("utf-8", plain)
+        while chunk := stream.read(_CHUNK) + stream.readline(_CHUNK):
+            sample = sample[:4096] + chunk  # only a file's start can show that it is UTF-16
+            if not detected and (not chunk.isascii() or b"\0" in chunk):
+                detected = _detect(sample)
+            plain &= not any(mark in chunk for mark in (b"\r", b"\0", codecs.BOM_UTF8))
+            if not whole or (detected and not plain):
+                break
+    encoding = detected if detected in _WIDE else declared or detected or "utf-8"
+    return TextSurvey(encoding, plain and encoding == "utf-8")
 
 
-def _wide(start: bytes) -> str | None:
-    for name, marks in _MARKS.items():
-        if start.startswith(marks):
-            return name
-    # Without a mark, every other byte of a header is zero.
-    even, odd = start[0:8:2], start[1:8:2]
-    if len(start) >= 8 and not (any(even) and any(odd)) and (all(even) or all(odd)):
-        return "utf-16-le" if all(even) else "utf-16-be"
-    return None
+def _detect(sample: bytes) -> str | None:
+    # Imported late, as ASCII needs no detection. charset_normalizer is no substitute: it ranks
+    # by how natural a text looks, and so takes some valid UTF-8 for cp1252.
+    import chardet
+
+    sample += b"\n\n"  # or a last letter in cp1252 may pass for UTF-8 that was cut short
+    # Later lines must not outvote this one, or a file that mixes encodings would not be refused.
+    end = next(_TO_FIRST_NON_ASCII_LINE.finditer(sample)).end()
+    known = ("utf-8", *_WIDE, WINDOWS)
+    found = chardet.detect(sample, max_bytes=end, include_encodings=known, compat_names=False)
+    return found["encoding"]
 
 
 def lines_of(
@@ -79,7 +77,8 @@ def lines_of(
 
     `key` is the project file's key for the encoding. Without it, bad bytes become U+FFFD.
     """
-    with _opened(file) as stream, io.TextIOWrapper(stream, encoding, "replace") as text:
+    errors = "seqtab.mark" if key else "replace"
+    with _opened(file) as stream, io.TextIOWrapper(stream, encoding, errors) as text:
         for number, line in enumerate(iter(partial(text.readline, longest + 1), ""), 1):
             problem, cure = None, "Save it as UTF-8 text, plain or gzipped"
             if "\0" in line:
@@ -87,22 +86,10 @@ def lines_of(
             elif len(line) > longest:
                 problem = f"the line is longer than the limit of {longest:,} characters"
                 cure = "Shorten its cells"
-            elif key and "\ufffd" in line and not _decodes(file, encoding):
+            elif _UNDECODED in line:
                 problem = f"this is not {encoding} text"
                 cure = f"Save it as UTF-8, or set `{key}`"
-            elif "\ufffd" in line:
-                key = None  # the file itself holds this character, so stop checking
             if problem:
                 raise bad_input(file, problem, cure, row=f"line {number}")
             # Joining files leaves their byte order marks at the starts of lines.
             yield line.lstrip("\ufeff")
-
-
-def _decodes(file: Path, encoding: str) -> bool:
-    with _opened(file) as stream, io.TextIOWrapper(stream, encoding) as text:
-        try:
-            while text.read(_CHUNK):
-                pass
-        except UnicodeError:
-            return False
-    return True
