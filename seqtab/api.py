@@ -1,4 +1,4 @@
-"""What `import seqtab` offers. It needs no Prefect and none of the training files."""
+"""Defines `seqtab.load`, which needs neither Prefect nor the training files."""
 
 from os import PathLike
 from pathlib import Path
@@ -12,8 +12,9 @@ if TYPE_CHECKING:
 
 
 def load(folder: str | PathLike[str]) -> "EventModel | SequenceModel":
+    """Open a model folder, of either event logs or integer sequences."""
     path = Path(folder).expanduser()
-    # Late, so that neither flow waits for the other's imports.
+    # Imported late, so that neither flow waits for the other's imports.
     if flow_of(path) == "ads":
         from seqtab.inference.events import EventModel
 

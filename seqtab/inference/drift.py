@@ -11,9 +11,10 @@ from seqtab.data.encode.arrays import Arrays, EncodedTable
 from seqtab.data.ragged import Ints
 from seqtab.schemas.features import MISSING, RESERVED, TableLayout
 
-_MORE = 0.1  # of the rows
-_SHIFT = 0.5  # in standard deviations of the training values' logarithms
-_TIMES = 1.5
+# A column or a history is warned of if it changes by more than these.
+_MAX_RISE = 0.1  # in the share of missing or unseen values, or of idle users
+_MAX_SHIFT = 0.5  # in standard deviations of the training values' logarithms
+_MAX_RATIO = 1.5
 _FEWEST_USERS = 30  # fewer differ from the average by chance
 
 
@@ -60,7 +61,8 @@ def drift_of(
 def _history(arrays: Arrays, training: Mapping[str, float]) -> Iterator[Drift]:
     for name, now in activity_of(arrays).items():
         then, warning = training[name], None
-        moved = now > then + _MORE if name == IDLE else max(now, then) > _TIMES * min(now, then)
+        low, high = sorted((now, then))
+        moved = now > then + _MAX_RISE if name == IDLE else high > _MAX_RATIO * low
         if moved and arrays.users >= _FEWEST_USERS:
             warning = (
                 f"Histories differ from training's ({name}: {now:.3g}, against {then:.3g}), so "
@@ -73,9 +75,9 @@ def _history(arrays: Arrays, training: Mapping[str, float]) -> Iterator[Drift]:
 def _change(measure: str, training: float, now: float) -> str | None:
     if measure != "shift":
         words = f"{now:.0%} of its values are {measure}, against {training:.0%}"
-        return words if now > training + _MORE else None
+        return words if now > training + _MAX_RISE else None
     words = f"values are {abs(now):.1f} standard deviations {'higher' if now > 0 else 'lower'} than"
-    return words if abs(now) > _SHIFT else None
+    return words if abs(now) > _MAX_SHIFT else None
 
 
 def _measures(

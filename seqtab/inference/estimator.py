@@ -1,4 +1,4 @@
-"""Pretraining and embedding as a scikit-learn transformer, in this process and without Prefect."""
+"""A scikit-learn transformer that pretrains and embeds in this process, without Prefect."""
 
 import warnings
 from collections.abc import Mapping
@@ -52,12 +52,13 @@ class UserEmbedder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         self.size, self.steps, self.width, self.seed = size, steps, width, seed
 
     def fit(self, X: object = None, y: object = None) -> Self:
+        """Pretrain on `events` and `users`, or load `model`. Neither `X` nor `y` is read."""
         saved = SavedModel.open(Path(self.model)) if self.model else self._pretrain()
         self.model_ = EventModel(saved)
         return self
 
     def transform(self, X: Any) -> NDArray[np.float32]:
-        """[ids, width], in the order of `X`."""
+        """Return the embeddings of the users in `X`, in that order: [ids, width]."""
         check_is_fitted(self)
         table = self.model_.embed(self.events, self.users, self.as_of)
         ids = table.to_series(0)
@@ -69,10 +70,10 @@ class UserEmbedder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         return np.array([f"embedding_{index}" for index in range(width)], object)
 
     def save(self, folder: str | PathLike[str]) -> None:
-        """As a model folder, for `seqtab.load` and `seqtab embed`."""
+        """Write the fitted model as a model folder, for `seqtab.load` and `seqtab embed`."""
         check_is_fitted(self)
         if (path := Path(folder)).exists() and (path.is_file() or any(path.iterdir())):
-            raise bad_input(path, "this exists, and is no empty folder", "Name another")
+            raise bad_input(path, "this exists, and is not an empty folder", "Name another")
         path.mkdir(parents=True, exist_ok=True)
         self.model_._saved.write(path)
 
@@ -85,16 +86,16 @@ class UserEmbedder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
             return SavedModel.open(pipeline.bundle(project.models[0]).folder / "model")
 
     def _project(self, folder: Path) -> AdsProject:
+        """Turn the parameters into a project. Unnamed features are guessed as by `seqtab init`."""
         given = {"events": self.events} | ({} if self.users is None else {"users": self.users})
         sections = {name: section_of(table, name, folder) for name, table in given.items()}
         if not all(isinstance(t, Mapping) and "features" in t for t in given.values()):
-            found = draft(sections)
-            sections = found.settings
-            for table, column, why in found.left_out:
-                warnings.warn(
-                    f"{column!r} of `{table}` is left out: {why}.", InputWarning, stacklevel=4
-                )
-        # A search over parameters hands over NumPy's integers.
+            guessed = draft(sections)
+            sections = guessed.settings
+            for table, column, why in guessed.left_out:
+                message = f"{column!r} of `{table}` is left out: {why}."
+                warnings.warn(message, InputWarning, stacklevel=4)
+        # A grid search passes NumPy's integers, which the project's schema would refuse.
         steps, width, seed = (
             int(n) if isinstance(n, np.integer) else n for n in (self.steps, self.width, self.seed)
         )
@@ -110,6 +111,7 @@ class UserEmbedder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
 
 
 def _ids_in(X: Any, column: str) -> list[object]:
+    """Return the ids in `X`, which is a list, an array, or a frame that has the id column."""
     names = list(getattr(X, "column_names", None) or getattr(X, "columns", ()))
     if found := matching(column, list(map(str, names))):
         X = X[names[found[0]]]

@@ -48,7 +48,9 @@ def embed_files(
             warnings += _write_csv(table.with_columns(columns).unnest("embedding"), draft, out)
         else:
             assert applied.folder
-            write_embeddings(applied.user, id_batches(applied.folder), [applied.vectors], draft)
+            write_embeddings(
+                applied.id_column, id_batches(applied.folder), [applied.vectors], draft
+            )
         if scores:
             table = applied.scores()
             draft = drafts.enter_context(_replacing(scores))
@@ -56,7 +58,7 @@ def embed_files(
                 warnings += _write_csv(table, draft, scores)
             else:
                 rest = {column.name: column.to_numpy() for column in table.get_columns()[1:]}
-                write_columns([{applied.user: applied.ids, **rest}], draft)
+                write_columns([{applied.id_column: applied.ids, **rest}], draft)
         return warnings, f"Wrote {len(applied.ids):,} users to {' and '.join(map(str, outputs))}."
 
 

@@ -1,7 +1,8 @@
 """Turns a few rows of typed frames into a model's arrays, without writing any file.
 
-Through files and DuckDB, one user would cost a hundred times as much as the model. Frames that
-need more, such as an error message, raise `NotPlainError` and then go that way.
+For one user, the ingest and encode stages take a hundred times as long as the model does. This path
+gives the same bytes, but only for plain frames. Where `require` fails, as when the data has a
+mistake, it raises `NotPlainError`, and the caller runs those stages instead.
 """
 
 from collections import Counter
@@ -27,7 +28,7 @@ from seqtab.data.read.small_frames import TEXT_TYPES, Row, require, typed_rows
 from seqtab.schemas.features import DAY, GAP, Clock, Features
 from seqtab.schemas.tables import Column, Source
 
-MOST_ROWS = 5000
+MAX_ROWS = 5000
 _TYPES: dict[str, Any] = {
     "id": pl.String,
     "text": pl.String,
@@ -36,8 +37,8 @@ _TYPES: dict[str, Any] = {
 }
 
 
-class Quick:
-    """Encodes small frames with what a saved model has fitted."""
+class InMemoryEncoder:
+    """Encodes small frames with the vocabularies and scalers of a saved model."""
 
     def __init__(self, saved: SavedModel) -> None:
         self.described, inputs = saved.description, saved.description.inputs
@@ -45,7 +46,7 @@ class Quick:
         self.events = restore(self.features, saved, "events")
         self.static = restore(inputs.static_features, saved, "static")
 
-    def arrays(
+    def encode(
         self, frames: dict[str, pa.Table], sources: dict[str, Source]
     ) -> tuple[Arrays, pa.Array, list[str]]:
         """Return the frames as the model's arrays, the users' ids, and the warnings about them."""
@@ -54,35 +55,37 @@ class Quick:
         assert window
         as_of = window.end
         require(bool(static) == ("users" in frames))
-        require(all(0 < len(frame) <= MOST_ROWS for frame in frames.values()))
+        require(all(0 < len(frame) <= MAX_ROWS for frame in frames.values()))
         rows = {name: typed_rows(frames[name], s, window.timezone) for name, s in sources.items()}
         id_type = _id_type([frames[name][s.columns[0].name].type for name, s in sources.items()])
 
-        # Ingest sorts events by every column, with missing values last.
+        # An event is (id, time, *features). Ingest sorts by them all, with missing values last.
         events = sorted(rows["events"], key=lambda row: [(cell is None, cell) for cell in row])
         kept = [row for row in events if as_of is None or row[1] < as_of]
         require(kept and (len(kept) == len(events) or not window.inherited))
         period = Calendar.of(np.array([row[1] for row in kept], np.int64)).period()
         clock = period.clock(None if window.own_clocks else as_of, window.length)
         histories = {id_: list(history) for id_, history in groupby(kept, lambda row: row[0])}
+
         attributes = {row[0]: row for row in rows.get("users", ())}
-        require(len(attributes) == len(rows.get("users", ())))
+        require(len(attributes) == len(rows.get("users", ())))  # no user is listed twice
         require(not attributes or not attributes.keys().isdisjoint(histories))
         require(not any(map(_is_doubtful, histories.keys() | attributes.keys())))
         active = histories.keys() - _lapsed(histories, clock)
         require(active)
 
         ids = sorted(active | attributes.keys())
-        of_events = _frame([row for id_ in ids for row in histories.get(id_, ())], log.columns)
-        everyone = [attributes.get(id_, (id_, *[None] * len(static))) for id_ in ids]
-        of_users = _frame(everyone, sources["users"].columns if static else log.columns[:1])
+        event_table = _frame([row for id_ in ids for row in histories.get(id_, ())], log.columns)
+        user_rows = [attributes.get(id_, (id_, *[None] * len(static))) for id_ in ids]
+        user_table = _frame(user_rows, sources["users"].columns if static else log.columns[:1])
+        timed = with_gaps(event_table, log.features)
         arrays = Arrays(
             self.described.layout,
             clock,
             offsets_of(np.array([len(histories.get(id_, ())) for id_ in ids])),
-            of_events["time"].to_numpy(),
-            encoded_table(factored(with_gaps(of_events, log.features), self.features), self.events),
-            encoded_table(factored(of_users, static), self.static),
+            event_table["time"].to_numpy(),
+            encoded_table(factored(timed, self.features), self.events),
+            encoded_table(factored(user_table, static), self.static),
         )
 
         occurrences = Counter((row[1] // DAY, len(list(equal))) for row, equal in groupby(kept))

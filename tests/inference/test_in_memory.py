@@ -14,7 +14,7 @@ from support import STORED
 
 import seqtab
 from seqtab.inference import events as usual
-from seqtab.inference import in_memory as quick
+from seqtab.inference import in_memory
 
 TEXTS = ["", "a  b", "Ünï", "NA", "true", "7", "İstanbul ΟΔΟΣ", "x.00", "[MASK]"]
 UNTIDY = [" pad", "True", "7.0", "e\u0301", "a\xa0b", "\t", "it's \0 \U0001f600 "]
@@ -38,12 +38,12 @@ def loaded(name, tmp_path, **inputs):
 
 
 def both_ways(model, monkeypatch, *arguments):
-    """The results with what was warned of, and whether the first way was the quick one."""
+    """Check that both paths agree, and tell whether the frames took the one in memory."""
     results, ingests, ingested = [], [], usual.stages.ingest_all
     with monkeypatch.context() as patch:
         patch.setattr(usual.stages, "ingest_all", lambda *a: ingests.append(1) or ingested(*a))
-        for most in (quick.MOST_ROWS, 0):
-            patch.setattr(quick, "MOST_ROWS", most)
+        for most in (in_memory.MAX_ROWS, 0):
+            patch.setattr(in_memory, "MAX_ROWS", most)
             with warnings.catch_warnings(record=True, action="always") as said:
                 results.append((model.embed(*arguments), [str(each.message) for each in said]))
     assert_frame_equal(results[0][0], results[1][0], check_exact=True)
@@ -71,7 +71,7 @@ def shaken(frame, rng, texts):
 
 
 @pytest.mark.parametrize("seed", range(6))
-def test_the_quick_way_gives_the_usual_ways_bytes(frames, tmp_path, monkeypatch, seed):
+def test_frames_in_memory_give_the_same_bytes_as_files(frames, tmp_path, monkeypatch, seed):
     rng, name = np.random.default_rng(seed), ["seqtab", "sequence-tab-mlm"][seed % 2]
     model = loaded(name, tmp_path, lookback_seconds=[None, 86_400 * 5, 86_400 * 20][seed % 3])
     events, users = (shaken(frame, rng, TEXTS) for frame in frames)
