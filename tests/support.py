@@ -29,6 +29,31 @@ ROOT = Path(__file__).parents[1]
 STORED = ROOT / "tests/stored/format-1"
 BIN = Path(sys.executable).parent
 QUICK = ["--set=train.steps=4", "--set=train.batch=16"]
+# The names of the exact rules, which users see and saved rankings store.
+RULES = (
+    "polynomial",
+    "quasi-polynomial",
+    "linear-recurrence",
+    "polynomial-recurrence",
+    "quadratic-recurrence",
+    "algebraic-recurrence",
+    "halving-recurrence",
+    "triangle-recurrence",
+    "period",
+    "repetition",
+    "reflection",
+    "lookup",
+    "scaled-lookup",
+    "transformed-lookup",
+    "multiplicative",
+    "triangle",
+    "copy",
+    "mean",
+    "geometric",
+    "smooth",
+    "unused",
+    "sieve",
+)
 
 
 def pipeline_of(project: Path, *overrides: str) -> AdsPipeline:

@@ -12,10 +12,9 @@ from types import SimpleNamespace
 import numpy as np
 import pyarrow.parquet as pq
 import pytest
-from support import BIN, QUICK, rebuilt, stages_in, write_project
+from support import BIN, QUICK, RULES, rebuilt, stages_in, write_project
 
 import seqtab
-from seqtab.bertis.rules.proposal import RULES
 from seqtab.data.outputs import read_embeddings
 
 HUGE = 10**300 + 7

@@ -3,7 +3,6 @@
 import math
 from collections import Counter
 from collections.abc import Callable, Sequence
-from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -11,7 +10,7 @@ from numpy.typing import NDArray
 
 from seqtab.bertis.answering.predictor import Network, Question
 from seqtab.bertis.rules.primes import looks_prime
-from seqtab.bertis.rules.proposal import Proposal, Support, split_at_gap
+from seqtab.bertis.rules.proposal import Proposal, Support, split_at_gap, steps_of
 from seqtab.bertis.terms import signed_log
 
 NETWORK = "network"
@@ -70,7 +69,7 @@ def _fit_to(left: list[int], right: list[int]) -> Callable[[int], list[float]]:
     """Return a function that measures how well a value fits among these known terms."""
     known, near = left + right, left[-_NEAR:] + right[:_NEAR]
     counts, low, high = Counter(known), min(known), max(known)
-    steps = [b - a for a, b in pairwise(near)]
+    steps = steps_of(near)
     rises = bool(steps) and min(steps) >= 0
     stride, factor = math.gcd(*steps), math.gcd(*near)
     prime = all(1 < x < 1 << _PRIME_BITS and looks_prime(x) for x in near[1:] or near)

@@ -1,7 +1,7 @@
 """Makes questions from held-out sequences, and stores what the exact rules propose for them."""
 
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from random import Random
 from typing import NamedTuple
@@ -73,14 +73,10 @@ def write_cases(corpus: Path, sample: Path | None, index: Path, most: Cases, out
         "sample": last_term_questions(list(Corpus.load(sample))) if sample else [],
     }
     for name, asked in questions.items():
-        _write_cases(asked, lookup, out / f"{name}.jsonl")
-
-
-def _write_cases(questions: Iterable[LabelledQuestion], lookup: Lookup, file: Path) -> None:
-    with file.open("w", encoding="utf-8") as lines:
-        for terms, truth in questions:
-            proposals = [(p.value, p.rule, p.support, p.variant) for p in propose(terms, lookup)]
-            print(json.dumps([terms, truth, lookup.near_duplicate(terms), proposals]), file=lines)
+        with (out / f"{name}.jsonl").open("w", encoding="utf-8") as file:
+            for terms, truth in asked:
+                found = [(p.value, p.rule, p.support, p.variant) for p in propose(terms, lookup)]
+                print(json.dumps([terms, truth, lookup.near_duplicate(terms), found]), file=file)
 
 
 def read_cases(file: Path) -> list[Case]:

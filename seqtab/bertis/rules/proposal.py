@@ -6,34 +6,7 @@ A question is a sequence with one unknown term, the gap. A proposal is one rule'
 import operator
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from itertools import pairwise
 from typing import NamedTuple
-
-# Users see these names and saved rankings store them, as they do the names of variants.
-RULES = (
-    "polynomial",
-    "quasi-polynomial",
-    "linear-recurrence",
-    "polynomial-recurrence",
-    "quadratic-recurrence",
-    "algebraic-recurrence",
-    "halving-recurrence",
-    "triangle-recurrence",
-    "period",
-    "repetition",
-    "reflection",
-    "lookup",
-    "scaled-lookup",
-    "transformed-lookup",
-    "multiplicative",
-    "triangle",
-    "copy",
-    "mean",
-    "geometric",
-    "smooth",
-    "unused",
-    "sieve",
-)
 
 
 class Support(NamedTuple):
@@ -51,7 +24,10 @@ class Support(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Proposal:
-    """A value for the gap from one of `RULES`. `variant` names the transform or the sub-rule."""
+    """One rule's value for the gap. `variant` names the transform or the sub-rule.
+
+    Users see the names of rules and variants, and saved rankings store them, so they cannot change.
+    """
 
     value: int
     rule: str
@@ -101,7 +77,11 @@ def exact_quotient(numerator: int, denominator: int) -> int | None:
     return None if remainder else quotient
 
 
+def steps_of(terms: Sequence[int]) -> list[int]:
+    """Return the difference of each term from the one before it."""
+    return list(map(operator.sub, terms[1:], terms))
+
+
 def information_bits(terms: Sequence[int]) -> float:
     """Estimate how hard `terms` are to match by chance. Constant or linear runs count little."""
-    steps = {b - a for a, b in pairwise(terms)}
-    return float(sum(min(step.bit_length(), 32) + 1 for step in steps))
+    return float(sum(min(step.bit_length(), 32) + 1 for step in set(steps_of(terms))))

@@ -6,7 +6,7 @@ from math import factorial, isqrt
 from operator import itemgetter, mul, sub
 
 from seqtab.bertis.rules.primes import prime_ranks, primes, proper_divisors
-from seqtab.bertis.rules.proposal import Subquestion, exact_quotient
+from seqtab.bertis.rules.proposal import Subquestion, exact_quotient, steps_of
 
 _MIN_TERMS = 5
 _MAX_SERIES_TERMS = 100
@@ -31,10 +31,6 @@ def transforms(left: list[int], right: list[int]) -> Iterator[Subquestion]:
         yield from _running(left)
         if len(left) <= _MAX_SERIES_TERMS:
             yield from _series(left)
-
-
-def _steps(terms: list[int]) -> list[int]:
-    return list(map(sub, terms[1:], terms))
 
 
 def _pairwise(
@@ -155,7 +151,7 @@ def _complement(left: list[int], right: list[int]) -> Iterator[Subquestion]:
     """Turn a rising list of numbers into the list of those that it leaves out."""
     if right or len(left) < _MIN_TERMS or not 0 <= left[0] < left[-1] < 6 * len(left):
         return
-    if any(step <= 0 for step in _steps(left)):
+    if any(step <= 0 for step in steps_of(left)):
         return
     members = set(left)
     missing = [n for n in range(1, left[-1]) if n not in members]
@@ -174,7 +170,9 @@ def _running(left: list[int]) -> Iterator[Subquestion]:
     sums = list(accumulate(left))
     yield Subquestion("partial-sums", sums, [], lambda gap: gap[0] - sums[-1])
     linear = 2 * left[-1] - left[-2]
-    yield Subquestion("second-differences", _steps(_steps(left)), [], lambda gap: gap[0] + linear)
+    yield Subquestion(
+        "second-differences", steps_of(steps_of(left)), [], lambda gap: gap[0] + linear
+    )
     if abs(left[-1]).bit_length() > len(left) // 2:
         rest = [c - b - a for a, b, c in zip(left, left[1:], left[2:], strict=False)]
         yield Subquestion("minus-fibonacci", rest, [], lambda gap: gap[0] + left[-2] + left[-1])
@@ -196,7 +194,7 @@ def _series(left: list[int]) -> Iterator[Subquestion]:
         row, first_entries = terms, []
         while row:
             first_entries.append(row[0])
-            row = _steps(row)
+            row = steps_of(row)
         yield transformed("inverse-binomial", first_entries)
     # The rest need a power series that starts with 1. Large early terms make its reciprocal huge.
     series = terms[1:] if terms[0] == 0 else terms

@@ -1,7 +1,6 @@
 """Classifies sequences with a linear probe on embeddings, and with trees as a baseline."""
 
 from collections.abc import Callable, Sequence
-from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple, Self
 
@@ -9,6 +8,7 @@ import numpy as np
 
 from seqtab.bertis.read.categories import UNKNOWN, Categories
 from seqtab.bertis.rules.primes import looks_prime
+from seqtab.bertis.rules.proposal import steps_of
 from seqtab.bertis.terms import signed_log10, term_records
 from seqtab.data.ragged import Ints
 from seqtab.evaluate.baselines.trees import fit_trees
@@ -81,7 +81,7 @@ def statistics(terms: list[int]) -> list[float]:
     steps = terms
     for _ in range(4):
         row.append(len(set(steps)) / max(1, len(steps)))
-        steps = [b - a for a, b in pairwise(steps)]
+        steps = steps_of(steps)
     lags = range(1, len(terms) // 2 + 1)
     row.append(max((np.mean(logs[lag:] == logs[:-lag]) for lag in lags), default=0))
     tests: list[Callable[[int], bool]] = [

@@ -4,11 +4,11 @@ from math import comb, factorial, gcd, isfinite, isqrt
 from random import Random
 
 import pytest
+from support import RULES
 
 from seqtab.bertis.corpus import Corpus
 from seqtab.bertis.rules.lookup import Lookup
 from seqtab.bertis.rules.primes import primes
-from seqtab.bertis.rules.proposal import RULES
 from seqtab.bertis.rules.propose import propose
 from seqtab.bertis.rules.transforms import transforms
 

@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from functools import cache
 from itertools import combinations_with_replacement
 from math import comb
-from operator import sub
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,6 +14,7 @@ from seqtab.bertis.rules.proposal import (
     Support,
     exact_quotient,
     information_bits,
+    steps_of,
 )
 
 _MAX_DEGREE = 15
@@ -30,7 +30,7 @@ def polynomial(question: Subquestion) -> Iterator[Proposal]:
     best: Support | None = None
     best_value = 0
     for order in range(1, min(_MAX_DEGREE + 2, len(row) - 1)):
-        row = list(map(sub, row[1:], row))
+        row = steps_of(row)
         # The gap, so far taken as 0, adds weights[gap - i] times itself to entry i.
         first, last = max(gap - order, 0), min(gap, len(row) - 1)
         weights = _signed_binomials(order)

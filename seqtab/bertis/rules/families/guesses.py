@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from functools import cache
-from itertools import count, islice, pairwise
+from itertools import count, islice
 from math import comb, gcd, isqrt, log2, prod
 
 import numpy as np
@@ -17,6 +17,7 @@ from seqtab.bertis.rules.proposal import (
     Support,
     exact_quotient,
     information_bits,
+    steps_of,
 )
 
 _MODULI = (16, 9, 5, 7, 11)
@@ -148,9 +149,9 @@ def unused(left: list[int], right: list[int]) -> Iterator[Proposal]:
 def sieve(left: list[int], right: list[int]) -> Iterator[Proposal]:
     """Continue a rising list with numbers that share its residues and one of `_PROPERTIES`."""
     known = (left + right)[2:]
-    if len(known) < 6 or not left or known[-1] > 2**64 or any(a >= b for a, b in pairwise(known)):
+    if len(known) < 6 or not left or known[-1] > 2**64 or min(steps_of(known)) <= 0:
         return
-    stride = gcd(*(b - a for a, b in pairwise(known)))
+    stride = gcd(*steps_of(known))
     start = left[-1] + ((known[0] - left[-1]) % stride or stride)
     stop = min(right[0], start + _SIEVED * stride) if right else start + _SIEVED * stride
     classes = []
