@@ -5,10 +5,9 @@ from pathlib import Path
 from prefect import flow
 
 from seqtab.errors import IncompleteError
-from seqtab.flows.projects import ads, bertis
+from seqtab.flows.projects import run_project
 from seqtab.project.loading import load_project
 from seqtab.project.preflight import check_run
-from seqtab.schemas.project.ads import AdsProject
 from seqtab.schemas.stages import Stage, stages_of
 from seqtab.tasks.cache.locations import DEMO_FOLDER, default_out, store_in
 
@@ -21,12 +20,13 @@ def full(
     overrides: list[str] | None = None,
 ) -> None:
     """Run a project up to `stage`. Without a project, run both flows on simulated data."""
+    # `out_folders` maps each project file to the folder for its results.
     if project is None:
         from seqtab.demo import PROJECTS
 
         demo = Path(out or DEMO_FOLDER).absolute()
         store = store_in(demo)
-        results = {
+        out_folders = {
             write(demo / name / "data"): demo / name
             for name, write in PROJECTS.items()
             if stage in stages_of(name)
@@ -34,17 +34,16 @@ def full(
     else:
         path = Path(project).absolute()
         store = store_in(path.parent)
-        results = {path: Path(out).absolute() if out else default_out(path)}
-    projects = {path: load_project(path, overrides or ()) for path in results}
-    for path, settings in projects.items():
-        check_run(settings, path, stage, [results[path], store])
+        out_folders = {path: Path(out).absolute() if out else default_out(path)}
+    # Every project is checked before any is run.
+    projects = {path: load_project(path, overrides or ()) for path in out_folders}
+    for path, loaded in projects.items():
+        check_run(loaded, path, stage, [out_folders[path], store])
     incomplete = []
-    for path, settings in projects.items():
+    for path, loaded in projects.items():
         try:
-            if isinstance(settings, AdsProject):
-                ads(settings, store, results[path], stage)
-            else:
-                bertis(settings, store, results[path], stage)
+            named = run_project.with_options(name=f"seqtab-{loaded.flow}")
+            named(loaded, store, out_folders[path], stage)
         except IncompleteError as error:  # the demo's other flow still runs
             incomplete.append(str(error))
     if incomplete:

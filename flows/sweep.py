@@ -1,4 +1,4 @@
-"""One project under many settings: a mapped task for each trial, then one report."""
+"""The flow behind `seqtab sweep`: a mapped task for each trial, and then one report on all."""
 
 import json
 from pathlib import Path
@@ -15,7 +15,7 @@ from seqtab.pipeline.choice import pipeline_for
 from seqtab.pipeline.runner import Entry
 from seqtab.project.trials import PlannedTrial, plan_trials
 from seqtab.schemas.project.ads import Project
-from seqtab.schemas.results.sweep import SweepMetrics, Trial
+from seqtab.schemas.results.sweep import Scores, SweepMetrics, Trial
 from seqtab.tasks.cache.locations import default_sweep_out, store_in
 from seqtab.tasks.cache.publish import Publication
 from seqtab.tasks.stages import sweep as scoring
@@ -25,17 +25,19 @@ from seqtab.tasks.tracking.console import say
 
 
 def run_sweep(jobs: int, **parameters: Any) -> None:
+    """Start the flow with a thread for each of the `jobs` trials that may run at once."""
     runner: Any = ThreadPoolTaskRunner(max_workers=jobs)
     sweep.with_options(task_runner=runner)(jobs=jobs, **parameters)
 
 
 @flow(name="seqtab-sweep")
 def sweep(project: str, vary: list[str], out: str | None, overrides: list[str], jobs: int) -> None:
+    """Train a project with every combination of the settings in `vary`, and compare them."""
     path = Path(project).absolute()
     planned = plan_trials(path, vary, overrides)
     run = PrefectRunner.of(planned[0].project, store_in(path.parent), jobs)
     results = Publication(run.store, Path(out).absolute() if out else default_sweep_out(path))
-    # Bad input shows before any training, and trials find what they share already built.
+    # The early stages run first, so that bad input is found before any training starts.
     pipelines = [pipeline_for(run, each.project) for each in planned]
     for pipeline in pipelines:
         pipeline.run_to("views")
@@ -50,6 +52,7 @@ def sweep(project: str, vary: list[str], out: str | None, overrides: list[str], 
 
 @task(task_run_name="trial {name}", cache_policy=NO_CACHE, persist_result=False)
 def trial(run: PrefectRunner, name: str, planned: PlannedTrial) -> Any:
+    """Train and score one trial. One that diverges has no scores, and the sweep goes on."""
     model = planned.project.models[0]
     title = " ".join([model, *planned.settings])
     say(f"Trial {name}: {title}")
@@ -58,11 +61,13 @@ def trial(run: PrefectRunner, name: str, planned: PlannedTrial) -> Any:
     except DivergedError as error:
         say(f"Trial {name} diverged: {error}")
         return Trial(model=model, settings=planned.settings, scores=None)
-    outcome = Trial(model=model, settings=planned.settings, scores=scoring.scores_of(entry))
+    scores = Scores.read(entry.folder / "scores.json")
+    outcome = Trial(model=model, settings=planned.settings, scores=scores)
     return Completed(name="Cached", data=outcome) if entry.cached else outcome
 
 
 def _score(run: PrefectRunner, model: str, project: Project) -> Entry:
+    """Pretrain the model, and measure it on whatever its project has to test it with."""
     pipeline = pipeline_for(run, project)
     trained = pipeline.pretrain(model)
     if not isinstance(pipeline, AdsPipeline):

@@ -111,7 +111,7 @@ class ModelMetrics(Schema):
     bots: BotMetrics | None
 
 
-class Contender(Schema):
+class PredictorScores(Schema):
     """One row of a label's table in the report: a model's probe, or a baseline."""
 
     score: Estimate
@@ -125,7 +125,7 @@ class Contender(Schema):
 class LabelMetrics(Schema):
     metric: Metric
     users: int
-    rows: dict[str, Contender]
+    rows: dict[str, PredictorScores]
 
 
 class AdsMetrics(Schema):

@@ -1,5 +1,7 @@
 """The content of a report, whether it is shown as a page, in the terminal, in Prefect or W&B."""
 
+from collections.abc import Sequence
+
 from seqtab.schemas.base import Schema
 
 _LONGEST_REASON = 400
@@ -42,10 +44,10 @@ class Failure(Schema):
 class Report(Schema):
     title: str
     summary: str
-    headline: list[ReportTable]  # the tables that the terminal and Prefect show too
-    warnings: list[str]
-    figures: list[Figure]
-    details: list[ReportTable]
+    headline: Sequence[ReportTable] = ()  # the tables that the terminal and Prefect show too
+    warnings: Sequence[str] = ()
+    figures: Sequence[Figure] = ()
+    details: Sequence[ReportTable] = ()
     failures: tuple[Failure, ...] = ()
 
     def public(self) -> "Report":

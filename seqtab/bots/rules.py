@@ -27,12 +27,8 @@ def cluster_statistics(
     per_event, static = data.layout.events.numeric[:-1], data.layout.static.numeric
     histories = (HistoryWindow.final(data, some) for some in in_chunks(data, sample.rows))
     of_events = [p.mean(unscaled(p.numbers[:, :-1], per_event)) for p in histories]
-    numbers = np.hstack(
-        [
-            np.concatenate(of_events),
-            unscaled(HistoryWindow.final(data, sample.rows).static_numbers, static),
-        ]
-    )
+    of_users = unscaled(HistoryWindow.final(data, sample.rows).static_numbers, static)
+    numbers = np.hstack([np.concatenate(of_events), of_users])
     for clustering in clusterings:
         count = partial(np.bincount, clustering.cluster, minlength=len(clustering))
         users, events = count(sample.weights), count(sample.weights * data.lengths_of(sample.rows))

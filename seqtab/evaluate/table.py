@@ -1,4 +1,4 @@
-"""Gathering the results of all models and baselines into the content of metrics.json."""
+"""Gathers the results of all models and baselines into the content of metrics.json."""
 
 import json
 from collections.abc import Iterator, Mapping
@@ -26,10 +26,10 @@ from seqtab.schemas.results.ads import (
     BotMetrics,
     BotsResult,
     Comparison,
-    Contender,
     LabelMetrics,
     MethodMetrics,
     ModelMetrics,
+    PredictorScores,
     ProbeResult,
 )
 from seqtab.schemas.results.estimates import Estimate, Measured
@@ -68,24 +68,24 @@ class ModelRun(NamedTuple):
         )
 
 
-class Rivals(NamedTuple):
-    """The baselines that the probes are compared with. Any that has failed is absent."""
+class BaselineRuns(NamedTuple):
+    """What the stages of the baselines have written. Any that has failed is absent."""
 
     labels: Mapping[str, Label]
-    baselines: Mapping[Baseline, Path]
-    untrained: Path | None  # the folder of its probe
-    leaks: list[str]  # warnings
+    folders: Mapping[Baseline, Path]
+    untrained: Path | None  # the folder of the untrained model's probe
+    leaks: list[str]  # warnings about aggregates that give a label away
 
 
 def compare(
-    profile: Profile, layout: Layout, runs: Mapping[str, ModelRun], others: Rivals | None
+    profile: Profile, layout: Layout, runs: Mapping[str, ModelRun], baselines: BaselineRuns | None
 ) -> AdsMetrics:
     """Compare the models with the baselines and with each other, and collect all warnings."""
-    leaks = others.leaks if others else []
+    leaks = baselines.leaks if baselines else []
     base = runs.get(paper.BASELINE)
     return AdsMetrics(
         data=profile,
-        labels=dict(_labels(runs, others)) if others else {},
+        labels=dict(_labels(runs, baselines)) if baselines else {},
         models={name: _model(run, base, layout) for name, run in runs.items()},
         warnings=[*profile.warnings, *leaks, *_warnings(layout, runs)],
     )
@@ -108,30 +108,32 @@ def headline_figures(metrics: AdsMetrics) -> dict[str, float]:
     return figures
 
 
-def _labels(runs: Mapping[str, ModelRun], others: Rivals) -> Iterator[tuple[str, LabelMetrics]]:
+def _labels(
+    runs: Mapping[str, ModelRun], baselines: BaselineRuns
+) -> Iterator[tuple[str, LabelMetrics]]:
     first_name, first = next(iter(runs.items()))
     untrained = f"{first_name}, untrained"
     by_row = {
         BASELINES[name]: BaselineResult.read(folder / "baseline.json").labels
-        for name, folder in others.baselines.items()
+        for name, folder in baselines.folders.items()
     }
-    if others.untrained:
-        by_row[untrained] = ProbeResult.read(others.untrained / "probe.json").labels
+    if baselines.untrained:
+        by_row[untrained] = ProbeResult.read(baselines.untrained / "probe.json").labels
     by_row |= {name: run.probe.labels for name, run in runs.items() if run.probe}
     if not by_row:
         return
-    for index, (name, label) in enumerate(others.labels.items()):
+    for index, (name, label) in enumerate(baselines.labels.items()):
         results = {row: labels[name] for row, labels in by_row.items()}
         scores = {row: result.score for row, result in results.items()}
         if first.predictions and TREES in scores:
-            folders = first.predictions, others.baselines["trees"]
+            folders = first.predictions, baselines.folders["trees"]
             blend = np.mean([np.load(each / f"predictions-{index}.npy") for each in folders], 0)
             scores[f"{first_name} + aggregates"] = score(blend, label)
         rows = {}
         for row, figure in scores.items():
             few = results[row].few_labels if row in results else {}
             ablations = scores if row == first_name else {}
-            rows[row] = Contender(
+            rows[row] = PredictorScores(
                 score=estimate(figure),
                 minus_trees=_minus(figure, scores.get(TREES)),
                 minus_regression=_minus(figure, ablations.get(REGRESSION)),
@@ -171,15 +173,13 @@ def _model(run: ModelRun, base: ModelRun | None, layout: Layout) -> ModelMetrics
 def _bots(name: str, bots: BotsResult, base: BotsResult | None) -> BotMetrics:
     methods = {}
     for method, flags in bots.methods.items():
-        recall = None
-        if flags.recall and method == "clusters":
+        base_recall = paper_ratio = None
+        if method == "clusters":  # only the paper's own method is compared with the paper
             base_recall = base.methods[method].recall if base else None
-            recall = _comparison(flags.recall, base_recall, paper.PAPER_RECALL.get(name))
-        elif flags.recall:
-            recall = _comparison(flags.recall, None, None)
+            paper_ratio = paper.PAPER_RECALL.get(name)
         methods[method] = MethodMetrics(
             fpr=estimate(flags.fpr),
-            recall=recall,
+            recall=_comparison(flags.recall, base_recall, paper_ratio) if flags.recall else None,
             flagged_users=flags.flagged_users,
             curve=flags.curve,
         )

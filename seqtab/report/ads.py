@@ -1,11 +1,10 @@
 """The report stage of the ads flow: it writes metrics.json and decides what the page says."""
 
 from collections.abc import Iterator, Mapping
-from functools import partial
 from pathlib import Path
 
 from seqtab.evaluate.paper import BASELINE
-from seqtab.evaluate.table import ModelRun, Rivals, compare
+from seqtab.evaluate.table import BaselineRuns, ModelRun, compare
 from seqtab.report import bots, plots
 from seqtab.report.page import write_report
 from seqtab.report.tables import INTERVALS, LOSS_CAPTION, losses_table, shown
@@ -29,10 +28,14 @@ _TASKS = {
 
 
 def report(
-    profile: Profile, layout: Layout, runs: Mapping[str, ModelRun], others: Rivals | None, out: Path
+    profile: Profile,
+    layout: Layout,
+    runs: Mapping[str, ModelRun],
+    baselines: BaselineRuns | None,
+    out: Path,
 ) -> AdsMetrics:
     """Write the report and metrics.json to `out`, and return the metrics."""
-    metrics = compare(profile, layout, runs, others)
+    metrics = compare(profile, layout, runs, baselines)
     metrics.write(out / "metrics.json")
     # A table may be copied out of the page, so each one carries the mark.
     mark = " (simulated data)" if profile.simulated else ""
@@ -103,18 +106,20 @@ def _figures(metrics: AdsMetrics, runs: Mapping[str, ModelRun], out: Path) -> pl
                 points.append((0.8 * result.users, row.score.value))  # four folds of five
                 curves.setdefault(f"{result.metric} for {label}", {})[name] = points
     if curves:
-        plot = partial(plots.plot_curves, curves, "labelled users in training")
-        gallery.add("How do the scores grow with the number of labels?", "few-labels.png", plot)
+        title = "How do the scores grow with the number of labels?"
+        x_label = "labelled users in training"
+        gallery.add(title, "few-labels.png", plots.plot_curves, curves, x_label, "log")
     trainings = {name: run.training for name, run in runs.items()}
-    gallery.add(LOSS_CAPTION, "losses.png", partial(plots.plot_losses, trainings))
+    gallery.add(LOSS_CAPTION, "losses.png", plots.plot_losses, trainings)
     maps = {name: (run.geometry.points, run.geometry.flagged) for name, run in runs.items()}
     title = "Each dot is a user, placed by the first two principal components of the embeddings."
-    gallery.add(title, "map.png", partial(plots.plot_maps, maps))
+    gallery.add(title, "map.png", plots.plot_maps, maps)
     recalls = {name: flags.curve for name, flags in bots.methods(metrics).items() if flags.curve}
     if recalls:
+        title = "How many bots would another threshold catch?"
         x_label = "measured false-positive rate"
-        plot = partial(plots.plot_curves, {"Recall of known bots": recalls}, x_label, log=False)
-        gallery.add("How many bots would another threshold catch?", "recall.png", plot)
+        panels = {"Recall of known bots": recalls}
+        gallery.add(title, "recall.png", plots.plot_curves, panels, x_label, "linear")
     return gallery
 
 
@@ -218,12 +223,7 @@ def _views(runs: Mapping[str, ModelRun]) -> ReportTable:
     def row(run: ModelRun) -> list[str]:
         views = run.views
         counts = (run.training.parameters, run.recipe.optimisation.steps)
-        shares = (
-            views.truncated_users,
-            views.events_seen,
-            views.masked_events,
-            views.masked_static,
-        )
+        shares = views.truncated_users, views.events_seen, views.masked_events, views.masked_static
         return [run.recipe.name, *(f"{n:,}" for n in counts), *(f"{s:.1%}" for s in shares)]
 
     return ReportTable(

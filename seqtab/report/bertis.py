@@ -1,7 +1,6 @@
 """The report stage of the bertis flow: it writes metrics.json and decides what the page says."""
 
 from collections.abc import Iterator, Mapping
-from functools import partial
 from pathlib import Path
 
 from seqtab.report.page import write_report
@@ -84,8 +83,8 @@ def report(
     if tests := _tests(metrics):
         panels = {_heading(t): {who: a.exact for who, a in _answers(metrics, t)} for t in tests}
         title = "What share of the answers is exactly right?"
-        gallery.add(title, "metrics.png", partial(plot_estimates, panels))
-    gallery.add(LOSS_CAPTION, "losses.png", partial(plot_losses, trainings))
+        gallery.add(title, "metrics.png", plot_estimates, panels)
+    gallery.add(LOSS_CAPTION, "losses.png", plot_losses, trainings)
     mark = " (synthetic data)" if data.simulated else ""
     headline = [*(_test(metrics, name, mark) for name in tests), _other_tasks(metrics, mark)]
     losses = losses_table(trainings, _TASKS)

@@ -1,4 +1,4 @@
-"""Writing a report as one self-contained HTML page."""
+"""Writes a report as one self-contained HTML page."""
 
 import base64
 import re
@@ -37,13 +37,5 @@ def add_failures(folder: Path, failures: Iterable[Failure]) -> tuple[Failure, ..
 
 def write_failures_alone(failures: Iterable[Failure], folder: Path) -> None:
     """Write a page that only lists the failures, for a run whose report could not be made."""
-    report = Report(
-        title="seqtab",
-        summary="The embeddings and the model folder were written, but the results are missing.",
-        headline=[],
-        warnings=[],
-        figures=[],
-        details=[],
-        failures=tuple(failures),
-    )
-    write_report(report, folder)
+    summary = "The embeddings and the model folder were written, but the results are missing."
+    write_report(Report(title="seqtab", summary=summary, failures=tuple(failures)), folder)

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVarTuple
 
 import numpy as np
 
@@ -12,9 +12,10 @@ from seqtab.schemas.results.report import Failure, Figure
 from seqtab.schemas.training import TrainingRecord
 
 if TYPE_CHECKING:
-    import matplotlib.figure
     from matplotlib.axes import Axes
+    from matplotlib.figure import Figure as Plot
 
+Ts = TypeVarTuple("Ts")
 _PANELS_PER_ROW = 3
 
 
@@ -26,25 +27,26 @@ class Gallery:
         self.figures: list[Figure] = []
         self.failures: list[Failure] = []
 
-    def add(self, title: str, file: str, plot: Callable[[Path], None]) -> None:
+    def add(self, title: str, file: str, plot: Callable[[*Ts], "Plot"], *args: *Ts) -> None:
+        """Save the result of `plot(*args)` as `file`, with `title` as its caption."""
         try:
-            plot(self.folder / file)
+            plot(*args).savefig(self.folder / file, dpi=110)
             self.figures.append(Figure(title=title, file=file))
         except Exception as error:
             self.failures.append(Failure.of(f"The plot {file}", error))
 
 
-def plot_losses(trainings: Mapping[str, TrainingRecord], file: Path) -> None:
+def plot_losses(trainings: Mapping[str, TrainingRecord]) -> "Plot":
     figure, panels = _panels(list(trainings), 2.8)
     for axes, training in zip(panels, trainings.values(), strict=True):
         axes.plot(*zip(*training.curve("train"), strict=True), color="#a9bdd6", label="training")
         axes.plot(*zip(*training.curve("validation"), strict=True), "o-", ms=3, label="validation")
         axes.set(xlabel="training step", ylabel="total loss")
     panels[0].legend(frameon=False)
-    figure.savefig(file, dpi=110)
+    return figure
 
 
-def plot_estimates(estimates: Mapping[str, Mapping[str, Estimate]], file: Path) -> None:
+def plot_estimates(estimates: Mapping[str, Mapping[str, Estimate]]) -> "Plot":
     """Plot a panel for each metric, with a dot and an interval for each model."""
     figure, panels = _panels(list(estimates), 1 + 0.23 * max(map(len, estimates.values())))
     for axes, models in zip(panels, estimates.values(), strict=True):
@@ -58,26 +60,23 @@ def plot_estimates(estimates: Mapping[str, Mapping[str, Estimate]], file: Path) 
             axes.set_xscale("log")
         else:
             axes.locator_params("x", nbins=4)
-    figure.savefig(file, dpi=110)
+    return figure
 
 
 def plot_curves(
-    curves: Mapping[str, Mapping[str, Sequence[tuple[float, float]]]],
-    x_label: str,
-    file: Path,
-    log: bool = True,
-) -> None:
+    curves: Mapping[str, Mapping[str, Sequence[tuple[float, float]]]], x_label: str, x_scale: str
+) -> "Plot":
     """Plot a panel for each metric, with a line for each model."""
     figure, panels = _panels(list(curves), 3.0)
     for axes, lines in zip(panels, curves.values(), strict=True):
         for name, points in lines.items():
             axes.plot(*zip(*points, strict=True), "o-", ms=3, label=name)
-        axes.set(xlabel=x_label, xscale="log" if log else "linear")
+        axes.set(xlabel=x_label, xscale=x_scale)
     panels[0].legend(frameon=False, fontsize=8)
-    figure.savefig(file, dpi=110)
+    return figure
 
 
-def plot_maps(maps: Mapping[str, tuple[np.ndarray, np.ndarray]], file: Path) -> None:
+def plot_maps(maps: Mapping[str, tuple[np.ndarray, np.ndarray]]) -> "Plot":
     """Plot each model's users as dots, with the flagged ones in red."""
     figure, panels = _panels(list(maps), 3.4)
     for axes, (points, flagged) in zip(panels, maps.values(), strict=True):
@@ -86,10 +85,10 @@ def plot_maps(maps: Mapping[str, tuple[np.ndarray, np.ndarray]], file: Path) -> 
         if flagged.any():
             axes.plot(*points[flagged].T, ".", ms=2, color="#c8402f", alpha=0.7, label="flagged")
             axes.legend(frameon=False, fontsize=8, markerscale=3)
-    figure.savefig(file, dpi=110)
+    return figure
 
 
-def _panels(titles: list[str], height: float) -> tuple["matplotlib.figure.Figure", list["Axes"]]:
+def _panels(titles: list[str], height: float) -> tuple["Plot", list["Axes"]]:
     import matplotlib.figure  # late, so that only the plots fail if the library cannot load
 
     columns, rows = min(_PANELS_PER_ROW, len(titles)), math.ceil(len(titles) / _PANELS_PER_ROW)

@@ -1,6 +1,5 @@
 """The report of a sweep, which sets its trials side by side."""
 
-from functools import partial
 from pathlib import Path
 
 from seqtab.report.page import write_report
@@ -38,7 +37,7 @@ def report(metrics: SweepMetrics, out: Path) -> None:
     gallery = Gallery(out)
     if panels:
         title = "Each dot is a trial's result, and its line is the 95% interval."
-        gallery.add(title, "trials.png", partial(plot_estimates, panels))
+        gallery.add(title, "trials.png", plot_estimates, panels)
     failed = [name for name, trial in trials.items() if not trial.scores]
     content = Report(
         title="seqtab: a sweep" + (" (simulated data)" if metrics.simulated else ""),
@@ -46,7 +45,6 @@ def report(metrics: SweepMetrics, out: Path) -> None:
         headline=[table],
         warnings=[f"Training diverged in {name}: its loss was not finite." for name in failed],
         figures=gallery.figures,
-        details=[],
         failures=tuple(gallery.failures),
     )
     write_report(content, out)

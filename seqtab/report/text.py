@@ -1,4 +1,4 @@
-"""Showing a report's summary and main tables in the terminal, and as Markdown for Prefect."""
+"""Shows a report's summary and main tables in the terminal, and as Markdown for Prefect."""
 
 import re
 
@@ -38,16 +38,8 @@ def markdown(report: Report) -> str:
     for table in report.headline:
         header, *rows = (f"| {' | '.join(map(_escape, r))} |" for r in (table.columns, *table.rows))
         rule = "|---" * len(table.columns) + "|"
-        lines += [
-            "",
-            f"## {_escape(table.title)}",
-            "",
-            _escape(table.note),
-            "",
-            header,
-            rule,
-            *rows,
-        ]
+        lines += ["", f"## {_escape(table.title)}", "", _escape(table.note), ""]
+        lines += [header, rule, *rows]
     return "\n".join([*lines, "", *(f"- {_escape(warning)}" for warning in report.warnings)])
 
 

@@ -15,7 +15,7 @@ from pydantic import ByteSize
 from seqtab.errors import bad_input
 from seqtab.schemas.project.settings import Pruning
 from seqtab.tasks.cache.leases import leased
-from seqtab.tasks.cache.store import MANIFEST, lock_of, note_of
+from seqtab.tasks.cache.store import MANIFEST, digest_path, lock_of
 
 _FOLDER = re.compile(r"[0-9a-f]{24}(\.building|\.scratch)?")
 _NOTES = {".building": "unfinished", ".scratch": "checkpoints"}
@@ -83,7 +83,7 @@ def _remove(store: Path, folder: Path) -> bool:
     with suppress(Timeout), lock_of(folder).acquire(blocking=False):
         if folder.stem not in leased(store):
             for file in folder.rglob("*"):
-                note_of(store, file).unlink(missing_ok=True)
+                digest_path(store, file).unlink(missing_ok=True)
             shutil.rmtree(folder, ignore_errors=True)
             return True
     return False

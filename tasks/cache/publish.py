@@ -1,4 +1,4 @@
-"""Copying results from the store to the user's folder, once they are built."""
+"""Copies finished results from the store to the user's folder."""
 
 import shutil
 from collections.abc import Sequence
@@ -13,12 +13,15 @@ from seqtab.tasks.cache.store import Store
 
 
 class Publication:
+    """Collects the changes to the folder `out`, which `commit` then makes together."""
+
     def __init__(self, store: Store, out: Path) -> None:
         self.store, self.out = store, out
-        self.files: dict[Path, tuple[Path, str]] = {}
+        self.files: dict[Path, tuple[Path, str]] = {}  # each target's source and digest
         self.withdrawn: list[Path] = []
 
     def add(self, entry: Entry, *patterns: str, into: str = "") -> None:
+        """Publish the entry's files that match the patterns, in the subfolder `into`."""
         for name, digest in entry.only(*patterns).items():
             self.files[self.out / into / name] = (entry.folder / name, digest)
 
@@ -27,10 +30,11 @@ class Publication:
         self.withdrawn += [self.out / name for name in names]
 
     def commit(self, outdated: Sequence[str] = ()) -> None:
-        """Copy first and rename last, so that a full disk leaves earlier results whole.
+        """Copy the files that have changed, and remove the withdrawn ones.
 
-        The record goes before the first rename and comes with the last, so it vouches for the rest.
-        `outdated` names other files that describe the earlier results, and go if those change.
+        Every copy is made before any is renamed into place, so a full disk leaves earlier results
+        intact. run.json is removed first and renamed last, so it never describes a mix of runs.
+        `outdated` names files that describe the earlier results, and are removed if those change.
         """
         drafts = {}
         with reporting_exhaustion(self.out), FileLock(self.store.folder / "publish.lock"):

@@ -1,6 +1,8 @@
 """The content-addressed cache of stages.
 
-Prefect's own caching is off: it misses changed files, deleted outputs and changed helpers.
+An entry is a folder that is named by the hash of all that its stage depends on: inputs, settings,
+code and libraries. Prefect's own caching is off, because it misses changed files, deleted outputs
+and changed helper functions.
 """
 
 import hashlib
@@ -8,8 +10,8 @@ import os
 import shutil
 import time
 import uuid
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import AbstractContextManager, suppress
 from pathlib import Path
 
 from filelock import BaseFileLock, FileLock, Timeout
@@ -32,6 +34,8 @@ _SETTLED_SECONDS = 2
 
 
 class Store:
+    """The cache as one run uses it. Several runs may share its folder at the same time."""
+
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         with reporting_exhaustion(folder):
@@ -40,7 +44,7 @@ class Store:
         # What this run's stages were made from, for its record.
         self.inputs: dict[Path, str] = {}
         self.libraries: dict[str, str] = {}
-        self.changed: set[Path] = set()  # inputs that two stages found different
+        self.changed: set[Path] = set()  # inputs that changed between two stages
 
     def obtain(
         self,
@@ -50,7 +54,7 @@ class Store:
         extra_code: Iterable[str] = (),
         files: Sequence[Path] = (),
     ) -> Entry:
-        """The stage's entry, for which `build` fills a folder if no whole one is there.
+        """Return the stage's entry. If there is no intact one, `build` fills a new folder first.
 
         `reads` holds the entries, digests and settings that `build` depends on, and `files` are the
         user's files that it reads.
@@ -64,20 +68,19 @@ class Store:
             folder = self.folder / stage / _sha256(key.model_dump_json().encode())[:24]
             folder.parent.mkdir(exist_ok=True)
             self._lease.add(folder)
-            with _locked(folder):
-                stored = self._whole(folder, key)
-                entry = Entry(
-                    folder, stored or self._build(folder, key, build, digests), bool(stored)
-                )
-                (folder / MANIFEST).touch()  # when it was last used
+            with _acquire_lock(folder):
+                cached = self._intact_files(folder, key)
+                outputs = cached or self._build(folder, key, build, digests)
+                (folder / MANIFEST).touch()  # pruning reads this as the time of last use
         self.changed |= {file for file, now in digests.items() if self.inputs.get(file, now) != now}
         self.inputs |= digests
         self.libraries |= libraries
-        return entry
+        return Entry(folder, outputs, cached=bool(cached))
 
     def _build(
         self, folder: Path, key: Key, build: Callable[[Path], None], digests: dict[Path, str]
     ) -> dict[str, str]:
+        """Build in a temporary folder, rename that, and return the digests of its files."""
         unfinished = folder.with_suffix(".building")
         shutil.rmtree(unfinished, ignore_errors=True)
         unfinished.mkdir()
@@ -98,23 +101,24 @@ class Store:
         return stored
 
     def digest(self, file: Path) -> str:
-        """A file's SHA-256, remembered while its size and times stay the same."""
+        """Return a file's SHA-256, which is remembered while its size and times stay the same."""
         status = file.stat()
         # The change time catches an edit whose modification time was put back.
         stamp = f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns} {status.st_ino}"
-        note = note_of(self.folder, file)
-        if note.exists():
-            noted_stamp, _, digest = note.read_text(errors="replace").rpartition(" ")
-            if noted_stamp == stamp:
+        record = digest_path(self.folder, file)
+        if record.exists():
+            recorded_stamp, _, digest = record.read_text(errors="replace").rpartition(" ")
+            if recorded_stamp == stamp:
                 return digest
         settled, digest = time.time() - status.st_ctime > _SETTLED_SECONDS, hash_file(file)
         if settled:
-            draft = note.with_suffix(f".{uuid.uuid4().hex}")
+            draft = record.with_suffix(f".{uuid.uuid4().hex}")
             draft.write_text(f"{stamp} {digest}")
-            draft.replace(note)
+            draft.replace(record)
         return digest
 
-    def _whole(self, folder: Path, key: Key) -> dict[str, str] | None:
+    def _intact_files(self, folder: Path, key: Key) -> dict[str, str] | None:
+        """Return the digests of an entry's files, unless it is absent, damaged or incomplete."""
         with suppress(OSError, ValidationError):
             manifest = Manifest.read(folder / MANIFEST)
             intact = all(self.digest(folder / name) == d for name, d in manifest.files.items())
@@ -125,26 +129,21 @@ class Store:
         return None
 
 
-@contextmanager
-def _locked(folder: Path) -> Iterator[None]:
+def _acquire_lock(folder: Path) -> AbstractContextManager[object]:
+    """Take an entry's lock, and tell the user if that means waiting for another run."""
     lock = lock_of(folder)
-    try:
-        lock.acquire(timeout=1)
-    except Timeout:
-        warn(f"Waiting for another run, which is building {folder}.")
-        lock.acquire()
-    try:
-        yield
-    finally:
-        lock.release()
+    with suppress(Timeout):
+        return lock.acquire(timeout=1)
+    warn(f"Waiting for another run, which is building {folder}.")
+    return lock.acquire()
 
 
 def lock_of(folder: Path) -> BaseFileLock:
     return FileLock(folder.with_suffix(".lock"))
 
 
-def note_of(store: Path, file: Path) -> Path:
-    """Where a file's digest is remembered."""
+def digest_path(store: Path, file: Path) -> Path:
+    """Return the path at which the store remembers a file's digest."""
     return store / "digests" / _sha256(os.fsencode(file.absolute()))
 
 

@@ -25,7 +25,7 @@ def report(
         from seqtab.data.encode.arrays import layout_of
         from seqtab.data.prepare.labels import read_labels
         from seqtab.data.prepare.samples import sample_of
-        from seqtab.evaluate.table import ModelRun, Rivals, headline_figures
+        from seqtab.evaluate.table import BaselineRuns, ModelRun, headline_figures
         from seqtab.report.ads import report
         from seqtab.schemas.tables import Profile
 
@@ -39,18 +39,18 @@ def report(
             )
             for name, entries in models.items()
         }
-        folders, others = folders_of(tables), None
+        folders, baselines = folders_of(tables), None
         if comparisons:
-            baselines, untrained, leaks = comparisons
+            fitted, untrained, leaks = comparisons
             ids = sample_of(arrays.folder, valid.folder).ids
-            others = Rivals(
+            baselines = BaselineRuns(
                 read_labels(ids, folders.labels, folders.outcomes),
-                {name: entry.folder for name, entry in baselines.items()},
+                {name: entry.folder for name, entry in fitted.items()},
                 folder_of(untrained),
                 json.loads((leaks.folder / LEAKS).read_bytes()) if leaks else [],
             )
         profile = Profile.read(valid.folder / "profile.json")
-        metrics = report(profile, layout_of(arrays.folder), runs, others, out)
+        metrics = report(profile, layout_of(arrays.folder), runs, baselines, out)
         track(run, out, headline_figures(metrics), {n: e["bundle"] for n, e in models.items()})
 
     return obtain_report(run, "ads", build, [valid, arrays, tables, models, comparisons])

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from seqtab.pipeline.runner import Entry, folder_of, stage
 from seqtab.registry import MODELS
-from seqtab.schemas.results.sweep import Scores, SweepMetrics
+from seqtab.schemas.results.sweep import SweepMetrics
 from seqtab.tasks.stages.reporting import obtain_report, track
 from seqtab.tasks.stages.runner import PrefectRunner
 
@@ -29,10 +29,8 @@ def score_sequences(
         from seqtab.evaluate.scores import write_scores
         from seqtab.evaluate.sequences.stages import EvaluationData, validation_figures
 
-        figures = validation_figures(
-            EvaluationData(corpus.folder, arrays.folder), trained.folder, count
-        )
-        write_scores(figures, {}, trained.folder, out)
+        data = EvaluationData(corpus.folder, arrays.folder)
+        write_scores(validation_figures(data, trained.folder, count), {}, trained.folder, out)
 
     return run.obtain("score", build, [trained, corpus, arrays, count], [MODELS[name].module])
 
@@ -46,7 +44,3 @@ def report(run: PrefectRunner, metrics: SweepMetrics) -> Entry:
         track(run, out, {}, {})
 
     return obtain_report(run, "sweep", build, metrics)
-
-
-def scores_of(entry: Entry) -> Scores:
-    return Scores.read(entry.folder / "scores.json")

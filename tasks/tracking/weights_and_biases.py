@@ -39,12 +39,10 @@ class Tracker:
         self, name: str, recipe: Mapping[str, Any]
     ) -> Iterator[Callable[[Progress], None]]:
         """Start a W&B run for one training, and yield the function that logs its losses."""
-        if self.mode == "disabled":
-            yield lambda _: None
-            return
         run = None
-        with self._disable_on_error():
-            run = self._start(self.title or name, "pretrain", {"recipe": recipe})
+        if self.mode != "disabled":
+            with self._disable_on_error():
+                run = self._start(self.title or name, "pretrain", {"recipe": recipe})
 
         def log(point: Progress) -> None:
             if run and self.mode != "disabled":

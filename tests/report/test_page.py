@@ -7,7 +7,7 @@ from seqtab.schemas.results.report import Report
 
 def test_backticks_make_code_and_never_markup(tmp_path):
     summary = "For `came_back`, yes.\nFor `<b>`, no `"
-    report = Report(title="t", summary=summary, headline=[], warnings=[], figures=[], details=[])
+    report = Report(title="t", summary=summary)
     write_report(report, tmp_path)
     page = (tmp_path / "report.html").read_text()
     assert "<p>For <code>came_back</code>, yes.</p>" in page
