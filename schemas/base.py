@@ -1,4 +1,4 @@
-"""What every schema shares."""
+"""The base class of all schemas, which are saved as JSON."""
 
 from pathlib import Path
 from typing import Self
@@ -7,7 +7,7 @@ from pydantic import BaseModel, ConfigDict
 
 
 class Schema(BaseModel):
-    """Frozen, and an unknown key is an error rather than a setting that does nothing."""
+    """An immutable record. An unknown key is an error, so that a typo cannot go unnoticed."""
 
     model_config = ConfigDict(frozen=True, extra="forbid")
 

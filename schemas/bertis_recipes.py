@@ -1,4 +1,4 @@
-"""The two models of integer sequences, as plain numbers."""
+"""The recipes of the two models of integer sequences: every number that training depends on."""
 
 from pathlib import Path
 from typing import Annotated, Literal
@@ -24,41 +24,60 @@ class BertisRecipe(Schema):
 
     @property
     def part(self) -> int:
-        """The most terms in either part of a pair."""
+        """The largest number of terms in either part of a pair."""
         return min(self.window, self.context // 2)
 
 
 class ThesisFeatures(Schema):
-    """What stands beside each term's value. With all four, a term is 22 numbers."""
+    """The inputs that stand beside each term's value. With all four, a term is 22 numbers."""
 
-    order: StrictBool = Field(default=True, description="A term's place in the window")
-    log: StrictBool = Field(default=True, description="Its signed logarithm")
-    normalised: StrictBool = Field(
-        default=True, description="Its value, standardised within the window"
+    order: StrictBool = Field(default=True, description="Whether to read each term's position")
+    log: StrictBool = Field(
+        default=True, description="Whether to read each term's signed logarithm"
     )
-    digits: StrictBool = Field(default=True, description="Its last 18 digits")
+    normalised: StrictBool = Field(
+        default=True, description="Whether to read each term standardised within its window"
+    )
+    digits: StrictBool = Field(
+        default=True, description="Whether to read each term's last 18 digits"
+    )
 
 
 class ThesisSettings(Schema):
-    """The project file's `thesis`."""
+    """The project file's section `thesis`, which only the model `bertis-thesis` reads."""
 
-    window: StrictInt = Field(default=25, ge=1, le=512, description="Terms in a window")
+    window: StrictInt = Field(
+        default=25,
+        ge=1,
+        le=512,
+        description="Sequences are cut into windows of this many terms",
+    )
     validation_fraction: float = Field(
-        default=0.1, ge=0, lt=1, description="Of the training split, for the validation loss"
+        default=0.1,
+        ge=0,
+        lt=1,
+        description="The share of training sequences held out for the validation loss",
     )
     features: ThesisFeatures = ThesisFeatures()
-    mask_rate: float = Field(default=0.15, gt=0, le=1, description="The share of masked terms")
+    mask_rate: float = Field(
+        default=0.15, gt=0, le=1, description="The share of terms that training predicts"
+    )
     mask_integer: StrictInt = Field(
-        default=-1, ge=-(2**53), le=2**53, description="What fills the mask vector"
+        default=-1,
+        ge=-(2**53),
+        le=2**53,
+        description="The number that replaces every input of a masked term",
     )
     turn: StrictInt = Field(
-        default=1, ge=1, description="Steps on one task before the other's turn"
+        default=1,
+        ge=1,
+        description="The number of steps on each task, masked terms or pairs, in turn",
     )
     log_inputs: StrictBool = Field(
-        default=False, description="Not in the thesis: read signed logarithms"
+        default=False, description="Whether to read terms as signed logarithms, unlike the thesis"
     )
     log_targets: StrictBool = Field(
-        default=False, description="Not in the thesis: predict signed logarithms"
+        default=False, description="Whether to predict signed logarithms, unlike the thesis"
     )
 
 
@@ -80,7 +99,7 @@ def read_recipe(path: Path) -> SequenceRecipe:
 
 
 class WindowCounts(Schema):
-    """What the thesis's preprocessing made of the training split."""
+    """Counts of the sequences and windows that the thesis's preprocessing leaves to train on."""
 
     out_of_range: int  # sequences dropped for a term that float64 cannot hold
     saturated: int  # sequences kept, with a term that the network reads as its largest value

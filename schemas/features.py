@@ -11,7 +11,7 @@ MOST_FEATURES = 1000
 # By column name. The order breaks ties between simultaneous events.
 Features = Annotated[dict[str, Kind], Field(max_length=MOST_FEATURES)]
 
-# Codes that no user value can take, for categories, words and texts alike.
+# These codes are reserved in every vocabulary, for categories, words and texts alike.
 MISSING, UNKNOWN, MASKED = 0, 1, 2
 RESERVED = 3
 
@@ -37,7 +37,7 @@ class Symbolic(Schema):
 
 
 class Numeric(Schema):
-    """Encoded as (sign(x) ln(1 + |x|) - mean) / scale."""
+    """A numeric column, which is encoded as (sign(x) ln(1 + |x|) - mean) / scale."""
 
     name: str
     mean: float
@@ -61,9 +61,10 @@ class TableLayout(Schema):
         return len(self.names)
 
     def field_widths(self, width: int) -> list[int] | None:
-        """Widths of the symbolic fields that fill `width`, if there are any that are not tiny.
+        """Share out `width` among the symbolic fields, or return None if there is no good way.
 
-        A numeric field takes two places: its value, and whether it is missing or masked.
+        That is so if there are none, or if they would be too narrow. Each numeric field first takes
+        two places: its value, and whether it is missing or masked.
         """
         count, room = len(self.symbolic), width - 2 * len(self.numeric)
         if count == 0 or room < _NARROWEST_FIELD * count:

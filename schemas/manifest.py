@@ -8,7 +8,7 @@ from seqtab.schemas.base import Schema
 
 
 class Key(Schema):
-    """All that decides a stage's result."""
+    """Everything that decides a stage's result. Its hash names the stage's cache entry."""
 
     format_version: Literal[1] = 1
     stage: str

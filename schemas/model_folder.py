@@ -1,4 +1,4 @@
-"""`model.json`, the description of a model folder."""
+"""The content of `model.json`, which describes a model folder."""
 
 from datetime import datetime
 from typing import Literal
@@ -14,7 +14,7 @@ from seqtab.schemas.recipes import Recipe
 
 
 class InputSchema(Schema):
-    """How the training files were read."""
+    """How the training files were read, so that new files can be read in the same way."""
 
     user: str
     time: str
@@ -32,10 +32,10 @@ class InputSchema(Schema):
 
 
 class SavedBotRule(Schema):
-    """A user is flagged when its score is above `cut`. docs/outputs.md says how it is made."""
+    """Decides who is flagged as a bot. docs/outputs.md says how a bot score is computed."""
 
-    cut: float | None
-    limit: float | None
+    cut: float | None  # the threshold: higher scores are flagged. None flags nobody
+    limit: float | None  # users with more events than this rank above all others
     fpr: float
     unit: Literal["events", "users"]
 
@@ -55,12 +55,12 @@ class ModelFolder(Described):
     layout: Layout
     activity: dict[str, float]  # of the training users: see `seqtab.ads.features.activity`
     probes: list[str]  # the label of each row in probes.safetensors
-    probe_kinds: list[LabelKind]  # as `probes`
+    probe_kinds: list[LabelKind]  # the kind of each of `probes`
     bots: SavedBotRule | None
 
 
 class SequenceModelFolder(Described):
     flow: Literal["bertis"] = "bertis"
     recipe: SequenceRecipe = Field(discriminator="name")
-    ranked: bool  # whether rules propose too, and ranking.safetensors chooses
+    ranked: bool  # whether ranking.safetensors chooses among the network's and the rules' answers
     probes: list[str]

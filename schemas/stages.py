@@ -23,4 +23,5 @@ def stages_of(flow: str) -> list[Stage]:
 
 
 def reaches(last: Stage, stage: Stage) -> bool:
+    """Tell whether a run that stops after `last` gets as far as `stage`."""
     return get_args(Stage).index(last) >= get_args(Stage).index(stage)

@@ -1,4 +1,4 @@
-"""Tables: how each is read from the user's files, and what is known of it afterwards."""
+"""Describes how a table is read from the user's files, and what is known of it afterwards."""
 
 from pathlib import Path
 from typing import Literal, NamedTuple
@@ -15,22 +15,24 @@ Form = Literal["id", "time", "text", "number", "label", "datetime", "vector"]
 
 class Column(NamedTuple):
     name: str  # in the user's files
-    alias: str  # in the ingested table; the user's names never become ours
+    alias: str  # in the ingested table, so that the user's names cannot clash with ours
     form: Form
     key: str  # the project-file key that names it
 
 
 class Source(Schema):
+    """Everything that the ingest stage needs to know to read one table."""
+
     location: Path = Field(exclude=True)  # the cache knows files by their content
     section: str  # of the project file
     columns: list[Column]  # the user id first
     reading: Reading = Reading()
-    usual: Spelling = Spelling()  # of the training files, for what new ones leave open
-    clock: str | None = None  # the column that completes the time, which is the second
+    usual: Spelling = Spelling()  # the training files' spelling, used where these are ambiguous
+    clock: str | None = None  # the column with the time of day, if the time column holds dates
     skips_anonymous: bool = False
     lenient: bool = False  # whether a feature's column may be absent
     features: Features = Field(default_factory=dict)
-    window: Window | None = None  # events alone have one
+    window: Window | None = None  # the period to read; only events have one
     select: ByLabel | None = None
     label_kinds: dict[str, LabelKind] = Field(default_factory=dict)
     outcomes: dict[str, Outcome] = Field(default_factory=dict)  # to derive, instead of keeping rows
@@ -40,7 +42,7 @@ class Source(Schema):
 class Period(Schema):
     """When a log's events happened, in microseconds. Stray events lie far from all the others."""
 
-    first: int  # of those that are no strays
+    first: int  # `first` and `last` leave out the strays
     last: int
     strays: int = 0
     farthest: int | None = None  # the time of the stray that is farthest off
