@@ -1,4 +1,5 @@
-# Integer sequences from the OEIS. docs/results.md says where the data comes from.
+# Integer sequences from the OEIS.
+# docs/explanations/results.md says where the data comes from.
 flow: bertis
 sequences: {path: ../../shared/data/oeis/stripped.gz}
 sample: {path: ../../shared/data/oeis/random_sample.txt}

@@ -1,4 +1,5 @@
-# Ta-Feng grocery purchases: who buys next month? docs/results.md says where the data comes from.
+# Ta-Feng grocery purchases: who buys next month?
+# docs/explanations/results.md says where the data comes from.
 flow: ads
 events:
   path: ../../shared/data/tafeng/events.parquet

@@ -1,5 +1,6 @@
-# VEWS Wikipedia edits: blocked vandals stand in for bots. docs/results.md says where the data
-# comes from. There is no table of attributes, and no common clock.
+# VEWS Wikipedia edits: blocked vandals stand in for bots.
+# docs/explanations/results.md says where the data comes from.
+# There is no table of attributes, and no common clock.
 flow: ads
 events:
   path: ../../shared/data/vews/events.parquet
