@@ -1,4 +1,4 @@
-"""What a stage may use: how much memory, and who works through its shards."""
+"""Says how much memory a stage may use, and how its shards are spread over workers."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -10,10 +10,11 @@ from seqtab.schemas.project.settings import Scale
 # Calls a function on each item, maybe on another machine, and returns the results in order.
 Each = Callable[[Callable[[Any], Any], Sequence[Any]], list[Any]]
 
-# Bytes, with the copies that are made on the way.
-_ROW, _CELL = 250, {"categorical": 150, "numeric": 50, "datetime": 50, "text": 600, "vector": 6000}
+# Estimates of memory in bytes, including the copies that are made along the way.
+_ROW = 250
+_CELL = {"categorical": 150, "numeric": 50, "datetime": 50, "text": 600, "vector": 6000}
 _SAMPLED_USER = 40_000
-_EXPORTED_USER = 8_000  # an export streams, so this only keeps a retry short
+_EXPORTED_USER = 8_000  # an export streams its rows, so this only limits what a retry repeats
 
 
 def in_turn(function: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:
@@ -22,6 +23,8 @@ def in_turn(function: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:
 
 @dataclass(frozen=True)
 class Capacity:
+    """A memory budget in bytes, and the sizes of shards and samples that follow from it."""
+
     memory: int = Scale().memory
     each: Each = in_turn
 

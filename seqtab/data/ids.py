@@ -1,4 +1,4 @@
-"""User ids: matched as text, handed back in the type they had."""
+"""Stores user ids twice: as text, by which they are matched, and in their type, for outputs."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -11,7 +11,7 @@ from seqtab.data import sql
 from seqtab.data.tables import clock_of, info_of, within_lookback
 
 IDS = "ids.parquet"
-_AT_ONCE = 65_536
+_BATCH_SIZE = 65_536
 
 
 def define_users(db: sql.Database, events: Path, users: Path | None) -> None:
@@ -28,7 +28,7 @@ def define_users(db: sql.Database, events: Path, users: Path | None) -> None:
 
 
 def write_ids(events: Path, users: Path | None, out: Path, memory: int) -> None:
-    """Ids get the events' type, or another table's, if every id survives it. Else they are text."""
+    """Write the ids, with the first of the tables' id types that changes none, or else as text."""
     types = [type_ for table in (events, users) if table for type_ in info_of(table).id_types]
     with sql.database(out, memory=memory) as db:
         define_users(db, events, users)
@@ -47,13 +47,13 @@ def count_ids(arrays: Path) -> int:
 
 
 def text_ids(arrays: Path) -> pl.LazyFrame:
-    """In the order of the arrays."""
+    """Return the ids as text, in the order of the arrays."""
     return pl.scan_parquet(arrays / IDS, glob=False, hive_partitioning=False).select("id")
 
 
 def id_batches(arrays: Path) -> Iterator[pa.Array]:
-    """In their own type."""
-    for batch in pq.ParquetFile(arrays / IDS).iter_batches(_AT_ONCE, columns=["original"]):
+    """Yield the ids in the type that the input had, in the order of the arrays."""
+    for batch in pq.ParquetFile(arrays / IDS).iter_batches(_BATCH_SIZE, columns=["original"]):
         yield batch["original"]
 
 

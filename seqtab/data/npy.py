@@ -8,7 +8,7 @@ from numpy.lib.format import dtype_to_descr, write_array_header_1_0
 
 
 def save_array(file: Path, parts: Iterable[np.ndarray], shape: tuple[int, ...]) -> None:
-    """Write one or more parts as one array. With a memory map, a full disk would be a crash."""
+    """Write one or more parts as one array. A memory map would crash if the disk filled up."""
     with file.open("wb") as out:
         for part in parts:
             if not out.tell():

@@ -18,7 +18,7 @@ Columns = Mapping[str, pa.Array | np.ndarray]
 def write_embeddings(
     name: str, ids: Iterable[pa.Array], parts: Sequence[Path | np.ndarray], file: Path
 ) -> None:
-    """Write ids and embeddings. `parts` are arrays or .npy files, with a row for each id in all."""
+    """Write ids and embeddings. `parts` are arrays or .npy files, which are joined end to end."""
     arrays = [np.load(part, mmap_mode="r") if isinstance(part, Path) else part for part in parts]
     starts = offsets_of(np.array([len(array) for array in arrays]))
 

@@ -1,4 +1,4 @@
-"""Ingested tables as Polars queries."""
+"""Reads ingested tables with Polars."""
 
 from pathlib import Path
 
@@ -16,14 +16,13 @@ def read(file: Path, columns: list[str] | None = None) -> pl.DataFrame:
 
 
 def between(table: Path, ids: pl.DataFrame) -> pl.LazyFrame:
-    """The rows from the first of the sorted `ids` to the last. Others are hardly read."""
-    return scan(table).filter(
-        pl.col("id").is_between(pl.lit(ids["id"].first()), pl.lit(ids["id"].last()))
-    )
+    """Scan the rows from the first of the sorted `ids` to the last, skipping other row groups."""
+    first, last = pl.lit(ids["id"].first()), pl.lit(ids["id"].last())
+    return scan(table).filter(pl.col("id").is_between(first, last))
 
 
 def aligned(ids: pl.DataFrame, table: Path) -> pl.DataFrame:
-    """A table of one row a user, in the order of the sorted `ids`. `present` says who has a row."""
+    """Return the table's row for each of the sorted `ids`. `present` says if it has one."""
     rows = between(table, ids).filter(pl.col("id").is_in(ids["id"].implode()))
     found = rows.with_columns(present=True).collect(engine="streaming")
     joined = ids.select("id").join(found, "id", "left", maintain_order="left")

@@ -1,4 +1,4 @@
-"""Ingested tables on disk."""
+"""Locates the files of an ingested table: its Parquet shards, and table.json to describe them."""
 
 from collections.abc import Sized
 from pathlib import Path
@@ -34,7 +34,7 @@ def clock_of(events: Path) -> Clock:
 
 
 def within_lookback(events: str, clock: Clock) -> str:
-    """Return SQL for those of `events` that the users' final rows read."""
+    """Return SQL for the events within `lookback` of `as_of`, or else of their user's last one."""
     if not clock.lookback:
         return events
     if clock.as_of is not None:
@@ -47,9 +47,10 @@ def shard_path(table: Path, shard: int) -> Path:
 
 
 def shards_of(table: Path) -> list[Path]:
-    """In the order of their ids. All of a user's rows are in one shard."""
+    """Return the shards in the order of their ids. All of a user's rows are in one shard."""
     return sorted(table.glob("shard-*.parquet"))
 
 
 def aliases(columns: Sized) -> list[str]:
+    """Return the names that feature columns have in an ingested table: f0, f1 and so on."""
     return [f"f{index}" for index in range(len(columns))]

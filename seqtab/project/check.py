@@ -56,14 +56,11 @@ def profile_lines(profile: Profile) -> Iterator[str]:
     rows = [["Table", "Column", "Kind", "Missing", "Distinct", "Range"]]
     for c in profile.columns:
         span = "" if c.lowest is None else f"{c.lowest:g} to {c.highest:g}"
-        rows.append(
-            [c.table, repr(c.name)[1:-1], c.kind, f"{c.missing:.1%}", f"{c.distinct:,}", span]
-        )
+        name = repr(c.name)[1:-1]  # with control characters escaped
+        rows.append([c.table, name, c.kind, f"{c.missing:.1%}", f"{c.distinct:,}", span])
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     for row in rows if profile.columns else ():
-        yield "  ".join(
-            ["", *(cell.ljust(w) for cell, w in zip(row, widths, strict=True))]
-        ).rstrip()
+        yield "  " + "  ".join(map(str.ljust, row, widths)).rstrip()
     yield from (f"Warning: {warning}" for warning in profile.warnings)
 
 

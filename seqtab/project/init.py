@@ -1,4 +1,4 @@
-"""What `seqtab init` does: a commented project file that is known to run."""
+"""The command `seqtab init`: writes a commented project file, once its tables pass validation."""
 
 import json
 import os
@@ -84,7 +84,7 @@ def _lines(found: Draft, others: dict[str, Any], folder: Path) -> Iterator[str]:
 
 
 def _beside(path: str, folder: Path) -> str:
-    """Relative to the project file, unless it was absolute and lies elsewhere."""
+    """Make a path relative to the project file, unless it is absolute and lies elsewhere."""
     if url := url_of(given := Path(path).expanduser()):
         return url
     if given.is_absolute() and not given.is_relative_to(folder):
@@ -93,7 +93,7 @@ def _beside(path: str, folder: Path) -> str:
 
 
 def _shown(value: object) -> str:
-    """As YAML that reads back as the same value."""
+    """Return YAML that reads back as the same value."""
     plain = isinstance(value, str) and re.fullmatch(r"[\w./][\w./-]*( [\w./-]+)*", value)
     if plain and parse_yaml(str(value), "") == value:
         return str(value)

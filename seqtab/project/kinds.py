@@ -154,9 +154,8 @@ def is_copy(
             WHERE y NOTNULL) b ON a.{user.alias} = b.id"""
     figures = "count(DISTINCT id), count(DISTINCT (x, y)), count(DISTINCT x), count(DISTINCT y)"
     same = "bool_and(x = y OR TRY_CAST(x AS DOUBLE) = TRY_CAST(y AS DOUBLE))"
-    users, pairs, xs, ys, equal = sql.one_row(
-        column.db, f"SELECT {figures}, {same} FROM ({joined})"
-    )
+    query = f"SELECT {figures}, {same} FROM ({joined})"
+    users, pairs, xs, ys, equal = sql.one_row(column.db, query)
     # Any two columns of nearly unique values match one to one, so that alone proves nothing.
     convincing = equal or 4 * pairs <= users or (other is user and not column.mostly_numbers)
     return bool(users >= _FEW_ROWS and pairs == xs == ys > 1 and convincing)

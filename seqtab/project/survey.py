@@ -151,7 +151,7 @@ def survey(
         db.execute(f"CREATE TABLE {section} AS {parts[0]}")
         for part in parts[1:]:
             db.execute(f"INSERT INTO {section} {part}")
-    if not sql.one_row(db, f"SELECT count(*) FROM {section}")[0]:
+    if not sql.count(db, section):
         raise bad_input(table.path, "there are no rows", "Export it again")
     return [
         SurveyedColumn(db, section, f"c{i}", name, types[0][i], table.nulls, unusable.get(i))

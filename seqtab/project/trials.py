@@ -30,9 +30,8 @@ def plan_trials(path: Path, vary: Sequence[str], overrides: Sequence[str]) -> li
     for settings in itertools.product(*choices):
         project = load_project(path, [*overrides, *settings])
         for model in project.models:
-            trials.append(
-                PlannedTrial(list(settings), project.model_copy(update={"models": [model]}))
-            )
+            alone = project.model_copy(update={"models": [model]})
+            trials.append(PlannedTrial(list(settings), alone))
     return trials
 
 

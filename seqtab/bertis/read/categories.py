@@ -58,9 +58,8 @@ def read_categories(files: Sequence[Path], settings: CategoryFile) -> Categories
     (file,) = files
 
     def pick(header: Sequence[str]) -> list[int]:
-        id = find_column(
-            file, header, settings.id or default_id_column(header) or "id", "labels.id"
-        )
+        id_name = settings.id or default_id_column(header) or "id"
+        id = find_column(file, header, id_name, "labels.id")
         others = [n for n in header if n != header[id] and folded(n) not in ("sequence", "")]
         if not (names := settings.columns or others):
             raise bad_input(file, "there is no column of labels", "Add one, of 0 and 1")

@@ -1,4 +1,4 @@
-"""Telling rows that an export holds twice from events that just look alike.
+"""Tells rows that an export holds twice from separate events that only look alike.
 
 The items of a basket may agree in every column that is read, but such rows come in ones, twos,
 threes and fours. Rows that were copied wholesale all come in multiples of one number.
@@ -13,7 +13,7 @@ from seqtab.data.prepare.period import shown_time
 from seqtab.data.tables import info_of
 from seqtab.schemas.features import DAY
 
-# How many distinct rows a day has that occur so often, by (day, occurrences).
+# Maps (day, n) to the number of distinct rows of that day that occur n times.
 Occurrences = Mapping[tuple[int, int], int]
 _SAMPLED_ROWS = 2_000_000
 _FEWEST_IN_ALL, _FEWEST_IN_A_DAY = 3, 20  # distinct rows; among fewer, any pattern may be chance
@@ -21,7 +21,7 @@ _LEAST_SHARE = 0.1
 
 
 def occurrences_in(db: sql.Database, events: Path) -> Occurrences:
-    """Of an ingested log; on a large one, of a sample that keeps equal rows together."""
+    """Count how often rows occur. A large log is sampled so that equal rows stay together."""
     one_in = -(-info_of(events).rows // _SAMPLED_ROWS)
     rows = f"""SELECT floor(time / {DAY})::BIGINT AS day, hash(*COLUMNS(*)) AS content
         FROM {sql.table(events)} WHERE hash(id, time) % {one_in} = 0"""
@@ -32,13 +32,14 @@ def occurrences_in(db: sql.Database, events: Path) -> Occurrences:
 
 
 def duplicates_warning(occurrences: Occurrences) -> str | None:
-    """What to tell the user, if the whole log or some of its days were copied."""
+    """Return a warning if the whole log, or some of its days, seem to have been copied."""
     by_day, overall = defaultdict[int, Counter[int]](Counter), Counter[int]()
     for (day, times), rows in occurrences.items():
         by_day[day][times] += rows
         overall[times] += rows
-    copies = {day: _copies(own, _FEWEST_IN_A_DAY) for day, own in by_day.items()}
-    days, count, when = sorted(filter(copies.get, copies)), _copies(overall, _FEWEST_IN_ALL), ""
+    copies = {day: _count_copies(own, _FEWEST_IN_A_DAY) for day, own in by_day.items()}
+    days = sorted(day for day, count in copies.items() if count)
+    count, when = _count_copies(overall, _FEWEST_IN_ALL), ""
     if days and not count:
         first, last = (shown_time(day * DAY) for day in (days[0], days[-1]))
         count = sum(copies.values())
@@ -53,8 +54,8 @@ def duplicates_warning(occurrences: Occurrences) -> str | None:
     )
 
 
-def _copies(rows: Counter[int], fewest: int) -> int:
-    """How many rows are wholesale copies, from the distinct rows by their occurrences."""
+def _count_copies(rows: Counter[int], fewest: int) -> int:
+    """Count the wholesale copies. `rows` maps n to the number of distinct rows seen n times."""
     repeated = {times: count for times, count in sorted(rows.items()) if times > 1}
     if not repeated:
         return 0
@@ -62,9 +63,10 @@ def _copies(rows: Counter[int], fewest: int) -> int:
     copied = {times: count for times, count in repeated.items() if times % factor == 0}
     multiples = sum(copied.values())
     others, share = sum(repeated.values()) - multiples, multiples / rows.total()
-    # If a share of the rows came twice by chance, about half that share of these would come again.
+    # If a share of the rows came twice by chance, about half that share of those would come three
+    # times. So it is not chance if far fewer rows occur any other number of times.
     by_chance = multiples * share / 2
-    telling = share == 1 or (by_chance >= 10 and others < by_chance / 10)
-    if multiples < fewest or share < _LEAST_SHARE or not telling:
+    convincing = share == 1 or (by_chance >= 10 and others < by_chance / 10)
+    if multiples < fewest or share < _LEAST_SHARE or not convincing:
         return 0
     return sum(count * (times - times // factor) for times, count in copied.items())

@@ -1,5 +1,6 @@
-"""The ingest stage: the user's files to typed, sorted Parquet."""
+"""The ingest stage, which turns the user's files into typed, sorted Parquet shards."""
 
+import tempfile
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
@@ -8,7 +9,7 @@ from seqtab.data import sql
 from seqtab.data.capacity import DEFAULT, Capacity
 from seqtab.data.prepare.derived_labels import check_outcomes, define_outcomes
 from seqtab.data.prepare.period import Calendar
-from seqtab.data.prepare.sharding import deal, piles_in, sort_piles, write_sorted
+from seqtab.data.prepare.sharding import partition, sort_parts, write_sorted
 from seqtab.data.prepare.sources import columns_of
 from seqtab.data.read.files import find_files
 from seqtab.data.read.formats.parquet import Parquet
@@ -27,19 +28,19 @@ def ingest(source: Source, files: Sequence[Path], out: Path, capacity: Capacity 
         source = _with_every_column(source, files[0])
     zone, columns = source.window.timezone if source.window else "UTC", len(source.columns)
     size = capacity.shard_rows(source.features)
-    with piles_in(out) as piles:
+    with tempfile.TemporaryDirectory(dir=out) as parts:  # in `out`, which every node can read
         with sql.database(out, zone, capacity.memory, columns) as db:
-            info = _keep(db, source, files, size)
+            info = _define_kept(db, source, files, size)
             if source.window and not source.outcomes and info.rows > size:
-                deal(db, "kept", size, piles)
+                partition(db, "kept", size, Path(parts))
             else:
                 write_sorted(db, "kept", shard_path(out, 0))
-        sort_piles(piles, out, capacity, columns)
+        sort_parts(Path(parts), out, capacity, columns)
     info.write(out / "table.json")
 
 
-def _keep(db: sql.Database, source: Source, files: Sequence[Path], size: int) -> TableInfo:
-    """Define `kept`, the rows to write."""
+def _define_kept(db: sql.Database, source: Source, files: Sequence[Path], size: int) -> TableInfo:
+    """Load the files, define the view `kept` with the rows to write, and describe those."""
     loaded = load(db, files, source)
     if not sql.count(db, "source"):
         raise bad_input(source.location, "there are no rows", "Export it again")
@@ -47,17 +48,18 @@ def _keep(db: sql.Database, source: Source, files: Sequence[Path], size: int) ->
     if source.window and source.outcomes:
         loaded.notes += define_outcomes(db, source, source.window.end or 0, size)
     elif source.window:
-        timing = _events(db, source, source.window)
+        timing = _keep_events(db, source, source.window)
     elif source.features:
-        _attributes(db, source, loaded)
+        _check_unique_users(db, loaded, source.columns[0].name)
+        db.execute("CREATE VIEW kept AS SELECT * EXCLUDE fault FROM source")
     else:
-        _members(db, source)
+        _keep_listed_users(db, source)
     return TableInfo(
         features=source.features,
         label_kinds=source.label_kinds,
         rows=sql.count(db, "kept"),
         id_types=sorted(loaded.id_types),
-        simulated=_simulated(db, loaded.tables),
+        simulated=_is_simulated(db, loaded.tables),
         spelling=loaded.spelling,
         absent=loaded.absent,
         notes=loaded.notes,
@@ -66,7 +68,7 @@ def _keep(db: sql.Database, source: Source, files: Sequence[Path], size: int) ->
 
 
 def check_headers(sources: Iterable[Source]) -> None:
-    """The mistakes that show without reading any rows."""
+    """Raise an error for any mistake that shows without reading rows, such as a missing column."""
     for source in sources:
         for file in () if url_of(source.location) else find_files(source.location):
             open_source(file, source)
@@ -75,15 +77,16 @@ def check_headers(sources: Iterable[Source]) -> None:
 
 
 def _with_every_column(source: Source, file: Path) -> Source:
-    (user,), (raw, (place,)) = source.columns, open_source(file, source)
-    features: Features = {name: "numeric" for i, name in enumerate(raw.header) if i != place}
+    """Make every column of the file, apart from the user id, a numeric feature."""
+    raw, (id_column,) = open_source(file, source)
+    features: Features = {name: "numeric" for i, name in enumerate(raw.header) if i != id_column}
     if not features:
         raise bad_input(file, "there is no column but the id", "Add your features")
-    columns = [user, *columns_of(features, "compare.features")]
+    columns = [*source.columns, *columns_of(features, "compare.features")]
     return source.model_copy(update={"features": features, "columns": columns})
 
 
-def _events(db: sql.Database, source: Source, window: Window) -> dict[str, Any]:
+def _keep_events(db: sql.Database, source: Source, window: Window) -> dict[str, Any]:
     """Keep whole histories up to `as_of`, and return what `TableInfo` says about their times."""
     before = "true" if window.end is None else f"time < {window.end}"
     db.execute(f"CREATE VIEW kept AS SELECT * EXCLUDE fault FROM source WHERE {before}")
@@ -99,18 +102,13 @@ def _events(db: sql.Database, source: Source, window: Window) -> dict[str, Any]:
     query = "SELECT make_timestamp(min(time)), make_timestamp(max(time)) FROM source"
     first, last = sql.one_row(db, query)
     within = " and within `lookback`" if window.lookback else ""
-    problem = (
-        f"no events before `as_of` ({window.as_of}){within}; they run from {first} to {last} UTC"
-    )
+    problem = f"there are no events before `as_of` ({window.as_of}){within}"
+    problem += f"; they run from {first} to {last} UTC"
     raise bad_input(source.location, problem, "Move `as_of`", column=source.columns[1].name)
 
 
-def _attributes(db: sql.Database, source: Source, loaded: Loaded) -> None:
-    _raise_duplicate(db, loaded, source.columns[0].name)
-    db.execute("CREATE VIEW kept AS SELECT * EXCLUDE fault FROM source")
-
-
-def _members(db: sql.Database, source: Source) -> None:
+def _keep_listed_users(db: sql.Database, source: Source) -> None:
+    """Keep the ids of a list such as `bots.humans`, or those that have the selected label."""
     by, condition = source.select, "true"
     if by and isinstance(by.value, str):
         condition = f"label = {sql.text(by.value)}"
@@ -123,7 +121,7 @@ def _members(db: sql.Database, source: Source) -> None:
         raise bad_input(source.location, f"no row holds {by.value!r}", cure, column=by.label)
 
 
-def _simulated(db: sql.Database, tables: Sequence[RawTable]) -> bool:
+def _is_simulated(db: sql.Database, tables: Sequence[RawTable]) -> bool:
     marked = "SELECT count(*) FROM parquet_kv_metadata({}) WHERE key = {}"
     return any(
         sql.one_row(db, marked.format(sql.path(raw.file), sql.text(SIMULATED)))[0]
@@ -132,7 +130,7 @@ def _simulated(db: sql.Database, tables: Sequence[RawTable]) -> bool:
     )
 
 
-def _raise_duplicate(db: sql.Database, loaded: Loaded, user: str) -> None:
+def _check_unique_users(db: sql.Database, loaded: Loaded, user: str) -> None:
     query = """SELECT id, min(rowid, 2) AS rows, count(*) OVER () FROM source
         WHERE id IN (SELECT id FROM source GROUP BY id HAVING count(*) > 1)
         GROUP BY id ORDER BY rows[2] LIMIT 1"""

@@ -1,4 +1,4 @@
-"""Labels of users, from the labels' file and from the log's own future, as arrays."""
+"""Reads the given and the derived labels of users as arrays, and assigns their folds."""
 
 from pathlib import Path
 from typing import NamedTuple
@@ -16,9 +16,11 @@ FOLDS = 5
 
 
 class Label(NamedTuple):
+    """One label's values and cross-validation folds, for the users who have a value."""
+
     numeric: bool
     outputs: list[str]  # the label's name, or `name=class` for each of many classes
-    rows: Ints  # the users who have it
+    rows: Ints  # the indices of the users who have a value
     targets: NDArray[np.float64]  # [rows, outputs]
     folds: Ints  # [rows] from 0
     fold_names: list[str] | None = None  # if the user gave the folds
@@ -29,46 +31,38 @@ class Label(NamedTuple):
 
 
 def read_labels(ids: pl.DataFrame, labels: Path | None, outcomes: Path | None) -> dict[str, Label]:
-    """`ids` are the users in the order of the arrays."""
-    given, found = aligned(ids, labels) if labels else ids, {}
+    """Return every label by its name. `ids` are the users, in the order of the arrays."""
+    given = aligned(ids, labels) if labels else ids
+    found = {}
     for table in filter(None, (labels, outcomes)):
         values, info = given if table == labels else aligned(ids, table), info_of(table)
         for name, alias in zip(info.features, aliases(info.features), strict=True):
             column, kind = values[alias], info.label_kinds.get(name, "binary")
             known = column.is_not_null()
             column, outputs = column.filter(known), [name]
+            targets = column.to_numpy()[:, None]
             if kind == "multiclass":
                 classes = column.unique().sort().to_list()
                 outputs = [f"{name}={each}" for each in classes]
-                targets = column.to_numpy()[:, None] == np.array(classes, object)
+                targets = targets == np.array(classes, object)
+            targets, numeric = targets.astype(float), kind == "numeric"
+            if "fold" in given and not (own := given["fold"].filter(known)).has_nulls():
+                names, folds = np.unique(own.to_numpy(), return_inverse=True)
+                fold_names = names.tolist()
             else:
-                targets = column.to_numpy()[:, None]
-            label = Label(
-                kind == "numeric",
-                outputs,
-                np.flatnonzero(known),
-                targets.astype(float),
-                np.zeros(0, int),
-            )
-            if "fold" in given and not given["fold"].filter(known).has_nulls():
-                names, folds = np.unique(
-                    given["fold"].filter(known).to_numpy(), return_inverse=True
-                )
-                found[name] = label._replace(folds=folds, fold_names=names.tolist())
-            else:
-                found[name] = label._replace(folds=dealt_folds(label.targets, label.numeric))
+                folds, fold_names = dealt_folds(targets, numeric), None
+            found[name] = Label(numeric, outputs, np.flatnonzero(known), targets, folds, fold_names)
     return found
 
 
 def dealt_folds(targets: np.ndarray, numeric: bool = False) -> Ints:
-    """Five folds with equal shares of each class, or as many as the rarest class has members."""
+    """Assign stratified folds: five, or only as many as the rarest class has members."""
     if len(targets) == 0:
         return np.zeros(0, np.int64)
     _, classes, counts = np.unique(targets, axis=0, return_inverse=True, return_counts=True)
     order = np.random.default_rng(0).permutation(len(targets))
     order = order[np.argsort(classes[order], kind="stable")]
     folds = np.empty(len(targets), np.int64)
-    folds[order] = np.arange(len(order)) % min(
-        FOLDS, max(2, len(order) // 4) if numeric else counts.min()
-    )
+    count = min(FOLDS, max(2, len(order) // 4) if numeric else counts.min())
+    folds[order] = np.arange(len(order)) % count
     return folds

@@ -1,4 +1,4 @@
-"""Which files a project reads, and which of their columns."""
+"""Works out from a project which files and columns are read, and in which form."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -17,7 +17,7 @@ _FORMS: dict[str, Form] = {"numeric": "number", "datetime": "datetime", "vector"
 
 
 def sources_of(project: AdsProject) -> dict[str, Source]:
-    """By the names of `seqtab.data.tables.Tables`."""
+    """Return the source of each table, keyed by the fields of `seqtab.data.tables.Tables`."""
     events, users, labels, bots = project.events, project.users, project.labels, project.bots
 
     def source(
@@ -72,11 +72,12 @@ def sources_of(project: AdsProject) -> dict[str, Source]:
 
 
 def locations_of(sources: Mapping[str, Source]) -> dict[str, Path]:
-    """By the project's sections, of which one may feed several tables."""
+    """Return the location of each section of the project. One section may feed several tables."""
     return {source.section: source.location for source in sources.values()}
 
 
 def input_schema(project: AdsProject, tables: Tables) -> InputSchema:
+    """Return what a model has to remember of its training files in order to read new ones."""
     users, lookback = project.users, project.lookback
     read = {"events": (project.events, tables.events), "users": (users, tables.users)}
     return InputSchema(

@@ -1,6 +1,7 @@
-"""The validate stage: a profile of each column, the checks that span tables, and the samples."""
+"""The validate stage, which profiles each column, checks across tables, and draws samples."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -18,9 +19,9 @@ from seqtab.errors import bad_input, excerpt
 from seqtab.schemas.features import DAY
 from seqtab.schemas.tables import ColumnProfile, Profile, TableInfo
 
-FEWEST_USERS = 4  # two to train on and two to validate on: a contrast needs another user
+FEWEST_USERS = 4  # two to train on and two to validate on, as a contrastive loss needs two
 MOST_CLASSES = 50
-FEWEST_HUMANS = 3  # one to rank clusters, one to set the cut, one to measure it
+FEWEST_HUMANS = 3  # one to rank clusters, one to calibrate the threshold, and one to test it
 
 
 def validate(
@@ -32,16 +33,13 @@ def validate(
 ) -> None:
     """Write profile.json, or refuse tables that do not fit together.
 
-    `sources` has, for errors alone, the user's path of each table. `of_files` are warnings about
-    the files themselves, which come first.
+    `sources` has the user's path of each table, for errors. `of_files` are warnings about the
+    files themselves, which the profile lists first.
     """
     events = info_of(tables.events)
     with sql.database(out, memory=capacity.memory) as db:
-        warnings = [
-            *of_files,
-            *suspicions(db, tables, clock_of(tables.events).as_of),
-            *_stale_log(events),
-        ]
+        as_of = clock_of(tables.events).as_of
+        warnings = [*of_files, *suspicions(db, tables, as_of), *_stale_log(events)]
         define_users(db, tables.events, tables.users)
         users, columns = sql.count(db, "everyone"), list[ColumnProfile]()
         for name, table in (("events", tables.events), ("users", tables.users)):
@@ -52,8 +50,8 @@ def validate(
             draw_samples(db, tables, capacity.sampled_users, out)
             if tables.labels or tables.outcomes or tables.humans:
                 warnings.append(
-                    f"Probes, bot rules and their figures rest on samples of about "
-                    f"{capacity.sampled_users:,} of the {users:,} users. `scale.memory` sets that."
+                    f"Probes and bot rules use samples of about {capacity.sampled_users:,} of the "
+                    f"{users:,} users. Raise `scale.memory` for larger samples."
                 )
         if tables.labels or tables.outcomes:
             warnings += _check_labels(db, tables, sources, out)
@@ -82,41 +80,36 @@ def _profiles(db: sql.Database, name: str, table: Path) -> Iterator[ColumnProfil
             figures |= {"lowest": "min(v)", "highest": "max(v)"}
         values = f"(SELECT {value} AS v FROM {sql.table(table)})"
         row = sql.one_row(db, f"SELECT {', '.join(figures.values())} FROM {values}")
-        yield ColumnProfile(
-            table=name, name=feature, kind=kind, **dict(zip(figures, row, strict=True))
-        )
+        found = dict(zip(figures, row, strict=True))
+        yield ColumnProfile(table=name, name=feature, kind=kind, **found)
 
 
 def _stale_log(events: TableInfo) -> Iterator[str]:
-    """Training would take the silence before `as_of` for the users' own."""
+    """Warn if the log ends long before `as_of`, which training would take for inactivity."""
     if (period := events.period) and events.clock and events.clock.as_of is not None:
         silence = events.clock.as_of - period.last
         if silence > max(7 * DAY, (period.last - period.first) / 2):
             yield (
                 f"The events end at {shown_time(period.last)} UTC, {silence // DAY:,} days before "
-                "`as_of`, so every user looks inactive. Check `as_of`, and that the log is whole."
+                "`as_of`, so every user looks inactive. Correct `as_of`, or give the complete log."
             )
 
 
 def mismatch(db: sql.Database, users: str, table: Path) -> str | None:
-    """In words, if no row of `table` belongs to `users`: most likely a mistake in the ids."""
+    """Describe the problem if no row of `table` belongs to `users`, as when ids differ in form."""
     if sql.count(db, f"(FROM {_rows_of(users, table)} LIMIT 1)"):
         return None
-    ours, theirs = (
-        sql.one_row(db, f"SELECT min(id) FROM {t}")[0] for t in (users, sql.table(table))
-    )
-    return (
-        f"none of its users has events (its ids look like {excerpt(theirs)}, "
-        f"the events' like {excerpt(ours)})"
-    )
+    query = f"SELECT (SELECT min(id) FROM {users}), (SELECT min(id) FROM {sql.table(table)})"
+    ours, theirs = map(excerpt, sql.one_row(db, query))
+    return f"none of its users has events (its ids look like {theirs}, the events' like {ours})"
 
 
 def _rows_of(users: str, table: Path) -> str:
     return f"(FROM {sql.table(table)} WHERE id IN (SELECT id FROM {users}))"
 
 
-def _matching(db: sql.Database, users: str, table: Path, source: Path) -> int:
-    """How many rows of `table` belong to `users`."""
+def _count_matching(db: sql.Database, users: str, table: Path, source: Path) -> int:
+    """Count the rows of `table` that belong to `users`, and refuse the table if none does."""
     count = sql.count(db, _rows_of(users, table))
     if not count and (problem := mismatch(db, users, table)):
         raise bad_input(source, problem, "Write ids the same way in both: they match as text")
@@ -128,17 +121,16 @@ def _check_users(db: sql.Database, tables: Tables, sources: Mapping[str, Path]) 
         problem = f"only {active} users have events, and training needs {FEWEST_USERS}"
         raise bad_input(sources["events"], problem, "Check `events.user` and `as_of`")
     if tables.users:
-        if count := active - _matching(db, "active", tables.users, sources["users"]):
-            yield f"{count:,} users have no static row: their attributes are missing."
+        if count := active - _count_matching(db, "active", tables.users, sources["users"]):
+            yield f"{count:,} users have no row in `users`, so their attributes are missing."
         if count := sql.count(db, "everyone") - active:
-            yield f"{count:,} users have no events: only their attributes describe them."
+            yield f"{count:,} users have no events, so only their attributes describe them."
     for name in ("labels", "compare", "humans", "known_bots"):
-        table = getattr(tables, name)
-        if table and (
-            count := info_of(table).rows - _matching(db, "everyone", table, sources[name])
-        ):
+        if not (table := getattr(tables, name)):
+            continue
+        if count := info_of(table).rows - _count_matching(db, "everyone", table, sources[name]):
             yield (
-                f"{count:,} users of `{name}` have neither events nor a static row, "
+                f"{count:,} users of `{name}` have neither events nor attributes, "
                 "so they have no embedding and are not scored."
             )
 
@@ -146,7 +138,7 @@ def _check_users(db: sql.Database, tables: Tables, sources: Mapping[str, Path]) 
 def _check_labels(
     db: sql.Database, tables: Tables, sources: Mapping[str, Path], samples: Path
 ) -> Iterator[str]:
-    """On the probe's sample, which has some of each class in each fold."""
+    """Check the labels on the probe's sample, which has some of each class in each fold."""
     file = file_of(samples, "probed")
     ids = read(file) if file else db.sql("FROM everyone ORDER BY id").pl()
     given = info_of(tables.labels).features if tables.labels else {}
@@ -157,69 +149,63 @@ def _check_labels(
         labelled = sql.count(db, f"{_rows_of('everyone', tables.labels)} WHERE {alias} NOTNULL")
         if count := sql.count(db, "everyone") - labelled:
             yield f"{count:,} users have no value of {name!r}, and are left out of its probe."
-    yield from _later_users(db, tables)
+    yield from _users_after_as_of(db, tables)
 
 
-def _later_users(db: sql.Database, tables: Tables) -> Iterator[str]:
-    """A table of attributes from today also lists users who signed up after `as_of`."""
-    everyone = sql.count(db, "everyone")
-    if tables.outcomes and (
-        count := everyone - sql.count(db, _rows_of("everyone", tables.outcomes))
-    ):
-        yield (
-            f"{count:,} users have no event before `as_of`, and get no derived label: "
-            "if they signed up later, having no events would give it away."
-        )
+def _users_after_as_of(db: sql.Database, tables: Tables) -> Iterator[str]:
+    """Warn of users who may have signed up after `as_of`, as today's attributes include them."""
+    if tables.outcomes:
+        unlabelled = f"everyone ANTI JOIN {sql.table(tables.outcomes)} USING (id)"
+        if count := sql.count(db, unlabelled):
+            yield (
+                f"{count:,} users have no event before `as_of`, and get no derived label. If they "
+                "signed up later, having no events would give their label away."
+            )
     if tables.labels and clock_of(tables.events).as_of is not None:
         labelled = sql.count(db, _rows_of("everyone", tables.labels))
         if (count := labelled - sql.count(db, _rows_of("active", tables.labels))) > labelled / 100:
             yield (
                 f"{count:,} labelled users have no events before `as_of`. If they signed up later, "
-                "having no events gives their labels away, and the scores are too high: "
-                "take them out of `labels`."
+                "having no events gives their labels away, and the scores are too high. "
+                "In that case, take them out of `labels`."
             )
 
 
 def _check_label(name: str, label: Label, source: Path) -> None:
-    def refuse(problem: str, cure: str) -> None:
-        raise bad_input(source, problem, cure, column=name)
-
+    """Refuse a label that the probe cannot be cross-validated on."""
+    refusal = partial(bad_input, source, column=name)
     count, leave = len(label.rows), "or leave this label out"
     if len(label.outputs) > MOST_CLASSES:
         problem = f"there are {len(label.outputs):,} classes, over the limit of {MOST_CLASSES}"
-        refuse(problem, "Merge rare classes, or make the label numeric")
+        raise refusal(problem, "Merge rare classes, or make the label numeric")
     if count < 2 or (label.numeric and not np.ptp(label.targets)):
-        refuse("the labels have one class, or none", f"Give users of different values, {leave}")
+        cure = f"Give users with different values, {leave}"
+        raise refusal("the labels have one class, or none", cure)
+    folds = label.fold_names or [str(fold) for fold in np.unique(label.folds)]
     for output, y in zip(label.outputs, label.targets.T, strict=True):
         if not label.numeric and min(ones := int(y.sum()), count - ones) < 2:
             amount = "one class" if ones in (0, count) else "too few of one class"
-            counts = (
-                f"{count - ones:,} of 0 and {ones:,} of 1"
-                if output == name
-                else f"{ones:,} of {output}"
-            )
-            refuse(
-                f"the labels have {amount} ({counts})",
-                f"Give at least two users of each class, {leave}",
-            )
-        folds = label.fold_names or [str(fold) for fold in np.unique(label.folds)]
+            binary = f"{count - ones:,} of 0 and {ones:,} of 1"
+            counts = binary if output == name else f"{ones:,} of {output}"
+            cure = f"Give at least two users of each class, {leave}"
+            raise refusal(f"the labels have {amount} ({counts})", cure)
         for index, fold in enumerate(folds):
             if len(folds) < 2 or not np.ptp(y[label.folds == index]):
                 problem = "is the only fold" if len(folds) < 2 else "has one class"
-                cure = "Give two or more folds with every class, or remove `labels.fold`"
-                refuse(
-                    f"fold {excerpt(fold)} {problem}",
-                    cure if label.fold_names else f"Give more users, {leave}",
-                )
+                cure = f"Give more users, {leave}"
+                if label.fold_names:
+                    cure = "Give two or more folds with every class, or remove `labels.fold`"
+                raise refusal(f"fold {excerpt(fold)} {problem}", cure)
 
 
 def _check_bots(db: sql.Database, tables: Tables, sources: Mapping[str, Path]) -> Iterator[str]:
     if not tables.humans:
         return
-    if (count := _matching(db, "active", tables.humans, sources["humans"])) < FEWEST_HUMANS:
-        problem = f"only {count} known humans have events, and a cut needs {FEWEST_HUMANS}"
+    count = _count_matching(db, "active", tables.humans, sources["humans"])
+    if count < FEWEST_HUMANS:
+        problem = f"only {count} known humans have events, and bot detection needs {FEWEST_HUMANS}"
         raise bad_input(sources["humans"], problem, "Give more of them, or remove `bots`")
     if tables.known_bots:
-        _matching(db, "active", tables.known_bots, sources["known_bots"])
+        _count_matching(db, "active", tables.known_bots, sources["known_bots"])
         if count := sql.count(db, _rows_of(_rows_of("active", tables.humans), tables.known_bots)):
             yield f"{count:,} users are both known humans and known bots, and count as both."

@@ -1,7 +1,4 @@
-"""Warnings about rows that can be read, but may not mean what the user thinks.
-
-`init`, `check`, `run` and `embed` all give these.
-"""
+"""Warns of rows that can be read, but may not mean what the user thinks."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -12,24 +9,24 @@ from seqtab.data.prepare.period import shown_time
 from seqtab.data.tables import Tables, aliases, info_of
 from seqtab.schemas.tables import Period
 
-# Systems write these for "nobody", but each could also be somebody's id. In lower case.
+# Systems write these, in any letter case, for "nobody". But each could also be somebody's id.
 PLACEHOLDER_IDS = (
     *("anonymous", "anon", "guest", "unknown", "(not set)", "(none)", "-1"),
     "00000000-0000-0000-0000-000000000000",
 )
 SUMS = ("total", "totals", "grand total", "sum")
-FEWEST_EVENTS = 100  # a long silence in one short history is nothing unusual
+_FEWEST_EVENTS = 100  # to warn of strays, because a long gap in a short log is not unusual
 
 
 def suspicions(db: sql.Database, tables: Tables, as_of: int | None) -> list[str]:
-    """What reading the tables showed, and then what their rows do."""
+    """Return the warnings from reading the tables, followed by those about their rows."""
     events = info_of(tables.events)
     assert events.period
     found = [
         *(note for table in tables if table for note in info_of(table).notes),
         duplicates_warning(occurrences_in(db, tables.events)),
         strays_warning(events.period, events.rows),
-        *_false_users(db, tables),
+        *_doubtful_ids(db, tables),
     ]
     for table in filter(None, (tables.events, tables.users)):
         found += _future_dates(db, table, as_of)
@@ -37,7 +34,7 @@ def suspicions(db: sql.Database, tables: Tables, as_of: int | None) -> list[str]
 
 
 def strays_warning(period: Period, events: int) -> str | None:
-    if period.farthest is None or events < FEWEST_EVENTS:
+    if period.farthest is None or events < _FEWEST_EVENTS:
         return None
     count = "One event is" if period.strays == 1 else f"{period.strays:,} events are"
     return (
@@ -64,7 +61,7 @@ def _future_dates(db: sql.Database, table: Path, as_of: int | None) -> Iterator[
             yield future_dates_warning(name, count)
 
 
-def _false_users(db: sql.Database, tables: Tables) -> Iterator[str]:
+def _doubtful_ids(db: sql.Database, tables: Tables) -> Iterator[str]:
     events = sql.table(tables.events)
     query = f"SELECT id, count(*) FROM {events} WHERE lower(id) IN {PLACEHOLDER_IDS} GROUP BY id"
     for id_, count in db.execute(f"{query} ORDER BY id").fetchall():
@@ -76,7 +73,7 @@ def _false_users(db: sql.Database, tables: Tables) -> Iterator[str]:
     if count := sql.count(db, f"{floats} SEMI JOIN {events} USING (id)"):
         yield (
             f"{count:,} ids of `events` come both as a whole number and with .0 after it, as "
-            "pandas writes them beside a missing id. Each counts as two users: write it in one way."
+            "pandas writes them if an id is missing. Each counts as two users, so use one form."
         )
     if tables.users:
         sums = f"(FROM {sql.table(tables.users)} WHERE lower(id) IN {SUMS})"

@@ -75,19 +75,13 @@ def decimal_marks(
     A column's values decide first, then the rest of its file, all files, and the training files.
     """
     votes = [_votes_in(db, staged, source) for staged in files]
-    everywhere = (
-        _agreed_mark(v for file_votes in votes for v in file_votes.values()) or source.usual.decimal
-    )
+    in_all_files = _agreed_mark(v for file_votes in votes for v in file_votes.values())
     marks: list[dict[int, Mark]] = [{} for _ in files]
     notes: dict[int, str] = {}  # by column
     for staged, file_votes, found in zip(files, votes, marks, strict=True):
+        elsewhere = _agreed_mark(file_votes.values()) or in_all_files or source.usual.decimal
         for i, column in file_votes.items():
-            mark = (
-                source.reading.decimal
-                or column.mark
-                or _agreed_mark(file_votes.values())
-                or everywhere
-            )
+            mark = source.reading.decimal or column.mark or elsewhere
             if mark is None and column.unclear and column.grouped:
                 usual: Mark = "," if staged.raw.suggests_decimal_comma else "."
                 mark = None if usual in column.unclear else usual
@@ -99,8 +93,7 @@ def decimal_marks(
                 cure = f"""Set `{source.section}.decimal` to "." or ",", whichever is decimal"""
                 where = f"trim(raw{i}) = {sql.text(column.unclear)}"
                 raise staged.error(db, where, source.columns[i].name, problem, cure)
-            mark = mark or "."
-            found[i] = mark
+            found[i] = mark = mark or "."
             stated = source.reading.decimal or mark == source.usual.decimal
             proven = column.mark or _agreed_mark(v[i] for v in votes if i in v)
             if column.unclear and not (stated or proven):

@@ -71,9 +71,8 @@ def download(remote: Remote, folder: Path) -> Path:
 @cache
 def temporary_copy(remote: Remote) -> Path:
     """Download an object for as long as the process lasts. This serves runs without a cache."""
-    return download(
-        remote, Path(_copies().name) / hashlib.sha256(remote.version.encode()).hexdigest()[:8]
-    )
+    version = hashlib.sha256(remote.version.encode()).hexdigest()[:8]
+    return download(remote, Path(_copies().name) / version)
 
 
 @cache

@@ -114,9 +114,8 @@ def rewrite_times(
         _rewrite_days(db, each, order)
         if days and order:
             # A file from another country may fit the order of the others, which scatters its dates.
-            scattered = len(orders) > 1 and _span(days, order) > 5 * _span(
-                days, _other_order(order)
-            )
+            other = _other_order(order)
+            scattered = len(orders) > 1 and _span(days, order) > 5 * _span(days, other)
             readings_used.setdefault((each.column, order, scattered), []).extend(days)
     notes = (_order_warning(source, *reading, days) for reading, days in readings_used.items())
     return agreed, list(filter(None, notes))
@@ -202,9 +201,8 @@ def _rewrite_days(db: sql.Database, spelled: _SpelledColumn, order: Order | None
     """Rewrite spelled times. One that is not understood stays, so that the error can quote it."""
     staged, i, text, days = spelled
     known = {text: str(day) for text in days if (day := day_of(text, order))}
-    db.register(
-        "days", pa.table({"spelled": pa.array(known, pa.string()), "day": [*known.values()]})
-    )
+    table = pa.table({"spelled": pa.array(known, pa.string()), "day": [*known.values()]})
+    db.register("days", table)
     clock = f"regexp_extract({_rewritten(text)}, '{_PARTS}', 2)"
     hour = """CASE WHEN c.half = '' THEN c.h::INT
         WHEN c.h::INT BETWEEN 1 AND 12 THEN c.h::INT % 12 + 12 * (lower(c.half) = 'p')::INT END"""

@@ -162,9 +162,7 @@ def _dialect(lines: list[str], delimiter: str, names: Sequence[str]) -> _Dialect
             rows.append(row)
             ends.append(reader.line_num)
     # Comments, and the line by which Excel is told the delimiter, cannot be the header.
-    uncommented: list[list[str]] = [
-        [] if row and row[0].startswith(("# ", "sep=")) else row for row in rows
-    ]
+    uncommented = [[] if row and row[0].startswith(("# ", "sep=")) else row for row in rows]
     if (index := headers.find_header(uncommented, names)) is None:
         return None
     header = headers.trimmed(rows[index])

@@ -75,11 +75,10 @@ class JsonLines(RawTable):
             raise self._too_deep(place)
         for name in [name for name, value in record.items() if type(value) is dict]:
             for inner, value in self._flat(record.pop(name), place, depth + 1).items():
-                if record.setdefault(f"{name}.{inner}", value) != value:
+                column = f"{name}.{inner}"
+                if record.setdefault(column, value) != value:
                     problem = "a key and a nested key both have this name"
-                    raise bad_input(
-                        self.file, problem, "Rename one", column=f"{name}.{inner}", row=place
-                    )
+                    raise bad_input(self.file, problem, "Rename one", column=column, row=place)
         return record
 
     def _too_deep(self, place: str | None) -> InputError:

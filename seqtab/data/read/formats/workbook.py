@@ -29,9 +29,7 @@ class Sheet(RawTable):
     def rows(self, columns: Sequence[int]) -> Rows:
         with self._book() as book:
             for number, row in islice(enumerate(_cells(book[self.title]), 1), self.skipped, None):
-                cells = [
-                    (cell.strip(SPACES) or None) if type(cell) is str else cell for cell in row
-                ]
+                cells = [(c.strip(SPACES) or None) if type(c) is str else c for c in row]
                 if any(cell is not None for cell in cells):
                     picked = [cells[column] if column < len(cells) else None for column in columns]
                     yield f"sheet row {number}", picked
