@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from seqtab.ads.features.aggregates import duration
 from seqtab.data.capacity import Capacity
 from seqtab.data.tables import info_of
 from seqtab.pipeline.ads import AdsPipeline
@@ -104,7 +105,7 @@ def _seconds_after_training(pipeline: AdsPipeline, users: int, per_user: float) 
 
 def _recipe_lines(recipe: Any, seconds: float) -> Iterator[str]:
     plan, encoder = recipe.optimisation, recipe.encoder
-    yield f"\n{recipe.name}: training takes about {_duration(seconds)} on this machine."
+    yield f"\n{recipe.name}: training takes about {duration(seconds)} on this machine."
     yield (
         f"  It takes {plan.steps:,} steps with batches of {plan.batch:,}, "
         f"using {plan.optimiser} at a learning rate of {plan.learning_rate:g}."
@@ -116,10 +117,4 @@ def _recipe_lines(recipe: Any, seconds: float) -> Iterator[str]:
 def _estimate(what: str, seconds: float) -> str:
     unit = 1 if sys.platform == "darwin" else 1024
     memory = _PREFECT_MEMORY + resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit / 1e9
-    return f"\n{what} takes roughly {_duration(seconds)} and {memory:.1f} GB of memory."
-
-
-def _duration(seconds: float) -> str:
-    if seconds < 90:
-        return f"{max(1, seconds):.0f} s"
-    return f"{seconds / 60:.0f} min" if seconds < 5400 else f"{seconds / 3600:.1f} h"
+    return f"\n{what} takes roughly {duration(seconds)} and {memory:.1f} GB of memory."

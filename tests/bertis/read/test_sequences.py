@@ -72,7 +72,7 @@ def test_text_is_read_exactly(
         ("b000001.txt", "1 1\n2 2 3", "line 2"),
         ("a.csv", "7,1,2,3\n8,2,3,4", "no header.*sequences.format"),
         ("a.csv", 'terms\n"1,2"', "column 'sequence'.*'terms'.*sequences.column"),
-        ("a.csv", "sequence\n1,2,3", "line 2: there are 3 cells"),
+        ("a.csv", "sequence\n1,2,3", "line 2: .* this row has 3"),
         ("a.csv", "sequence,sequence\n1,2", "has it twice"),
         ("a.csv", 'name,sequence\n"a\nb",1\nc,"1,x"', "column 'sequence', line 4: term 2"),
         ("a.csv", 'id,sequence\n,"1,2"', "column 'id', line 2: the id is missing"),

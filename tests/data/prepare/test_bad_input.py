@@ -48,7 +48,7 @@ def test_the_project_that_the_others_break_is_valid(tmp_path):
         ("7,01/02/24,1,x", ["'time'", "row 7", "'01/02/24'", "ambiguous", "`events.dates`"]),
         ("7,2024-02-30,1,x", ["'time'", "'2024-02-30'"]),
         ("7,1704067200,1,x", ["'time'", "'1704067200'"]),
-        ("7,,1,x", ["'time'", "nothing"]),
+        ("7,,1,x", ["'time'", "nothing", "a row of totals"]),
         (",2024-01-01,1,x", ["'user_id'", "row 7", "Fill it in"]),
         ('7,2024-01-01,1,"a\nb"\n\n8,2024-01-01,?,x', ["row 8 (line 11)"]),
         ("7,2024-01-01,?,x\n8,2024-01-01,?,x", ["row 7", "2 rows"]),

@@ -133,7 +133,7 @@ class Delimited(RawTable):
         return islice(text.lines_of(self.file, self.encoding, key), self.skipped, None)
 
     def _wrong_width(self, place: str, cells: int) -> InputError:
-        problem = f"there are {cells:,} cells, but the header has {len(self.header):,}"
+        problem = f"the header has {len(self.header):,} cells, but this row has {cells:,}"
         cure = f"Give each row the header's columns, and quote values that hold {self.delimiter!r}"
         return bad_input(self.file, problem, cure, row=place)
 
@@ -162,7 +162,9 @@ def _dialect(lines: list[str], delimiter: str, names: Sequence[str]) -> _Dialect
             rows.append(row)
             ends.append(reader.line_num)
     # Comments, and the line by which Excel is told the delimiter, cannot be the header.
-    uncommented = [[] if row and row[0].startswith(("# ", "sep=")) else row for row in rows]
+    uncommented: list[list[str]] = [
+        [] if row and row[0].startswith(("# ", "sep=")) else row for row in rows
+    ]
     if (index := headers.find_header(uncommented, names)) is None:
         return None
     header = headers.trimmed(rows[index])
