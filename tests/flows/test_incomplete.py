@@ -2,6 +2,7 @@
 
 import html
 import json
+import os
 import shutil
 
 import numpy as np
@@ -25,9 +26,8 @@ def sabotaged(server, project, folder, code, *arguments):
         "    from seqtab.tasks.stages.retries import RETRIED; RETRIED['retries'] = 0\n"
         + "".join(f"    {line}\n" for line in code)
     )
-    return server.call(
-        "seqtab", "run", project, *arguments, env={"PYTHONPATH": str(folder / "site")}
-    )
+    path = os.pathsep.join(filter(None, [str(folder / "site"), os.environ.get("PYTHONPATH")]))
+    return server.call("seqtab", "run", project, *arguments, env={"PYTHONPATH": path})
 
 
 def page_of(out):
