@@ -82,7 +82,7 @@ def generated(users: int, full: bool) -> Arrays:
         bags = Bags(rng.integers(sizes[0], size=bag_offsets[-1], dtype=np.int32), bag_offsets)
         numbers, unread = rng.standard_normal((rows, numerics), np.float32), codes[:0]
         return layout, EncodedTable(
-            codes, numbers, {}, {0: bags} if text else {}, {}, unread, unread, unread
+            codes, numbers, {}, {0: bags} if text else {}, {}, unread, unread, unread, unread, []
         )
 
     of_events, events = table(offsets[-1], [50_000, 50_000, 50_000, 50], True, 2)

@@ -122,11 +122,14 @@ def _cluster_shapes(described: ModelFolder, tensors: _Tensors) -> dict[str, Shap
 
 
 def _popularity_shapes(described: ModelFolder, tensors: _Tensors) -> dict[str, Shape]:
-    return {
-        f"{part}.{i}": (_size(tensors, f"hashes.{i}"),)
-        for i in range(len(described.layout.events.symbolic))
-        for part in ("hashes", "users")
-    }
+    shapes: dict[str, Shape] = {}
+    for i in range(len(described.layout.events.symbolic)):
+        values, entries = _size(tensors, f"hashes.{i}"), _size(tensors, f"times.{i}")
+        sizes = {"hashes": values, "users": values}
+        if f"times.{i}" in tensors:  # format 1 has no times
+            sizes |= {"offsets": values + 1, "times": entries, "users": entries, "limit": 1}
+        shapes |= {f"{name}.{i}": (size,) for name, size in sizes.items()}
+    return shapes
 
 
 def _projection_shapes(described: ModelFolder, tensors: _Tensors) -> dict[str, Shape]:

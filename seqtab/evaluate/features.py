@@ -1,5 +1,6 @@
 """A table of named aggregates, used to explain what sets users apart and to find leaks."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -32,7 +33,7 @@ def feature_table(folder: Path, rows: Ints) -> Aggregates:
     ]
     parts = []
     for users in in_chunks(arrays, rows):
-        past = HistoryWindow.final(arrays, users)
+        past = replace(HistoryWindow.final(arrays, users), counts_ties=True)
         history, static = aggregate(past, horizons), attributes(past, words.static)
         (counts,) = value_counts.count(past, [np.ones((len(past.events), 1))])
         fractions = counts / past.lengths.clip(min=1)[:, None]

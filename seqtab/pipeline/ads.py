@@ -17,7 +17,7 @@ from seqtab.schemas.project.ads import AdsProject
 from seqtab.schemas.recipes import ModelSettings
 from seqtab.schemas.results.ads import BASELINES, Baseline
 
-_EVENT_ARRAYS = ["offsets.npy", "times.npy", "clock.json", "events.*"]
+_EVENT_ARRAYS = ["offsets.npy", "times.npy", "clock.json", "events.*", "popularity.*"]
 
 
 class Comparisons(NamedTuple):

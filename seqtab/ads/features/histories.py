@@ -43,6 +43,9 @@ class HistoryWindow:
     starts: Ints  # [rows] indices into the arrays' events
     ends: Ints  # [rows]
     oldest: Ints  # [rows] the first event within `lookback`; the row knows of none before it
+    # Whether popularity counts the other users who first had a value at the same time as this
+    # one. That is right for describing training users, but a new user's inputs could not match it.
+    counts_ties: bool = False
 
     @classmethod
     def of(cls, arrays: Arrays, rows: Rows) -> Self:
@@ -88,9 +91,14 @@ class HistoryWindow:
         return self.arrays.times[self.events]
 
     @cached_property
+    def reference_times(self) -> Ints:
+        """[rows] the times from which ages count."""
+        return self.arrays.reference_times(self.moments, self.ends)
+
+    @cached_property
     def ages(self) -> Floats:
-        """[events] seconds before the row's moment."""
-        return ((self.moments[self.owners] - self.times) / SECOND).astype(np.float32)
+        """[events] seconds before the row's reference time."""
+        return ((self.reference_times[self.owners] - self.times) / SECOND).astype(np.float32)
 
     @cached_property
     def gaps(self) -> Floats:
@@ -107,7 +115,7 @@ class HistoryWindow:
     def numbers(self) -> Floats:
         """[events, numeric columns], standardised. The last column is the gap."""
         # Without `as_of`, a date is as old as it was at its own event.
-        now = self.times if self.arrays.clock.as_of is None else self.arrays.clock.as_of
+        now = self.times if self.arrays.clock.as_of is None else self.moments[self.owners]
         numbers = _with_ages(self.arrays.events, self.arrays.layout.events, self.events, now)
         if self.arrays.clock.lookback:
             numbers[self._predecessors == 0, -1] = np.nan
@@ -116,8 +124,8 @@ class HistoryWindow:
     @cached_property
     def static_numbers(self) -> Floats:
         """[rows, numeric attributes], standardised."""
-        now: np.ndarray | int | None = self.arrays.clock.as_of
-        if now is None:  # a date is as old as it was at the first event
+        now: np.ndarray = self.moments
+        if self.arrays.clock.as_of is None:  # a date is as old as it was at the first event
             firsts = self.arrays.times.take(self.oldest, mode="clip")
             now = np.where(self.oldest < self.ends, firsts, np.nan)
         return _with_ages(self.arrays.static, self.arrays.layout.static, self.users, now)
@@ -146,8 +154,16 @@ class HistoryWindow:
 
     @cached_property
     def popularity(self) -> NDArray[np.float16]:
-        """[events, symbolic columns] ln of the training users who have the value."""
-        return self.arrays.events.popularity[self.events]
+        """[events, symbolic columns] ln(1 + other training users who had the value by then)."""
+        table = self.arrays.events
+        values, ties = table.popular[self.events], table.ties[self.events]
+        ties = ties.clip(max=1) if self.counts_ties else ties
+        # An event that follows the moment is a target, and is described as it is once it happens.
+        moments = np.maximum(self.moments[self.owners], self.times + 1)
+        logs = np.empty(values.shape, np.float16)
+        for i, column in enumerate(table.popularity):
+            logs[:, i] = column.log_users(values[:, i], ties[:, i], moments)
+        return logs
 
     @cached_property
     def _predecessors(self) -> Ints:
@@ -205,9 +221,7 @@ class HistoryWindow:
         return np.where(np.isnan(found), np.nan, picked)
 
 
-def _with_ages(
-    table: EncodedTable, layout: TableLayout, indices: Ints, now: np.ndarray | int
-) -> Floats:
+def _with_ages(table: EncodedTable, layout: TableLayout, indices: Ints, now: np.ndarray) -> Floats:
     """Return a copy of some numbers of a table, in which dates have become standardised ages."""
     numbers = table.numbers[indices]
     for i, dates in table.dates.items():

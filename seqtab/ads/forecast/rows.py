@@ -17,13 +17,14 @@ def training_rows(arrays: Arrays, recipe: Recipe, users: Ints, step: int) -> Row
     share = uniform(seed, Draw.CUT, step, users)
     starts = np.minimum(final.starts, len(arrays.times) - 1)
     if arrays.clock.as_of is None:
-        # A final row then lies just after an event, and so must these.
+        # A final row's ages then count from its last event, so these lie just after one too.
         moments = arrays.times[starts + (share * final.lengths).astype(np.int64)] + 1
     else:
         first = arrays.times[starts] + 1
         moments = first + (share * (final.moments - first)).astype(np.int64)
     stays_final = uniform(seed, Draw.WHOLE, step, users) < recipe.forecast.whole_share
-    return Rows(users, np.where(stays_final | (final.lengths == 0), final.moments, moments))
+    stays_final |= final.lengths == 0
+    return Rows(users, np.where(stays_final, final.reference_times, moments))
 
 
 def latest_view(past: HistoryWindow, recipe: Recipe, step: int | None) -> View:

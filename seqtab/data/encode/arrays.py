@@ -4,19 +4,23 @@ Nothing in them depends on a moment. What does is computed from a row, which is 
 by `seqtab.ads.features.histories`.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
+from safetensors.numpy import load_file
 
+from seqtab.data.encode.popularity import Popularity
+from seqtab.data.model_folder import POPULARITY
 from seqtab.data.ragged import Ints, offsets_of, search_sorted_runs, spans
 from seqtab.schemas.features import DAY, MISSING, UNKNOWN, Clock, Layout, TableLayout
 
 TableName = Literal["events", "static"]  # "static" is the users' attributes
 _CORRUPTS_ONE_IN = 211
+_END_OF_TIME = 2**62
 
 
 def array_path(folder: Path, *name: object) -> Path:
@@ -79,7 +83,9 @@ class EncodedTable:
     # These have the shape of `codes`, and tell apart even the values that no vocabulary holds.
     seen: NDArray[np.int32]  # how often the user had this value before
     back: NDArray[np.int32]  # how many events ago the user last had it; 0 if never
-    popularity: NDArray[np.float16]  # ln of the training users who have it
+    popular: NDArray[np.int32]  # the value's index in its column's `popularity`, or -1
+    ties: NDArray[np.int32]  # how many training users first had it when this user did
+    popularity: Sequence[Popularity]  # for each symbolic column
     noise_step: int | None = None  # see `Arrays.with_noise`
 
     def read(self, indices: Ints) -> NDArray[np.int32]:
@@ -92,7 +98,9 @@ class EncodedTable:
         return codes
 
     @classmethod
-    def of(cls, parts: Mapping[str, np.ndarray], layout: TableLayout) -> Self:
+    def of(
+        cls, parts: Mapping[str, np.ndarray], layout: TableLayout, popularity: Sequence[Popularity]
+    ) -> Self:
         """Assemble a table from its arrays, by the names that the encode stage gives them."""
         texts = [i for i, column in enumerate(layout.symbolic) if column.kind == "text"]
         return cls(
@@ -107,7 +115,9 @@ class EncodedTable:
             numbers=parts["numbers"],
             seen=parts["seen"],
             back=parts["back"],
-            popularity=parts["popularity"],
+            popular=parts["popular"],
+            ties=parts["ties"],
+            popularity=popularity,
         )
 
 
@@ -125,7 +135,11 @@ class Arrays:
         def table(name: TableName) -> EncodedTable:
             files = folder.glob(f"{name}.*.npy")
             parts = {file.stem.partition(".")[2]: _mapped(file) for file in files}
-            return EncodedTable.of(parts, getattr(layout, name))
+            columns = getattr(layout, name)
+            stored = name == "events" and (folder / POPULARITY).exists()
+            tensors = load_file(folder / POPULARITY) if stored else {}
+            popularity = [Popularity.load(tensors, i) for i in range(len(columns.symbolic))]
+            return EncodedTable.of(parts, columns, popularity)
 
         layout, clock = layout_of(folder), Clock.read(folder / "clock.json")
         offsets, times = (_mapped(array_path(folder, name)) for name in ("offsets", "times"))
@@ -141,18 +155,26 @@ class Arrays:
         return np.arange(0, self.users, -(-self.users // 10**6))
 
     def final_rows(self, users: Ints) -> Rows:
-        """Return the rows that a run embeds: at `as_of`, or else just after each last event."""
-        if self.clock.as_of is None:
-            return Rows(users, self.times[self.offsets[users + 1] - 1] + 1)
-        return Rows(users, np.full(len(users), self.clock.as_of))
+        """Return the rows that a run embeds: at `as_of`, or else after the end of the log."""
+        moment = _END_OF_TIME if self.clock.as_of is None else self.clock.as_of
+        return Rows(users, np.full(len(users), moment))
 
     def bounds(self, rows: Rows) -> tuple[Ints, Ints]:
         """Return where the events that each row reads start, and where they end."""
         starts = self.offsets[rows.users]
         ends = search_sorted_runs(self.times, starts, self.offsets[rows.users + 1], rows.moments)
         if self.clock.lookback:
-            starts = search_sorted_runs(self.times, starts, ends, self.clock.oldest(rows.moments))
+            oldest = self.clock.oldest(self.reference_times(rows.moments, ends))
+            starts = search_sorted_runs(self.times, starts, ends, oldest)
         return starts, ends
+
+    def reference_times(self, moments: Ints, ends: Ints) -> Ints:
+        """Return the times from which the rows' ages and `lookback` count.
+
+        These are the moments. Without `as_of`, users are compared as they stood just after their
+        last events, whenever those were.
+        """
+        return self.times[ends - 1] + 1 if self.clock.as_of is None else moments
 
     def lengths_of(self, users: Ints) -> Ints:
         """Count the events that each user's final row reads."""

@@ -14,21 +14,24 @@ from seqtab.schemas.features import MISSING, RESERVED, UNKNOWN, Symbolic
 def coded(shard: Factored, encoder: TableEncoder) -> dict[str, np.ndarray]:
     """Return the arrays by name. A text's code is the number of its bag within this shard."""
     symbolic, arrays = encoder.layout.symbolic, dict[str, np.ndarray]()
-    codes, seen, back = np.empty((3, len(shard.users), len(symbolic)), np.int32)
-    popularity = np.empty(codes.shape, np.float16)
+    codes, seen, back, popular, ties = np.zeros((5, len(shard.users), len(symbolic)), np.int32)
+    popular[:] = -1
     for i, (column, code_of) in enumerate(zip(symbolic, encoder.code_of, strict=True)):
-        (distinct, which), seen[:, i], back[:, i], words = shard.symbols[column.name]
-        values, counted = distinct.to_pylist(), encoder.popularity[i]
-        hashes = hashes_of(values) if len(counted.hashes) or column.buckets else None
+        (distinct, which), seen[:, i], back[:, i], first, words = shard.symbols[column.name]
+        values, popularity = distinct.to_pylist(), encoder.popularity[i]
+        hashes = hashes_of(values) if len(popularity.hashes) or column.buckets else None
         if words:
             known = np.arange(len(values)) + RESERVED
             arrays |= {f"{i}.{part}": x for part, x in _bags(words, column, code_of).items()}
         else:
             known = _codes(values, column, code_of, hashes)
         codes[:, i] = np.append(known, MISSING).astype(np.int32)[which]
-        logs = np.zeros(len(values)) if hashes is None else counted.logs(hashes)
-        popularity[:, i] = np.append(logs, 0).astype(np.float16)[which]
-    arrays.update(codes=codes, seen=seen, back=back, popularity=popularity)
+        if hashes is not None and shard.times is not None:
+            popular[:, i] = np.append(popularity.find(hashes), -1)[which]
+            firsts = seen[:, i] == 0
+            ties[firsts, i] = popularity.users_at(popular[firsts, i], shard.times[firsts])
+            ties[:, i] = ties[first, i]
+    arrays.update(codes=codes, seen=seen, back=back, popular=popular, ties=ties)
     for i, number in enumerate(encoder.layout.numeric):
         if number.name in shard.dates and not number.of_vector:
             arrays[f"{i}.dates"] = shard.dates[number.name]
@@ -43,7 +46,7 @@ def encoded_table(shard: Factored, encoder: TableEncoder) -> EncodedTable:
             for name, reserved in reserved_bags().items():
                 parts[f"{i}.{name}"] = np.concatenate([reserved, parts[f"{i}.{name}"]])
             parts[f"{i}.bags"] = offsets_of(parts[f"{i}.counts"])
-    return EncodedTable.of(parts, encoder.layout)
+    return EncodedTable.of(parts, encoder.layout, encoder.popularity)
 
 
 def reserved_bags() -> dict[str, np.ndarray]:

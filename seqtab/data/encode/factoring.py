@@ -13,7 +13,7 @@ import pyarrow as pa
 from seqtab.data.encode.arrays import signed_log
 from seqtab.data.ragged import Ints, offsets_of, spans
 from seqtab.data.tables import aliases
-from seqtab.schemas.features import Features
+from seqtab.schemas.features import GAP, Features
 
 MOST_WORDS = 64  # of one text; the rest are not read
 _WORTH_THREADS, _THREADS = 100_000, 2  # each thread holds copies of a column
@@ -34,11 +34,13 @@ class FactoredSymbols(NamedTuple):
     factor: Factor
     seen: np.ndarray  # [rows] how often the user had this value before
     back: np.ndarray  # [rows] how many rows ago it last had it; 0 if never
+    first: np.ndarray  # [rows] the row in which it first had it
     words: Words | None
 
 
 class Factored(NamedTuple):
     users: np.ndarray  # [rows] numbered from 0
+    times: Ints | None  # [rows], for events
     symbols: dict[str, FactoredSymbols]  # by feature
     logs: dict[str, np.ndarray]  # the signed logarithms of numbers; NaN where missing
     dates: dict[str, np.ndarray]  # microseconds; NaN where missing
@@ -67,6 +69,7 @@ def factored(rows: pl.DataFrame, features: Features) -> Factored:
 
     return Factored(
         users,
+        rows["time"].to_numpy() if GAP in features else None,
         dict(zip(names, found, strict=True)),
         {name: signed_log(column.to_numpy()) for name, column in of_kind("numeric").items()},
         {
@@ -77,12 +80,12 @@ def factored(rows: pl.DataFrame, features: Features) -> Factored:
     )
 
 
-def counts_of(shard: Factored, name: str, words: bool = False) -> pa.Table:
-    """Count the `rows` and `users` of each `value`, or of each word."""
-    factor, seen, _, texts = shard.symbols[name]
+def counts_of(shard: Factored, name: str) -> pa.Table:
+    """Count the `rows` and `users` of each `value`, which in a text is a word."""
+    factor, seen, *_, texts = shard.symbols[name]
     size, firsts = len(factor.values), seen == 0
     rows = np.bincount(factor.which, minlength=size)[:size]
-    if not (words and texts):
+    if not texts:
         users = np.bincount(factor.which[firsts], minlength=size)[:size]
         return pa.table({"value": factor.values, "rows": rows, "users": users})
     firsts &= factor.which < size
@@ -94,6 +97,14 @@ def counts_of(shard: Factored, name: str, words: bool = False) -> pa.Table:
     users = np.bincount(pairs[np.diff(pairs, prepend=-1) > 0] & 0xFFFFFFFF, minlength=len(values))
     rows = np.bincount(which, rows.repeat(texts.counts), len(values)).astype(np.int64)
     return pa.table({"value": values, "rows": rows, "users": users})
+
+
+def first_uses(shard: Factored, name: str) -> pa.Table:
+    """List the `time` at which each user first had each `value`."""
+    assert shard.times is not None
+    (values, which), seen, *_ = shard.symbols[name]
+    firsts = (seen == 0) & (which < len(values))
+    return pa.table({"value": values.take(which[firsts]), "time": shard.times[firsts]})
 
 
 def _factor(values: pl.Series) -> Factor:
@@ -112,14 +123,15 @@ def _words(texts: pa.Array) -> Words:
     )
 
 
-def _repeats(users: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Return `seen` and `back` of `FactoredSymbols`."""
+def _repeats(users: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Return `seen`, `back` and `first` of `FactoredSymbols`."""
     pairs = users.astype(np.int64) << 32 | values
     order = np.argsort(pairs, kind="stable")
     ordered, places = pairs[order], np.arange(len(order), dtype=np.int32)
     again = np.zeros(len(order), bool)
     again[1:] = ordered[1:] == ordered[:-1]
-    seen, back = np.zeros((2, len(order)), np.int32)
-    seen[order] = places - np.maximum.accumulate(places * ~again)
+    seen, back, first = np.zeros((3, len(order)), np.int32)
+    run_starts = np.maximum.accumulate(places * ~again)
+    seen[order], first[order] = places - run_starts, order[run_starts]
     back[order[1:]] = (order[1:] - order[:-1]) * again[1:]
-    return seen, back
+    return seen, back, first

@@ -14,11 +14,11 @@ from safetensors.numpy import save_file
 
 from seqtab.data import sql
 from seqtab.data.encode.arrays import TableName, log_ages
-from seqtab.data.encode.factoring import Factored, counts_of
-from seqtab.data.encode.popularity import MOST_VALUES, Popularity
+from seqtab.data.encode.factoring import Factored, counts_of, first_uses
+from seqtab.data.encode.popularity import MAX_ENTRIES, MAX_USERS, Popularity, hashes_of
 from seqtab.data.encode.vectors import Projection, fit_projection
 from seqtab.data.model_folder import POPULARITY, PROJECTIONS, SavedModel
-from seqtab.data.scans import scan
+from seqtab.data.scans import read, scan
 from seqtab.data.tables import aliases
 from seqtab.schemas.features import RESERVED, Features, Numeric, Symbolic, TableLayout
 
@@ -56,7 +56,6 @@ def min_users(users: int) -> int:
 
 
 def fit(
-    of: TableName,
     table: Path | None,
     summaries: Sequence[list[ColumnSummary]],
     features: Features,
@@ -85,7 +84,7 @@ def fit(
                 numeric.append(_scaler(name, own, missing))
             if kind != "categorical" and kind != "text":
                 continue
-            counts = _added(work, alias, "words" if kind == "text" else "values")
+            counts = sql.parquet(*sorted(work.glob(f"{alias}.counts.*")))
             kept = _commonest(db, counts, min_users(users), LARGEST_VOCABULARY + 1)
             buckets, kept = BUCKETS * (len(kept) > LARGEST_VOCABULARY), kept[:LARGEST_VOCABULARY]
             (total,) = sql.one_row(db, f"SELECT coalesce(sum(rows), 0) FROM {counts}")
@@ -100,9 +99,7 @@ def fit(
                     buckets=buckets,
                 )
             )
-            most = MOST_VALUES if of == "events" else 0  # no model reads that of attributes
-            shared = _commonest(db, _added(work, alias, "values"), 2, most)
-            popularity.append(Popularity.of(shared["value"].to_list(), shared["users"].to_numpy()))
+            popularity.append(_popularity(db, sorted(work.glob(f"{alias}.firsts.*"))))
     layout = TableLayout(symbolic=tuple(symbolic), numeric=tuple(numeric))
     return TableEncoder(layout, vocabularies, columns, popularity, projections)
 
@@ -127,16 +124,32 @@ def summarise(
         elif name in shard.vectors:
             summaries.append(ColumnSummary(rows, shard.vectors[name].count()))
         else:
-            for what in ("values", "words")[: 1 + (features[name] == "text")]:
-                counts = counts_of(shard, name, what == "words")
-                pq.write_table(counts, work / f"{alias}.{what}.{number}", use_dictionary=False)
+            counts = counts_of(shard, name)
+            pq.write_table(counts, work / f"{alias}.counts.{number}", use_dictionary=False)
             values, which = shard.symbols[name].factor
             summaries.append(ColumnSummary(rows, int((which < len(values)).sum())))
     return summaries
 
 
-def _added(work: Path, alias: str, what: str) -> str:
-    return sql.parquet(*sorted(work.glob(f"{alias}.{what}.*")))
+def write_first_uses(shard: Factored, features: Features, work: Path, number: int) -> None:
+    """Write what the popularity of a shard's values is counted from."""
+    for name, alias in _columns(features).items():
+        if name in shard.symbols:
+            pq.write_table(first_uses(shard, name), work / f"{alias}.firsts.{number}")
+
+
+def _popularity(db: sql.Database, files: Sequence[Path]) -> Popularity:
+    """Count a column's first uses. Attributes have no such files, and no popularity."""
+    if not files:
+        return Popularity.load({}, 0)
+    kept = db.sql(f"""
+        SELECT value FROM {sql.parquet(*files)} GROUP BY value
+        QUALIFY sum(least(count(*), {MAX_USERS})) OVER (ORDER BY count(*) DESC, value)
+            <= {MAX_ENTRIES}""").pl()
+    kept = kept.with_columns(hash=hashes_of(kept["value"])).sort("hash").with_row_index()
+    uses = (read(file).join(kept, "value") for file in files)
+    shards = ((each["index"].cast(pl.Int64).to_numpy(), each["time"].to_numpy()) for each in uses)
+    return Popularity.fit(kept["hash"].to_numpy(), shards)
 
 
 def _commonest(db: sql.Database, counts: str, fewest: int, most: int) -> pl.DataFrame:
@@ -150,7 +163,7 @@ def restore(features: Features, saved: SavedModel, name: TableName) -> TableEnco
     """Load what `fit` learned from the files that a model was trained on."""
     layout, columns = getattr(saved.description.layout, name), _columns(features)
     counts = saved.tensors(POPULARITY) if name == "events" else {}
-    popularity = [Popularity.saved(counts, index) for index in range(len(layout.symbolic))]
+    popularity = [Popularity.load(counts, index) for index in range(len(layout.symbolic))]
     tensors, text_model = saved.tensors(PROJECTIONS), saved.description.inputs.text_model
     projections = {
         feature: Projection(

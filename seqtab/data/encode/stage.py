@@ -8,6 +8,7 @@ from itertools import chain
 from pathlib import Path
 
 import numpy as np
+from safetensors.numpy import save_file
 
 from seqtab.data.capacity import DEFAULT, Capacity
 from seqtab.data.encode.arrays import TableName, array_path, layout_path
@@ -20,8 +21,9 @@ from seqtab.data.encode.fitting import (
     restore,
     save_projections,
     summarise,
+    write_first_uses,
 )
-from seqtab.data.encode.popularity import save_popularity
+from seqtab.data.encode.popularity import tensors_of
 from seqtab.data.encode.shards import EventShard, Shard, UserShard
 from seqtab.data.ids import count_ids, write_ids
 from seqtab.data.model_folder import POPULARITY, PROJECTIONS, VOCABULARIES, SavedModel
@@ -55,9 +57,7 @@ def encode(
             if saved:
                 fitted = restore(features, saved, name)
             else:
-                fitted = fit(
-                    name, folder, summaries, features, count, text_model, work, capacity.memory
-                )
+                fitted = fit(folder, summaries, features, count, text_model, work, capacity.memory)
             capacity.each(partial(encode_shard, fitted, work), range(len(shards)))
             _join(_Parts(work, len(shards)), fitted.layout, out, name)
         return fitted
@@ -77,7 +77,7 @@ def encode(
     if saved:
         saved.write(out, VOCABULARIES, POPULARITY, PROJECTIONS)
     else:
-        save_popularity(fitted.popularity, out / POPULARITY)
+        save_file(tensors_of(fitted.popularity), out / POPULARITY)
         save_projections({"events": fitted, "static": static}, out)
         Vocabularies(events=fitted.vocabularies, static=static.vocabularies).write(
             out / VOCABULARIES
@@ -99,8 +99,10 @@ def factor_shard(
         pickle.dump(parts, file, protocol=5)  # read back within this stage, and never shared
     if not fits:
         return []
-    if isinstance(shard, EventShard) and shard.clock.lookback:
-        parts = factored(rows := shard.within_lookback(rows), features)
+    if isinstance(shard, EventShard):
+        write_first_uses(parts, features, work, number)
+        if shard.clock.lookback:
+            parts = factored(rows := shard.within_lookback(rows), features)
     # Without `as_of`, an age counts to the row's `time`: a later one would tell what follows it.
     moments = (
         rows["time"].to_numpy() if parts.dates and shard.clock.as_of is None else shard.clock.end
@@ -174,7 +176,7 @@ def _join(parts: _Parts, layout: TableLayout, out: Path, name: TableName) -> Non
     codes = (own + shift * (own >= RESERVED) if shift.any() else own for own, shift in shards)
     save_array(array_path(out, name, "codes"), codes, (rows, len(layout.symbolic)))
     dates = [file.stem.partition(".")[2] for file in parts.work.glob("0.*.dates.npy")]
-    for part in ("seen", "back", "popularity", "numbers", *dates):
+    for part in ("seen", "back", "popular", "ties", "numbers", *dates):
         parts.join(part, array_path(out, name, part))
     if name == "events":
         parts.join("times", array_path(out, "times"))

@@ -50,7 +50,7 @@ def test_aggregates_agree_with_a_direct_computation(arrays):
         "length of query": pl.col("query").str.len_chars().mean(),
     }
     events = pl.read_parquet(arrays.parents[1] / "events.parquet").sort("time")
-    events = events.with_columns(users=pl.col("user_id").n_unique().over(product))
+    events = events.with_columns(users=pl.col("user_id").n_unique().over(product).clip(0, 101))
     expected = events.group_by("user_id").agg(**direct).sort("user_id")
     names, values = aggregate(HistoryWindow.final(data, USERS), [60, 600, 6000])
     for name in direct:

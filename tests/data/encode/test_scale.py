@@ -23,7 +23,7 @@ from seqtab.evaluate.probe import probe
 from seqtab.schemas.features import RESERVED, UNKNOWN
 from seqtab.schemas.project.bots import BotRule
 from seqtab.schemas.results.ads import BotsResult, ProbeResult
-from seqtab.train import rng as chance
+from seqtab.train.rng import batch_at
 
 USERS, SMALL = 4000, "scale.memory=4MB"
 
@@ -59,7 +59,7 @@ def test_shards_do_not_change_what_a_user_is(project, small):
         assert (small / name).read_bytes() == (folder / name).read_bytes()
     assert (whole.layout, whole.clock) == (sharded.layout, sharded.clock)
     for one, many in ((whole.events, sharded.events), (whole.static, sharded.static)):
-        for part in ("numbers", "seen", "back", "popularity"):
+        for part in ("numbers", "seen", "back", "popular", "ties"):
             np.testing.assert_array_equal(getattr(one, part), getattr(many, part))
         ((text, _),) = one.bags.items()
         assert len(many.text_stats[text]) > len(
@@ -91,16 +91,14 @@ def test_values_beyond_a_full_vocabulary_share_buckets_by_hash(project, monkeypa
 
 
 def test_an_epoch_in_blocks_takes_every_example_once(monkeypatch):
-    monkeypatch.setattr(chance, "BLOCK", 16)
-    epochs = np.concatenate([chance.batch_at(step, 105, 15, 0) for step in range(14)]).reshape(
-        2, -1
-    )
+    monkeypatch.setattr("seqtab.train.rng.SHUFFLE_BLOCK", 16)
+    epochs = np.concatenate([batch_at(step, 105, 15, 0) for step in range(14)]).reshape(2, -1)
     assert (np.sort(epochs) == np.arange(105)).all() and (epochs[0] != epochs[1]).any()
 
 
 def test_the_split_does_not_depend_on_the_blocks(monkeypatch):
     _, expected = split_users(500, 3)
-    monkeypatch.setattr("seqtab.ads.views.BLOCK", 64)
+    monkeypatch.setattr("seqtab.ads.views.SHUFFLE_BLOCK", 64)
     training, held_out = split_users(500, 3)
     assert held_out.tolist() == expected.tolist()
     assert training[np.arange(len(training))].tolist() == sorted(set(range(500)) - set(held_out))
