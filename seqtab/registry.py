@@ -1,7 +1,8 @@
 """The registry of models: the one place that knows which models exist.
 
-To add a model, give it a folder with a class that fulfils `seqtab.train.objective.Model`, and an
-entry in `MODELS`. An entry holds what other code must know without waiting for torch to load.
+To add a model, give it a folder with a subclass of `EventLogModel` or `IntegerSequenceModel`, and
+an entry in `MODELS`. docs/development.md has the steps. An entry holds what other code must know
+without waiting for torch to load.
 """
 
 import pkgutil
@@ -14,6 +15,7 @@ class ModelEntry(NamedTuple):
     flow: Flow
     implementation: str  # module:Class
     # Whether it reads the `users` table. If not, a change to that table does not retrain it.
+    # For a model of event logs, it must equal the recipe's `static`.
     reads_attributes: bool = True
     # Whether it reads aggregates of whole histories, for which its folder stores popularity.
     reads_aggregates: bool = False

@@ -29,7 +29,7 @@ class EventLogModel(Model[Arrays, Recipe]):
 
     @abstractmethod
     def network(self, layout: Layout, recipe: Recipe) -> nn.Module:
-        """Build the network, whose weights are then loaded."""
+        """Build the untrained network, into which the weights of `Objective.model` are loaded."""
 
     @abstractmethod
     def embedder(
@@ -38,7 +38,10 @@ class EventLogModel(Model[Arrays, Recipe]):
         """Pair a trained network with the rows of `arrays`."""
 
     def view(self, arrays: Arrays, recipe: Recipe, users: Ints, step: int) -> View:
-        """Return the events that a training step reads. By default they are the latest ones."""
+        """Return the events that a training step reads, for `describe`. Training does not call it.
+
+        By default they are the latest ones, with nothing masked.
+        """
         return whole_view(arrays, recipe, users)
 
     def open_arrays(self, folder: Path) -> Arrays:

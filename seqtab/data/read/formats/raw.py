@@ -44,7 +44,11 @@ class RawTable(ABC):
 
     @abstractmethod
     def rows(self, columns: Sequence[int]) -> Rows:
-        """Yield the place of each row, and its cells in the given columns as Python values."""
+        """Yield the place of each row, and its cells in the given columns as Python values.
+
+        Each call starts from the first row, and yields every row even if `columns` is empty.
+        Raise `unreadable` for a damaged file.
+        """
 
     def load_natively(self, db: "Database", name: str, select: str) -> bool:
         """Create the table `name` faster than `rows` could fill it, or return False.
