@@ -17,7 +17,7 @@ _SAMPLED_USER = 40_000
 _EXPORTED_USER = 8_000  # an export streams its rows, so this only limits what a retry repeats
 
 
-def in_turn(function: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:
+def serial_map(function: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:
     return [function(item) for item in items]
 
 
@@ -26,7 +26,7 @@ class Capacity:
     """A memory budget in bytes, and the sizes of shards and samples that follow from it."""
 
     memory: int = Scale().memory
-    each: Each = in_turn
+    each: Each = serial_map
 
     def shard_rows(self, features: Features) -> int:
         return max(1, self.memory // (_ROW + sum(_CELL[kind] for kind in features.values())))

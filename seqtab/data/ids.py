@@ -11,7 +11,7 @@ from seqtab.data import sql
 from seqtab.data.tables import clock_of, info_of, within_lookback
 
 IDS = "ids.parquet"
-_AT_ONCE = 65_536
+_BATCH_SIZE = 65_536
 
 
 def define_users(db: sql.Database, events: Path, users: Path | None) -> None:
@@ -53,7 +53,7 @@ def text_ids(arrays: Path) -> pl.LazyFrame:
 
 def id_batches(arrays: Path) -> Iterator[pa.Array]:
     """Yield the ids in the type that the input had, in the order of the arrays."""
-    for batch in pq.ParquetFile(arrays / IDS).iter_batches(_AT_ONCE, columns=["original"]):
+    for batch in pq.ParquetFile(arrays / IDS).iter_batches(_BATCH_SIZE, columns=["original"]):
         yield batch["original"]
 
 

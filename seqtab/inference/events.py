@@ -23,7 +23,7 @@ from seqtab.data.ids import original_ids
 from seqtab.data.model_folder import CLUSTERS, PROBES, SavedModel
 from seqtab.data.prepare.sources import locations_of, sources_of
 from seqtab.data.prepare.validate import mismatch
-from seqtab.data.prepare.warnings import suspicions
+from seqtab.data.prepare.warnings import data_warnings
 from seqtab.data.read.files import file_warnings
 from seqtab.data.read.frames import as_arrow, is_frame, scratch, section_of
 from seqtab.data.read.small_frames import NotPlainError
@@ -181,7 +181,7 @@ def _notes(sources: dict[str, Source], tables: Tables, folder: Path) -> list[str
     """Return the warnings about the ingested tables, which the validate stage would give."""
     as_of = window.end if (window := sources["events"].window) else None
     with sql.database(folder) as db:
-        notes = file_warnings(locations_of(sources)) + suspicions(db, tables, as_of)
+        notes = file_warnings(locations_of(sources)) + data_warnings(db, tables, as_of)
         if tables.users and (problem := mismatch(db, sql.table(tables.events), tables.users)):
             notes.append(f"`users`: {problem}.")
     return notes

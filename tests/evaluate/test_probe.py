@@ -6,7 +6,7 @@ import pytest
 from sklearn.metrics import r2_score, roc_auc_score
 
 from seqtab.ads.simulated import PLACEMENTS, generate
-from seqtab.data.prepare.labels import Label, dealt_folds
+from seqtab.data.prepare.labels import Label, stratified_folds
 from seqtab.evaluate.folds import held_out, score
 from seqtab.evaluate.intervals import estimate, ratio, weighted_mean
 from seqtab.evaluate.linear import fit_linear, linear_predictor
@@ -14,7 +14,7 @@ from seqtab.evaluate.linear import fit_linear, linear_predictor
 
 def label_of(targets, numeric=False):
     targets = np.asarray(targets, float).reshape(len(targets), -1)
-    folds = dealt_folds(targets, numeric)
+    folds = stratified_folds(targets, numeric)
     return Label(numeric, ["y"] * targets.shape[1], np.arange(len(targets)), targets, folds)
 
 

@@ -50,12 +50,12 @@ def read_labels(ids: pl.DataFrame, labels: Path | None, outcomes: Path | None) -
                 names, folds = np.unique(own.to_numpy(), return_inverse=True)
                 fold_names = names.tolist()
             else:
-                folds, fold_names = dealt_folds(targets, numeric), None
+                folds, fold_names = stratified_folds(targets, numeric), None
             found[name] = Label(numeric, outputs, np.flatnonzero(known), targets, folds, fold_names)
     return found
 
 
-def dealt_folds(targets: np.ndarray, numeric: bool = False) -> Ints:
+def stratified_folds(targets: np.ndarray, numeric: bool = False) -> Ints:
     """Assign stratified folds: five, or only as many as the rarest class has members."""
     if len(targets) == 0:
         return np.zeros(0, np.int64)

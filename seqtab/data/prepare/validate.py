@@ -12,7 +12,7 @@ from seqtab.data.ids import define_users
 from seqtab.data.prepare.labels import Label, read_labels
 from seqtab.data.prepare.period import shown_time
 from seqtab.data.prepare.samples import draw_samples, file_of
-from seqtab.data.prepare.warnings import suspicions
+from seqtab.data.prepare.warnings import data_warnings
 from seqtab.data.scans import read
 from seqtab.data.tables import Tables, aliases, clock_of, info_of
 from seqtab.errors import bad_input, excerpt
@@ -39,7 +39,7 @@ def validate(
     events = info_of(tables.events)
     with sql.database(out, memory=capacity.memory) as db:
         as_of = clock_of(tables.events).as_of
-        warnings = [*of_files, *suspicions(db, tables, as_of), *_stale_log(events)]
+        warnings = [*of_files, *data_warnings(db, tables, as_of), *_stale_log(events)]
         define_users(db, tables.events, tables.users)
         users, columns = sql.count(db, "everyone"), list[ColumnProfile]()
         for name, table in (("events", tables.events), ("users", tables.users)):

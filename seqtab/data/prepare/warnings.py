@@ -18,7 +18,7 @@ SUMS = ("total", "totals", "grand total", "sum")
 _FEWEST_EVENTS = 100  # to warn of strays, because a long gap in a short log is not unusual
 
 
-def suspicions(db: sql.Database, tables: Tables, as_of: int | None) -> list[str]:
+def data_warnings(db: sql.Database, tables: Tables, as_of: int | None) -> list[str]:
     """Return the warnings from reading the tables, followed by those about their rows."""
     events = info_of(tables.events)
     assert events.period

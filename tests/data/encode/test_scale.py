@@ -107,7 +107,7 @@ def test_the_split_does_not_depend_on_the_blocks(monkeypatch):
 @pytest.fixture
 def scored(project, small, tmp_path, monkeypatch):
     """Embeddings in several row groups that half tell who is a bot, and who came back."""
-    monkeypatch.setattr(ids, "_AT_ONCE", 900)
+    monkeypatch.setattr(ids, "_BATCH_SIZE", 900)
     labels = pl.read_parquet(project.parent / "labels.parquet").sort("user_id")
     vectors = np.random.default_rng(0).normal(size=(USERS, 8)).astype(np.float32)
     vectors[:, 0] += 6 * (labels["kind"] != "human").to_numpy()
