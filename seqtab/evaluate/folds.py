@@ -7,6 +7,7 @@ import numpy as np
 from sklearn.model_selection import KFold, StratifiedKFold
 
 from seqtab.data.prepare.labels import Label
+from seqtab.data.ragged import Ints
 from seqtab.evaluate.intervals import Floats, measure
 from seqtab.evaluate.threads import in_threads
 from seqtab.schemas.results.ads import LabelResult
@@ -40,13 +41,22 @@ def held_out(fit: Fit, x: Any, label: Label, most: int | None = None) -> Floats:
     return predictions
 
 
-def inner_folds(y: np.ndarray, numeric: bool) -> list[tuple[np.ndarray, np.ndarray]]:
-    """Return pairs of training and validation rows for tuning, or none if there are too few."""
-    if (len(y) / 2 if numeric else min(y.sum(), len(y) - y.sum())) < _MIN_TO_TUNE:
+def inner_folds(y: np.ndarray, numeric: bool, cheap: bool = False) -> list[tuple[Ints, Ints]]:
+    """Return pairs of training and validation rows for tuning, or none if there are too few.
+
+    With plenty of rows there is one pair. A model that is `cheap` to fit asks for more rows first.
+    """
+    rarer = len(y) / 2 if numeric else min(y.sum(), len(y) - y.sum())
+    if rarer < (3 if cheap else _MIN_TO_TUNE):
         return []
-    parts, used = (5, 1) if len(y) >= _ONE_INNER_FOLD else (3, 3)
+    parts, used = (5, 1) if (rarer if cheap else len(y)) >= _ONE_INNER_FOLD else (3, 3)
     folds = (KFold if numeric else StratifiedKFold)(parts, shuffle=True, random_state=0)
     return list(folds.split(y, y))[:used]
+
+
+def target_scale(y: np.ndarray, numeric: bool) -> tuple[float, float]:
+    """Return the centre and the spread that standardise a numeric label. Classes stay 0 and 1."""
+    return (y.mean(), y.std() or 1) if numeric else (0, 1)
 
 
 def cross_validate(fit: Fit, x: Any, label: Label, few: bool = True) -> tuple[LabelResult, Floats]:

@@ -6,15 +6,12 @@ from typing import NamedTuple
 
 import numpy as np
 from safetensors.numpy import save_file
-from sklearn.linear_model import LogisticRegression, LogisticRegressionCV, RidgeCV
-from sklearn.model_selection import StratifiedKFold
 from sklearn.preprocessing import StandardScaler
 
+from seqtab.evaluate.folds import inner_folds, target_scale
 from seqtab.evaluate.intervals import Floats
+from seqtab.evaluate.l2 import L2Regression
 
-_INNER_FOLDS = 3
-_ONE_INNER_FOLD = 1000  # with this many of the rarer class, one inner fold is enough
-_INVERSE_STRENGTHS = [1e-4, 1e-3, 1e-2, 1e-1, 1.0, 10.0]
 
 
 class Linear(NamedTuple):
@@ -32,28 +29,13 @@ def mean_and_scale(vectors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 def fit_linear(x: np.ndarray, y: np.ndarray, numeric: bool = False) -> Linear:
     """Fit a logistic regression, or ridge if `numeric`, tuning the L2 penalty on these rows."""
-    x = x.astype(np.float64)
-    scaler = StandardScaler().fit(x)
-    # Newton's method is the quicker one only with more rows than columns.
-    solver = "newton-cholesky" if len(x) > 2 * x.shape[1] else "lbfgs"
-    if numeric:
-        model = RidgeCV(alphas=np.logspace(-1, 5, 7))
-    elif (rarer := min(y.sum(), len(y) - y.sum())) < _INNER_FOLDS:
-        model = LogisticRegression(C=0.01, solver=solver, max_iter=1000)
-    else:
-        inner = list(StratifiedKFold(_INNER_FOLDS, shuffle=True, random_state=0).split(x, y))
-        model = LogisticRegressionCV(
-            Cs=_INVERSE_STRENGTHS,
-            cv=inner[:1] if rarer >= _ONE_INNER_FOLD else inner,
-            scoring="neg_log_loss",
-            solver=solver,
-            max_iter=1000,
-            l1_ratios=(0.0,),
-            use_legacy_attributes=False,
-        )
-    model.fit(scaler.transform(x), y)
-    weights = model.coef_.ravel() / scaler.scale_
-    return Linear(weights, float(np.ravel(model.intercept_)[0] - weights @ scaler.mean_))
+    (mean, scale), (centre, spread) = mean_and_scale(x), target_scale(y, numeric)
+    regression = L2Regression(((x - mean) / scale).astype(np.float32, copy=False))
+    rows, y = np.arange(len(y)), (y - centre) / spread
+    _, penalty, start = regression.tune(rows, y, numeric, inner_folds(y, numeric, cheap=True))
+    solved = regression.solve(rows, y, numeric, penalty, start) * spread
+    weights = solved[:-1] / scale
+    return Linear(weights, float(centre + solved[-1] - weights @ mean))
 
 
 def save_probes(probes: Iterable[Linear], folder: Path) -> None:

@@ -14,6 +14,7 @@ from seqtab.ads.forecast.model import ForecastPretraining
 from seqtab.data.encode.arrays import Arrays
 from seqtab.data.encode.stage import encode
 from seqtab.demo import write_ads_project
+from seqtab.evaluate import l2
 from seqtab.evaluate.baselines import regression
 from seqtab.evaluate.baselines.inputs import ModelInputs, model_inputs
 from seqtab.evaluate.baselines.regression import Regression
@@ -84,7 +85,7 @@ def test_trees_stop_early_on_noise_and_cope_with_constants():
 
 
 def test_the_regression_is_scikit_learns_at_the_same_penalty(monkeypatch):
-    monkeypatch.setattr(regression, "_PENALTIES", [30.0])
+    monkeypatch.setattr(l2, "_PENALTIES", [30.0])
     monkeypatch.setattr(regression, "_SCALES_OF_COUNTS", [2])
     rng, rows = np.random.default_rng(0), np.arange(400)
     x, counts = rng.normal(size=(600, 5)).astype(np.float32), rng.random((600, 8)) < 0.3

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from seqtab.evaluate.folds import inner_folds
+from seqtab.evaluate.folds import inner_folds, target_scale
 from seqtab.evaluate.intervals import Floats
 
 _SETTINGS = {
@@ -40,7 +40,7 @@ def fit_trees(x: Any, y: np.ndarray, numeric: bool = False) -> Callable[[Any], F
     import lightgbm  # late, so that only this baseline fails if the library cannot load
 
     # LightGBM keeps labels in float32, and its regularisation expects them to be of ordinary size.
-    centre, scale = (y.mean(), y.std() or 1) if numeric else (0, 1)
+    centre, scale = target_scale(y, numeric)
     settings = _SETTINGS | {
         "objective": "regression" if numeric else "binary",
         "feature_fraction": float(np.clip(30 / x.shape[1], 0.3, 0.8)),
