@@ -58,12 +58,18 @@ class Forecast(Schema):
     hidden: int
     mix_values: int  # of each symbolic column, the commonest that are counted
     columns: dict[str, int]  # of each input
-    shortcuts: dict[str, int]  # the embedding's first dimensions, by the input they start from
     without: tuple[Part, ...]
-    whole_share: float = 0.15  # of the views, the ones that are not cut
-    attribute_dropout: float = 0.3
-    # Whether statistics leave empty cells out. Model folders of format 1 counted them as values.
-    skips_missing: bool = False
+    whole_share: float = 0.15  # of the training rows, the ones that keep their final moment
+    components: int = 0  # the principal components of the input tables
+    learned: int = 0  # the width of the network's output
+    # Only format 1 has these: the share of the embedding that each input table starts as, and how
+    # often training hides the attributes.
+    shortcuts: dict[str, int] = Field(default_factory=dict)
+    attribute_dropout: float = 0
+
+    @property
+    def format_1(self) -> bool:
+        return not self.components
 
 
 class Recipe(Schema):

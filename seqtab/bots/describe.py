@@ -15,7 +15,7 @@ _REDUNDANT = 0.8  # the correlation above which a second trait says nothing new
 _BIASED_AUC = 0.72
 _MIN_OTHERS = 10  # users with a value, to compare a cluster with
 # Plainer aggregates are preferred to these.
-_OBSCURE = (TIME_OF_DAY, "users sharing", "entropy", "spread of")
+_OBSCURE = (TIME_OF_DAY, "users sharing", "entropy", "spread of", "trend of", "change in")
 
 
 class Describer:

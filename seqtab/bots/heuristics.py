@@ -46,7 +46,7 @@ def _behaviour(past: HistoryWindow) -> Floats:
     mean_gap = mean(gaps)
     spread = np.where(gap_counts > 1, np.sqrt(mean((gaps - mean_gap[user]) ** 2)), np.nan)
     # Codes cannot show a repeat, because two rare values share one, and so do two empty cells.
-    repeated = (past.back == 1) & past.filled(skips_missing=True)
+    repeated = (past.back == 1) & past.filled
     repetition = repeated[1:].sum(1)[has_gap] / max(1, repeated.shape[1])
     return np.stack([np.log1p(past.lengths), -mean_gap, -spread, mean(repetition)], 1)
 

@@ -30,6 +30,7 @@ _SENTENCES: dict[Callable[[float], str], dict[str, str]] = {
         "typical gap in seconds": "They typically wait about {x} between events",
         r"(\w+) gap in seconds": "Their {0} gap between events is about {x}",
         "seconds since the (first|last) event": "Their {0} event was about {x} ago",
+        "age of the (.+) in seconds": "Their {0} was recorded about {x} ago",
         "seconds from first to last event": "Their history spans about {x}",
     },
     _percent: {
@@ -62,6 +63,8 @@ _SENTENCES: dict[Callable[[float], str], dict[str, str]] = {
         "entropy of (.+)": "The variety (entropy) of their {0} is {x}",
         "users sharing (?:a|the) (.+)": "Their {0} is used by {x} user{s}",
         "spread of (?:the )?(.+)": "The spread of their {0}, on a log scale, is {x}",
+        "observations of (.+)": "They have {x} event{s} with a value of {0}",
+        "((?:trend of|change in) .+)": "The {0} over their history, on a log scale, is {x}",
         "length of (.+)": "The length of their {0}, on a log scale, is {x}",
         "rarity of the words of (.+)": "The rarity of the words in their {0} is {x}",
         "((?:typical|lowest|highest|first|last|total) .+)": "Their {0} is {x}",

@@ -13,7 +13,6 @@ from seqtab.evaluate.intervals import Floats
 from seqtab.evaluate.l2 import L2Regression
 
 
-
 class Linear(NamedTuple):
     """A fitted probe. `embedding @ weights + bias` gives the logit or value of a raw embedding."""
 

@@ -24,21 +24,16 @@ class Aggregates(NamedTuple):
     values: Floats  # [rows, names]; NaN where a history is too short to say
 
 
-def aggregate(
-    past: HistoryWindow, horizons: Sequence[float], skips_missing: bool = True
-) -> Aggregates:
+def aggregate(past: HistoryWindow, horizons: Sequence[float]) -> Aggregates:
     """Compute counts, gaps and each column's statistics, for each row of `past`.
 
-    `horizons`, in seconds, are how quickly the "recent" aggregates forget. Only models of
-    format 1 turn `skips_missing` off: they were trained with empty cells counted as values.
+    `horizons`, in seconds, are how quickly the "recent" aggregates forget.
     """
     recent = past.decay(horizons)
     spans = [f"of the last {duration(seconds)} or so" for seconds in horizons]
-    parts = [
-        *_timing(past, recent, spans),
-        *_numbers(past, recent, spans, skips_missing),
-        *_symbols(past, skips_missing),
-    ]
+    parts = [*_timing(past, recent, spans), *_numbers(past, recent, spans), *_symbols(past)]
+    if not past.format_1:
+        parts += _observations(past, recent, spans, horizons[-1])
     return _joined(parts, len(past.users))
 
 
@@ -140,21 +135,21 @@ def _timing(past: HistoryWindow, recent: Floats, spans: list[str]) -> Named:
     yield [f"{TIME_OF_DAY}at weekends"], past.mean(weekend)
 
 
-def _numbers(past: HistoryWindow, recent: Floats, spans: list[str], skips_missing: bool) -> Named:
+def _numbers(past: HistoryWindow, recent: Floats, spans: list[str]) -> Named:
     every = past.arrays.layout.events.numeric[:-1]  # the last is the gap
     numbers = past.numbers[:, :-1]
     of_vector = np.array([column.of_vector for column in every], bool)
     # A vector's components only mean something together, so their ranges and ends are left out.
     components, names = numbers[:, of_vector], [c.name for c in every if c.of_vector]
     yield [f"typical {name}" for name in names], past.mean(components)
-    weights = recent[:, -1:] * (~np.isnan(components) if skips_missing else 1)
+    weights = recent[:, -1:] * (1 if past.format_1 else ~np.isnan(components))
     lately = past.sum(np.nan_to_num(components) * weights) / (past.sum(weights) + 1)
     yield [f"typical {name} {spans[-1]}" for name in names], lately
 
     columns, scaled = [c for c in every if not c.of_vector], numbers[:, ~of_vector]
     typical, values = past.mean(scaled), unscaled(scaled, columns)
-    amounts, at = np.nan_to_num(values), past.known_at if skips_missing else past.at
-    zeros = _only(~np.isnan(values) | (not skips_missing), np.abs(values) < 1e-4)
+    amounts, at = np.nan_to_num(values), past.at if past.format_1 else past.known_at
+    zeros = _only(~np.isnan(values) | past.format_1, np.abs(values) < 1e-4)
     figures = {
         "typical {}": unscaled(typical, columns),
         "spread of {}": past.std(scaled, typical),
@@ -172,9 +167,41 @@ def _numbers(past: HistoryWindow, recent: Floats, spans: list[str], skips_missin
         yield [name.format(column.name) for column in columns], figure
 
 
-def _symbols(past: HistoryWindow, skips_missing: bool) -> Named:
+def _observations(past: HistoryWindow, recent: Floats, spans: list[str], longest: float) -> Named:
+    """Describe how each numeric column has moved, and when a sparse one was observed."""
+    every = past.arrays.layout.events.numeric[:-1]
+    columns = [column for column in every if not column.of_vector]
+    scaled = past.numbers[:, [i for i, column in enumerate(every) if not column.of_vector]]
+    known = ~np.isnan(scaled)
+    ages = _only(known, past.ages[:, None])
+    lateness = (past.mean(ages)[past.owners] - ages) / longest
+    figures = {
+        # The slope of a fitted line, shrunk towards 0 where the observations lie close together.
+        "trend of {}": past.mean(lateness * scaled) / (past.mean(np.square(lateness)) + 0.1),
+        "change in {}": past.known_at(scaled, -1) - past.known_at(scaled, 0),
+    }
+    for i in (-1, -3):
+        weights = recent[:, [i]] * known
+        total = past.sum(weights)
+        mean = past.sum(weights * np.nan_to_num(scaled)) / _only(total > 0, total)
+        figures["typical {} " + spans[i]] = unscaled(mean, columns)
+    for name, figure in figures.items():
+        yield [name.format(column.name) for column in columns], figure
+
+    # In a column without empty cells, these would repeat the aggregates of the events.
+    sparse = [i for i, column in enumerate(columns) if column.missing_share > 0]
+    figures = {
+        "observations of {}": past.sum(known[:, sparse]),
+        "age of the first {} in seconds": past.reduce(np.fmax, ages[:, sparse]),
+        "age of the last {} in seconds": past.reduce(np.fmin, ages[:, sparse]),
+    }
+    for name, figure in figures.items():
+        yield [name.format(columns[i].name) for i in sparse], figure
+
+
+def _symbols(past: HistoryWindow) -> Named:
     layout, table = past.arrays.layout.events, past.arrays.events
-    filled, back = past.filled(skips_missing), past.back
+    filled, back = past.filled, past.back
     seen = past.seen.astype(np.float32) * filled
     counts = past.sum(filled)
     values = np.where(counts > 0, counts.astype(np.float64), np.nan)  # [rows, columns]
@@ -192,7 +219,7 @@ def _symbols(past: HistoryWindow, skips_missing: bool) -> Named:
         "users sharing the last {}": np.exp(past.known_at(popular, -1)),
         "share of {} that no other user has": past.sum(popular == 0) / values,
     }
-    if skips_missing:
+    if not past.format_1:
         figures["share missing in {}"] = past.mean(~filled)
     for name, figure in figures.items():
         yield [name.format(column.name) for column in layout.symbolic], figure

@@ -46,6 +46,9 @@ class HistoryWindow:
     # Whether popularity counts the other users who first had a value at the same time as this
     # one. That is right for describing training users, but a new user's inputs could not match it.
     counts_ties: bool = False
+    # Whether to describe rows as models of format 1 expect. Those read fewer aggregates, and count
+    # empty cells as values.
+    format_1: bool = False
 
     @classmethod
     def of(cls, arrays: Arrays, rows: Rows) -> Self:
@@ -170,9 +173,10 @@ class HistoryWindow:
         """[events] how many events the row knows of before each."""
         return self.events - self.oldest[self.owners]
 
-    def filled(self, skips_missing: bool) -> NDArray[np.bool_]:
-        """[events, symbolic columns] the cells that count as values. In format 1, all do."""
-        return (self.arrays.events.codes[self.events] != MISSING) | (not skips_missing)
+    @cached_property
+    def filled(self) -> NDArray[np.bool_]:
+        """[events, symbolic columns] the cells that count as values."""
+        return (self.arrays.events.codes[self.events] != MISSING) | self.format_1
 
     def decay(self, seconds: Sequence[float]) -> Floats:
         """[events, seconds] weights that are 1 for an event just now, and 1/e that long ago."""

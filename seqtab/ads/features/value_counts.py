@@ -17,6 +17,7 @@ _GAP_BINS = len(_GAP_EDGES) + 2  # the last is for a first event, which has no g
 _POPULARITY_EDGES = np.log([1.5, 5.5])
 _FEW_VALUES, _KINDS = 64, 9
 _VALUES_OF_A_COLUMN, _VALUES_OF_ALL = 400, 4000
+_NORMALISATION = 0.75  # 1 would give all rows one length, and 0 would leave them as they are
 
 
 def counted_values(layout: TableLayout) -> int:
@@ -27,22 +28,27 @@ def counted_values(layout: TableLayout) -> int:
 class ValueCounts:
     """Counts the `most` commonest values of each column, with which its vocabulary begins."""
 
-    def __init__(
-        self, layout: TableLayout, most: int, patterns: bool = False, skips_missing: bool = True
-    ) -> None:
-        self.skips_missing = skips_missing
+    def __init__(self, layout: TableLayout, most: int, patterns: bool = False) -> None:
         self.layout, self.sizes = layout, [min(c.size, RESERVED + most) for c in layout.symbolic]
         self.patterned = [i for i, c in enumerate(layout.symbolic) if patterns and c.kind != "text"]
         self.small = [i for i in self.patterned if layout.symbolic[i].size <= _FEW_VALUES]
         patterns_width = _KINDS * _GAP_BINS * len(self.patterned)
         self.width = sum(self.sizes) + patterns_width + len(self.small) * _KINDS**2
 
-    def visits(self, past: HistoryWindow, seconds: float) -> Floats:
-        """Count [rows, width] visits with each value. One in the last `seconds` counts up to 2."""
-        # A basket counts once for each value in it.
+    def features(self, past: HistoryWindow, horizons: Sequence[float]) -> Floats:
+        """Return [rows, width]: how often and how lately each row has had each value."""
+        visits = self.visits(past)
+        weights = 1 + past.decay(horizons[-1:]), 2 * past.decay(horizons[-2:-1])
+        often, lately = self.count(past, [visits * each for each in weights])
+        logs = np.log1p(often, out=often) + np.log1p(lately, out=lately) / 2
+        # Scaled to nearly one length, they say what a user does. The aggregates say how much.
+        lengths = np.sqrt(np.einsum("ij,ij->i", logs, logs))[:, None]
+        return logs / lengths.clip(min=1e-6) ** _NORMALISATION
+
+    def visits(self, past: HistoryWindow) -> np.ndarray:
+        """Mark [events, symbolic columns] so that a basket counts once for each value in it."""
         previous = past.arrays.times[past.events[:, None] - past.back]
-        first_in_visit = (past.back == 0) | (previous < past.times[:, None])
-        return self.count(past, [first_in_visit * (1 + past.decay([seconds]))])[0]
+        return (past.back == 0) | (previous < past.times[:, None])
 
     def count(self, window: HistoryWindow, weights: Sequence[np.ndarray]) -> list[Floats]:
         """Count [rows, width] for each of `weights`: [events, symbolic columns] or [events, 1]."""
@@ -72,7 +78,7 @@ class ValueCounts:
         gap = np.where(
             np.isnan(window.gaps), _GAP_BINS - 1, np.searchsorted(_GAP_EDGES, window.gaps)
         )
-        filled = window.filled(self.skips_missing)
+        filled = window.filled
         for column in self.patterned:
             if column in self.small:
                 events, kind = every, codes[:, column].clip(max=_KINDS - 1)

@@ -16,12 +16,16 @@ from seqtab.ads.views import Draw, View
 from seqtab.data.encode.arrays import Arrays, Rows
 from seqtab.data.ragged import Ints, offsets_of
 from seqtab.schemas.features import SECOND
-from seqtab.schemas.recipes import Recipe
+from seqtab.schemas.recipes import Forecast, Recipe
 from seqtab.train.ranks import Ranks
 from seqtab.train.rng import uniform
 
-LEADING = 4  # tokens before the events: aggregates, value counts, attributes, [CLS]
 VALUE_HORIZONS = [-3, -1]  # the horizons for which the model predicts which values come up
+
+
+def leading_tokens(plan: Forecast) -> int:
+    """Count the tokens before the events: the summary, or format 1's three tables, and [CLS]."""
+    return 4 if plan.format_1 else 2
 
 
 class ForecastInputs(NamedTuple):
@@ -31,9 +35,9 @@ class ForecastInputs(NamedTuple):
     event_tokens: Tensor  # [events] the position of each among all tokens
     event_offsets: Tensor  # [rows] where each one's events start
     aggregates: Tensor  # [rows, columns]
-    value_counts: Tensor  # [rows, values] visits with each value; recent ones count up to twice
+    value_counts: Tensor  # [rows, values]
     attributes: Tensor  # [rows, columns]
-    attributes_shown: Tensor  # [rows]
+    attributes_shown: Tensor  # [rows]; only format 1 ever hides them
 
 
 class FutureTargets(NamedTuple):
@@ -54,19 +58,15 @@ class ForecastBatcher:
         assert recipe.forecast
         self.arrays, self.recipe, self.forecast, self.ranks = arrays, recipe, recipe.forecast, ranks
         # The attributes enter as one table, and not as the paper's token for each column.
-        self.tokens = TokenBatcher(
-            arrays, recipe.model_copy(update={"static": False}), ranks, LEADING
-        )
+        events_only = recipe.model_copy(update={"static": False})
+        self.tokens = TokenBatcher(arrays, events_only, ranks, leading_tokens(self.forecast))
         self.value_counts = ValueCounts(
-            arrays.layout.events,
-            self.forecast.mix_values,
-            patterns=True,
-            skips_missing=self.forecast.skips_missing,
+            arrays.layout.events, self.forecast.mix_values, patterns=True
         )
 
     def training_window(self, users: Ints, step: int) -> HistoryWindow:
         rows = training_rows(self.arrays, self.recipe, users, step)
-        return HistoryWindow.of(self.arrays.with_noise(step), rows)
+        return self._window(self.arrays.with_noise(step), rows)
 
     def batch(self, users: Ints, step: int) -> ForecastBatch:
         """Return this rank's share of a training step, with masks, dropout and targets."""
@@ -78,7 +78,7 @@ class ForecastBatcher:
 
     def inputs(self, rows: Rows) -> ForecastInputs:
         """Return the inputs from which any rows are embedded."""
-        past = HistoryWindow.of(self.arrays, rows)
+        past = self._window(self.arrays, rows)
         return self._inputs(
             past, latest_view(past, self.recipe, None), np.ones(len(rows.users), bool)
         )
@@ -86,9 +86,8 @@ class ForecastBatcher:
     def future(self, past: HistoryWindow) -> FutureTargets:
         horizons = (np.array(self.forecast.horizons) * SECOND).astype(np.int64)
         ahead = replace(past, arrays=self.arrays).following(horizons[-1])  # targets have no noise
-        within = (ahead.times - past.moments[ahead.owners])[
-            :, None
-        ] < horizons  # [events, horizons]
+        waits = ahead.times - past.moments[ahead.owners]
+        within = waits[:, None] < horizons  # [events, horizons]
         counts = self.value_counts.count(ahead, [within[:, [each]] for each in VALUE_HORIZONS])
         observed = (self.arrays.clock.end - past.moments)[:, None] / horizons
         parts = (
@@ -99,17 +98,26 @@ class ForecastBatcher:
         )
         return FutureTargets(*map(self.tokens.tensor, parts))
 
+    def _window(self, arrays: Arrays, rows: Rows) -> HistoryWindow:
+        return replace(HistoryWindow.of(arrays, rows), format_1=self.forecast.format_1)
+
+    def _counts(self, past: HistoryWindow) -> np.ndarray:
+        counter, horizons = self.value_counts, self.forecast.horizons
+        if past.format_1:
+            return counter.count(past, [counter.visits(past) * (1 + past.decay(horizons[-1:]))])[0]
+        return counter.features(past, horizons)
+
     def _inputs(
         self, past: HistoryWindow, view: View, attributes_shown: np.ndarray
     ) -> ForecastInputs:
         latest, horizons = view.history, self.forecast.horizons
         parts: tuple[np.ndarray, ...] = (
-            context(latest, view.event_masked, self.forecast.skips_missing),
+            context(latest, view.event_masked),
             latest.from_end,
-            np.arange(len(latest.events)) + (latest.owners + 1) * LEADING,
+            np.arange(len(latest.events)) + (latest.owners + 1) * self.tokens.leading,
             offsets_of(latest.lengths)[:-1],
-            aggregate(past, horizons, self.forecast.skips_missing).values,
-            self.value_counts.visits(past, horizons[-1]),
+            aggregate(past, horizons).values,
+            self._counts(past),
             attributes(past).values,
             attributes_shown,
         )

@@ -8,9 +8,9 @@ from seqtab.schemas.features import DAY
 _FREQUENCIES = np.array([0.25, 0.5, 1, 2, 4], np.float32)
 
 
-def context(latest: HistoryWindow, masked: np.ndarray, skips_missing: bool) -> Floats:
+def context(latest: HistoryWindow, masked: np.ndarray) -> Floats:
     """Return [events, columns]. For a masked event, only the columns about its time are filled."""
-    table, filled = latest.arrays.events, latest.filled(skips_missing)
+    table, filled = latest.arrays.events, latest.filled
     age, gap = np.log1p(latest.ages / 60)[:, None], np.log1p(np.nan_to_num(latest.gaps))[:, None]
     turns = latest.times[:, None] % [DAY, 7 * DAY] / [DAY, 7 * DAY]
     angles = np.concatenate([age * _FREQUENCIES, 2 * np.pi * turns], 1)

@@ -18,19 +18,18 @@ class FutureHeads(nn.Module):
         self.exposure = nn.Parameter(torch.ones(())) if values else None
 
     @torch.no_grad()
-    def start(self, future: FutureTargets, place: slice, inverse: Tensor | None) -> None:
-        """Start at the base rates, raised for the values that a row has had before.
-
-        `inverse` maps the part `place` of the embedding back to the value counts.
-        """
+    def start(self, future: FutureTargets) -> None:
+        """Start near the base rates of a sample."""
         self.activity.weight.mul_(0.1)
+        seen = (future.observed == 1).float()
+        targets = torch.stack([future.events > 0, future.visits.log1p(), future.events.log1p()])
+        means = ((targets * seen).sum(1) + 0.1) / (seen.sum(0) + 1)  # [3, horizons]
+        self.activity.bias.copy_(torch.cat([means[0].logit(), *means[1:]]))
         if self.values is not None:
             seen = future.observed[:, VALUE_HORIZONS, None].sum(0)
             rates = (future.values.sum(0) + 0.1) / (seen + 1)
             self.values.bias.copy_(rates.clamp(max=0.95).logit().flatten())
-            nn.init.zeros_(self.values.weight)
-            if inverse is not None:
-                self.values.weight[:, place] = inverse.repeat(len(VALUE_HORIZONS), 1)
+            self.values.weight.mul_(0.1)
 
     def forward(self, embedding: Tensor, future: FutureTargets) -> list[Term]:
         # A horizon that reaches past `as_of` is no target.

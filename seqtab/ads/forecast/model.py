@@ -10,6 +10,7 @@ from seqtab.ads.contract import EventLogModel
 from seqtab.ads.features.aggregates import TIME_OF_DAY, aggregate
 from seqtab.ads.features.histories import HistoryWindow, in_chunks
 from seqtab.ads.forecast.batches import ForecastBatch, ForecastBatcher, FutureTargets
+from seqtab.ads.forecast.format_1 import Format1Network
 from seqtab.ads.forecast.network import ForecastNetwork
 from seqtab.ads.forecast.recipe import forecast_recipe
 from seqtab.ads.forecast.rows import latest_view, training_rows
@@ -22,8 +23,15 @@ from seqtab.schemas.recipes import ModelSettings, Recipe
 from seqtab.train.ranks import Ranks
 from seqtab.train.rng import batch_at
 
-_SAMPLED_USERS = 6000
+_SAMPLED_USERS, _USERS_FOR_RATES = 12_000, 2000
 _VALIDATION_VIEWS = 512  # few users each get several rows
+
+Network = ForecastNetwork | Format1Network
+
+
+def _network(layout: Layout, recipe: Recipe) -> Network:
+    assert recipe.forecast
+    return (Format1Network if recipe.forecast.format_1 else ForecastNetwork)(layout, recipe)
 
 
 class ForecastPretraining:
@@ -34,8 +42,9 @@ class ForecastPretraining:
             arrays.users, self.optimisation.seed
         )
         torch.manual_seed(self.optimisation.seed)
-        self.model = ForecastNetwork(arrays.layout, recipe)
-        self._fit(arrays, ForecastBatcher(arrays, recipe, Ranks()))
+        self.model = _network(arrays.layout, recipe)
+        if isinstance(self.model, ForecastNetwork):  # format 1 only starts from saved weights
+            self._fit(self.model, ForecastBatcher(arrays, recipe, Ranks()))
 
     def training_batch(self, step: int) -> ForecastBatch:
         return self.batcher.batch(users_at(step, self.training_users, self.recipe), step)
@@ -46,29 +55,22 @@ class ForecastPretraining:
             for start in range(0, len(users), size):
                 yield self.batcher.batch(users[start : start + size], VALIDATION_STEP - round_)
 
-    def _fit(self, arrays: Arrays, batcher: ForecastBatcher) -> None:
-        """Fit the scales and the starting weights. Every rank uses the same sample, on the CPU."""
-        plan, training = batcher.forecast, self.training_users
-        users = np.sort(
-            training[batch_at(0, len(training), _SAMPLED_USERS, self.optimisation.seed)]
-        )
-        sample = [batcher.inputs(arrays.final_rows(some)) for some in in_chunks(arrays, users)]
-        futures = [
-            batcher.future(batcher.training_window(some, 0)) for some in in_chunks(arrays, users)
-        ]
-        future = FutureTargets(*map(torch.cat, zip(*futures, strict=True)))
+    def _fit(self, network: ForecastNetwork, batcher: ForecastBatcher) -> None:
+        """Fit the principal components and the base rates. Every rank uses the same sample."""
+        arrays, training, seed = batcher.arrays, self.training_users, self.optimisation.seed
+        users = training[batch_at(0, len(training), _SAMPLED_USERS, seed)]
+        chunks = in_chunks(arrays, np.sort(users))
         # The embedding need not hold the time of day, by which k-means would split similar bots up.
-        names = aggregate(
-            HistoryWindow.final(arrays, users[:0]), plan.horizons, plan.skips_missing
-        ).names
+        names = aggregate(HistoryWindow.final(arrays, users[:0]), batcher.forecast.horizons).names
         kept = torch.tensor([not name.startswith(TIME_OF_DAY) for name in names])
-        self.model.fit(sample, future, kept, start="start" not in plan.without)
+        network.summary.fit([batcher.inputs(arrays.final_rows(some)) for some in chunks], kept)
+        chunks = in_chunks(arrays, users[:_USERS_FOR_RATES])
+        futures = [batcher.future(batcher.training_window(some, 0)) for some in chunks]
+        network.future.start(FutureTargets(*map(torch.cat, zip(*futures, strict=True))))
 
 
 class ForecastEmbedder:
-    def __init__(
-        self, model: ForecastNetwork, arrays: Arrays, recipe: Recipe, ranks: Ranks
-    ) -> None:
+    def __init__(self, model: Network, arrays: Arrays, recipe: Recipe, ranks: Ranks) -> None:
         self.model, self.arrays, self.width = (
             ensure_on_device(model, ranks.device),
             arrays,
@@ -92,8 +94,8 @@ class ForecastModel(EventLogModel):
     def recipe(self, arrays: Arrays, settings: ModelSettings) -> Recipe:
         return forecast_recipe(self.name, arrays, settings)
 
-    def network(self, layout: Layout, recipe: Recipe) -> ForecastNetwork:
-        return ForecastNetwork(layout, recipe)
+    def network(self, layout: Layout, recipe: Recipe) -> Network:
+        return _network(layout, recipe)
 
     def objective(self, arrays: Arrays, recipe: Recipe, ranks: Ranks) -> ForecastPretraining:
         return ForecastPretraining(arrays, recipe, ranks)
@@ -101,7 +103,7 @@ class ForecastModel(EventLogModel):
     def embedder(
         self, network: nn.Module, arrays: Arrays, recipe: Recipe, ranks: Ranks
     ) -> ForecastEmbedder:
-        assert isinstance(network, ForecastNetwork)
+        assert isinstance(network, Network)
         return ForecastEmbedder(network, arrays, recipe, ranks)
 
     def view(self, arrays: Arrays, recipe: Recipe, users: Ints, step: int) -> View:

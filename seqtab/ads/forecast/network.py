@@ -1,128 +1,68 @@
 """The default model's network.
 
-Three input tables (aggregates, value counts and attributes) and a transformer over the latest
-events feed one embedding. Each table also has a linear shortcut into its own part of it. The losses
-predict the future and reconstruct the tables, through heads that are linear, as a probe will be.
+The embedding has two parts. One is the principal components of the input tables, and sums up the
+past. The other is learned: a transformer reads those components and the latest events, and is
+trained to predict the future through heads that are linear, as a probe will be.
 """
-
-from collections.abc import Sequence
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from seqtab.ads.forecast.batches import ForecastBatch, ForecastInputs, FutureTargets
+from seqtab.ads.forecast.batches import ForecastBatch, ForecastInputs
 from seqtab.ads.forecast.future import FutureHeads
-from seqtab.ads.forecast.tabular import PARTS, Binning, TabularInput
+from seqtab.ads.forecast.summary import PrincipalComponents
 from seqtab.ads.forecast.transformer import EventTransformer
 from seqtab.schemas.features import Layout
 from seqtab.schemas.recipes import Recipe
 from seqtab.train.objective import Term
 
-# "mixes" is the name under which weights and losses store the value counts.
-_RECONSTRUCTION_WEIGHTS = {"aggregates": 2.0, "mixes": 20.0, "attributes": 2.0}
-_LEAST_SCALE = {"aggregates": 0.2, "mixes": None, "attributes": 0.5}
-_VALUE_COUNTS_NORM = 6.0
+_LEARNED_SCALE = 1.5  # of a learned dimension, beside that of an average component
+
+
+def feedforward(width: int) -> nn.Module:
+    layers = nn.Linear(width, 2 * width), nn.GELU(), nn.Linear(2 * width, width)
+    return nn.Sequential(nn.LayerNorm(width), *layers)
 
 
 class ForecastNetwork(nn.Module):
+    rotation: Tensor
+
     def __init__(self, layout: Layout, recipe: Recipe) -> None:
         super().__init__()
         assert recipe.forecast
-        plan, hidden = recipe.forecast, recipe.forecast.hidden
-        self.binning, self.reconstructs = (
-            Binning(plan.columns["aggregates"]),
-            "past" not in plan.without,
-        )
-        self.tables: dict[str, TabularInput] = {}
-        self.shortcuts = 0
-        for name, width in plan.shortcuts.items():
-            columns = plan.columns[name] * (PARTS if name == "aggregates" else 1)
-            place = slice(self.shortcuts, self.shortcuts + width)
-            self.tables[name] = TabularInput(
-                columns, hidden, place, recipe.output, self.reconstructs
-            )
-            self.add_module(name, self.tables[name])
-            self.shortcuts += width
-        self.events = None
-        if "events" not in plan.without:
-            self.events = EventTransformer(layout.events, recipe, plan.columns["context"], hidden)
-        self.mix = nn.Sequential(
-            nn.LayerNorm(hidden),
-            nn.Linear(hidden, 2 * hidden),
-            nn.GELU(),
-            nn.Linear(2 * hidden, hidden),
-        )
-        self.output = nn.Linear(hidden, recipe.output)
-        self.future = None
-        if "future" not in plan.without:
-            self.future = FutureHeads(recipe.output, len(plan.horizons), plan.columns["mixes"])
-
-    @torch.no_grad()
-    def fit(
-        self, sample: Sequence[ForecastInputs], future: FutureTargets, kept: Tensor, start: bool
-    ) -> None:
-        """Fit the scales on a sample and, with `start`, the principal components too.
-
-        `kept` marks the aggregates that the embedding should hold.
-        """
-        self.binning.fit(torch.cat([inputs.aggregates for inputs in sample]))
-        parts, inverses = [self._raw(inputs) for inputs in sample], {}
-        for name, table in self.tables.items():
-            values = torch.cat([part[name] for part in parts])
-            table.fit(values, _LEAST_SCALE[name])
-            if name == "aggregates":
-                table.kept = kept.repeat_interleave(PARTS).float()
-            if start:
-                inverses[name] = table.start(table(values))
-        if start:
-            self.output.weight[: self.shortcuts] = 0
-            self.output.bias[: self.shortcuts] = 0
-        if self.future is not None:
-            place = self.tables["mixes"].place if "mixes" in self.tables else slice(0)
-            self.future.start(future, place, inverses.get("mixes"))
+        plan, self.without = recipe.forecast, recipe.forecast.without
+        self.summary = PrincipalComponents(plan)
+        self.inward = nn.Linear(plan.components, plan.hidden)
+        self.events = None if "events" in plan.without else EventTransformer(layout.events, recipe)
+        self.mix = feedforward(plan.hidden)
+        self.output = nn.Linear(plan.hidden, plan.learned)
+        self.future = FutureHeads(plan.learned, len(plan.horizons), plan.columns["mixes"])
+        # A probe standardises each dimension, which would make weak components as large as strong
+        # ones. After a random rotation all dimensions are alike, and standardising changes little.
+        square = torch.randn(recipe.output, recipe.output)
+        self.register_buffer("rotation", torch.linalg.qr(square).Q.contiguous())
 
     def embed(self, inputs: ForecastInputs) -> Tensor:
         """Return the embeddings, [rows, output]."""
-        return self._encode(inputs, self._scaled(inputs))[0]
+        components = self.summary(inputs)
+        parts = [] if "past" in self.without else [components]
+        if "future" not in self.without:
+            parts.append(_LEARNED_SCALE * self._learned(inputs, components)[0])
+        return torch.cat(parts, 1) @ self.rotation
 
     def forward(self, batch: ForecastBatch) -> list[Term]:
-        scaled = self._scaled(batch.inputs)
-        embedding, outputs = self._encode(batch.inputs, scaled)
-        terms: list[Term] = self.future(embedding, batch.future) if self.future else []
-        for name, table in self.tables.items() if self.reconstructs else ():
-            loss = _RECONSTRUCTION_WEIGHTS[name] * table.loss(embedding, scaled[name])
-            terms.append(Term(f"past/{name}", loss, len(embedding)))
+        learned, outputs = self._learned(batch.inputs, self.summary(batch.inputs))
+        terms: list[Term] = self.future(learned, batch.future)
         if self.events is not None and outputs is not None:
             terms += self.events.masked_loss(outputs, batch.masked)
         return terms
 
-    def _raw(self, inputs: ForecastInputs) -> dict[str, Tensor]:
-        return {
-            "aggregates": self.binning(inputs.aggregates),
-            # Normalised, so that they say what a user does. The aggregates say how much.
-            "mixes": _VALUE_COUNTS_NORM * F.normalize(inputs.value_counts.log1p()),
-            "attributes": inputs.attributes.asinh(),
-        }
-
-    def _scaled(self, inputs: ForecastInputs) -> dict[str, Tensor]:
-        raw = self._raw(inputs)
-        return {name: table(raw[name]) for name, table in self.tables.items()}
-
-    def _encode(
-        self, inputs: ForecastInputs, scaled: dict[str, Tensor]
-    ) -> tuple[Tensor, Tensor | None]:
-        # In training the network often goes without the attributes, so that it cannot use them
-        # to memorise a user. Their shortcut always holds them.
-        shown = {"attributes": inputs.attributes_shown[:, None]}
-        tokens = [
-            table.inward(scaled[name]) * shown.get(name, 1) for name, table in self.tables.items()
-        ]
-        tabular = torch.stack(tokens, 1)  # [rows, tables, hidden]
-        x, outputs = tabular.sum(1), None
+    def _learned(self, inputs: ForecastInputs, components: Tensor) -> tuple[Tensor, Tensor | None]:
+        """Return the learned part, [rows, learned], and the transformer's output for each token."""
+        x, outputs = self.inward(components), None  # [rows, hidden]
         if self.events is not None:
-            pooled, outputs = self.events(inputs, tabular)
+            pooled, outputs = self.events(inputs, x[:, None])
             x = x + pooled
-        learned = self.output(x + self.mix(x)).float()  # [rows, output]
-        direct = torch.cat([table.shortcut(scaled[name]) for name, table in self.tables.items()], 1)
-        return learned + F.pad(direct, (0, learned.shape[1] - self.shortcuts)), outputs
+        learned = self.output(x + self.mix(x)).float()
+        return F.rms_norm(learned, learned.shape[1:]), outputs

@@ -1,6 +1,5 @@
 """The default model's recipe, whose numbers follow from the data and the device."""
 
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -12,7 +11,7 @@ from seqtab.ads.features.value_counts import ValueCounts, counted_values
 from seqtab.ads.forecast.context import context
 from seqtab.ads.views import validation_count
 from seqtab.data.encode.arrays import Arrays
-from seqtab.schemas.recipes import Forecast, ModelSettings, Part, Recipe
+from seqtab.schemas.recipes import Forecast, ModelSettings, Recipe
 from seqtab.schemas.training import EncoderShape, Optimisation
 from seqtab.train.rng import steps_per_epoch
 
@@ -32,7 +31,7 @@ SIZES = {
     "paper": ForecastSize(256, 4, 512, 256, 100, 1024),
     "large": ForecastSize(512, 8, 1024, 256, 100, 1024),
 }
-_EPOCHS, _MOST_EPOCHS = 4, 20
+_EPOCHS, _MOST_EPOCHS = 1, 20
 _FEWEST_STEPS, _MOST_STEPS, _MOST_STEPS_ON_A_GPU = 300, 3000, 30_000
 _LARGE_DATA = 1_000_000  # users from which a GPU trains the size "paper"
 
@@ -49,12 +48,12 @@ def forecast_recipe(name: str, arrays: Arrays, settings: ModelSettings) -> Recip
     # A probe on few users cannot use many dimensions.
     output = settings.embedding or min(preset.embedding, max(64, users // 256 * 32))
     horizons, nobody = horizons_of(arrays), HistoryWindow.final(arrays, np.zeros(0, np.int64))
-    values = counted_values(arrays.layout.events)
+    values, learned = counted_values(arrays.layout.events), max(2, output // 8)
     columns = {  # "mixes" is the stored name of the value counts
         "aggregates": len(aggregate(nobody, horizons).names),
         "mixes": ValueCounts(arrays.layout.events, values, patterns=True).width,
         "attributes": len(attributes(nobody).names),
-        "context": context(nobody, np.zeros(0, bool), skips_missing=True).shape[1],
+        "context": context(nobody, np.zeros(0, bool)).shape[1],
     }
     return Recipe(
         name=name,
@@ -82,18 +81,8 @@ def forecast_recipe(name: str, arrays: Arrays, settings: ModelSettings) -> Recip
             hidden=preset.hidden,
             mix_values=values,
             columns=columns,
-            shortcuts=_shortcuts(columns, output, without),
             without=tuple(sorted(set(without))),
-            skips_missing=True,
+            components=output if "future" in without else output - learned,
+            learned=output if "past" in without else learned,
         ),
     )
-
-
-def _shortcuts(columns: dict[str, int], output: int, without: Sequence[Part]) -> dict[str, int]:
-    """Share the embedding out among the input tables. At least a quarter is left to none."""
-    widths = {
-        "attributes": min(columns["attributes"], max(output // 16, min(8, output // 4))),
-        "mixes": 0 if "mixes" in without else min(columns["mixes"] // 2, output * 3 // 8),
-    }
-    widths["aggregates"] = min(columns["aggregates"], output * 3 // 4 - sum(widths.values()))
-    return {name: width for name, width in widths.items() if width}

@@ -6,7 +6,7 @@ from torch.nn import functional as F
 
 from seqtab.ads.batches import Targets
 from seqtab.ads.embedders import EventEmbedder
-from seqtab.ads.forecast.batches import LEADING, ForecastInputs
+from seqtab.ads.forecast.batches import ForecastInputs, leading_tokens
 from seqtab.ads.losses import Heads
 from seqtab.nn.encoder import Encoder
 from seqtab.nn.transfer import to_device
@@ -19,15 +19,16 @@ _MASKED = 0.2  # the weight of the auxiliary loss
 
 
 class EventTransformer(nn.Module):
-    def __init__(self, layout: TableLayout, recipe: Recipe, context: int, hidden: int) -> None:
+    def __init__(self, layout: TableLayout, recipe: Recipe) -> None:
         super().__init__()
-        width = recipe.encoder.width
+        assert recipe.forecast
+        width, hidden = recipe.encoder.width, recipe.forecast.hidden
         fields = _FIELD * len(layout.symbolic) + 2 * len(layout.numeric)
         self.fields = EventEmbedder(layout, fields)
-        self.event = nn.Linear(fields + context, width)
+        self.event = nn.Linear(fields + recipe.forecast.columns["context"], width)
         self.positions = nn.Parameter(torch.randn(recipe.max_events, width) * 0.1)
         self.tabular = nn.Linear(hidden, width)
-        self.leading = nn.Parameter(torch.randn(LEADING, width) * 0.1)
+        self.leading = nn.Parameter(torch.randn(leading_tokens(recipe.forecast), width) * 0.1)
         self.encoder = Encoder(recipe.encoder)
         self.pooled = nn.Linear(3 * width, hidden)
         self.heads = None
@@ -36,7 +37,7 @@ class EventTransformer(nn.Module):
 
     def forward(self, inputs: ForecastInputs, tabular: Tensor) -> tuple[Tensor, Tensor]:
         """Read `tabular`, [rows, tables, hidden]. Return [rows, hidden] and each token's output."""
-        tokens, spare = inputs.tokens, LEADING - tabular.shape[1]
+        tokens, spare = inputs.tokens, len(self.leading) - tabular.shape[1]
         leading = F.pad(self.tabular(tabular), (0, 0, 0, spare)) + self.leading
         events = self.event(torch.cat([self.fields(tokens.events), inputs.context], 1))
         events = events + self.positions.index_select(0, inputs.from_end)  # [events, width]

@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
-from sklearn.preprocessing import normalize
 
 from seqtab.ads.features.aggregates import aggregate, attributes
 from seqtab.ads.features.histories import Floats, HistoryWindow, in_chunks
@@ -21,7 +20,7 @@ LATEST_EVENTS = 3
 
 class ModelInputs(NamedTuple):
     statistics: Floats  # [users, columns] aggregates, attributes and the latest events; with NaN
-    value_counts: sparse.csr_matrix  # [users, values] their logarithms, scaled to unit length
+    value_counts: sparse.csr_matrix  # [users, values] see `ValueCounts.features`
 
     def joined(self) -> sparse.csr_matrix:
         return sparse.hstack([sparse.csr_matrix(self.statistics), self.value_counts], "csr")
@@ -37,9 +36,8 @@ def model_inputs(folder: Path, rows: Ints, horizons: tuple[float, ...] = ()) -> 
         past = HistoryWindow.final(arrays, users)
         parts = aggregate(past, horizons).values, attributes(past).values, _latest(past)
         statistics.append(np.hstack(parts))
-        counts.append(sparse.csr_matrix(counter.visits(past, horizons[-1])))
-    logs = sparse.vstack(counts, "csr").log1p()
-    return ModelInputs(np.concatenate(statistics), normalize(logs) if counter.width else logs)
+        counts.append(sparse.csr_matrix(counter.features(past, horizons)))
+    return ModelInputs(np.concatenate(statistics), sparse.vstack(counts, "csr"))
 
 
 def _latest(past: HistoryWindow) -> Floats:

@@ -8,7 +8,7 @@ import torch
 from scipy import sparse
 from scipy.sparse.linalg import LinearOperator
 
-from seqtab.ads.forecast.tabular import PARTS, Binning
+from seqtab.ads.forecast.binning import PARTS, Binning
 from seqtab.data.ragged import Ints
 from seqtab.evaluate.baselines.inputs import ModelInputs
 from seqtab.evaluate.folds import inner_folds, target_scale
@@ -16,7 +16,7 @@ from seqtab.evaluate.intervals import Floats
 from seqtab.evaluate.l2 import L2Regression
 
 # The larger the value counts are made beside the statistics, the less the penalty shrinks them.
-_SCALES_OF_COUNTS = (30, 120)
+_SCALES_OF_COUNTS = (20, 80)
 _MIN_STD = 0.2  # as in the network, columns that hardly vary are not blown up
 _USERS_FOR_BINS = 6000
 _CELLS_AT_ONCE = 2_000_000

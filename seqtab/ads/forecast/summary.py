@@ -1,0 +1,73 @@
+"""Sums up a row's input tables by their principal components, which make most of the embedding.
+
+They are computed and not trained, since gradient descent on a CPU would take far too long to learn
+to keep thousands of inputs.
+"""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from seqtab.ads.forecast.batches import ForecastInputs
+from seqtab.ads.forecast.binning import PARTS, Binning
+from seqtab.schemas.recipes import Forecast
+
+# The total variances of the aggregates, the value counts and the attributes.
+_VARIANCES = (1.0, 1.5, 0.1)
+# Standardising divides by no less, so that columns that hardly vary are not blown up.
+_LEAST_SCALES = (0.2, None, 0.5)
+_BEND = 0.5  # the weight of an aggregate's other parts, beside its logarithm
+
+
+class PrincipalComponents(nn.Module):
+    mean: Tensor
+    axes: Tensor
+
+    def __init__(self, plan: Forecast) -> None:
+        super().__init__()
+        self.without, sizes = plan.without, plan.columns
+        self.binning = Binning(sizes["aggregates"])
+        self.widths = [sizes["aggregates"] * PARTS, sizes["mixes"], sizes["attributes"]]
+        self.register_buffer("mean", torch.zeros(sum(self.widths)))
+        self.register_buffer("axes", torch.zeros(sum(self.widths), plan.components))
+
+    def forward(self, inputs: ForecastInputs) -> Tensor:
+        """Return [rows, components], whose variances have a mean of 1 and fall steeply."""
+        return (self._joined(inputs) - self.mean).nan_to_num_() @ self.axes
+
+    @torch.no_grad()
+    def fit(self, sample: Sequence[ForecastInputs], kept: Tensor) -> None:
+        """Fit on a sample of rows. `kept` marks the aggregates that the components should hold."""
+        self.binning.fit(torch.cat([inputs.aggregates for inputs in sample]))
+        x = torch.cat([self._joined(inputs) for inputs in sample])  # [rows, columns]
+        self.mean = x.nanmean(0).nan_to_num()
+        x.sub_(self.mean).nan_to_num_()
+        weights = self._weights(torch.linalg.vector_norm(x, dim=0) / len(x) ** 0.5, kept)
+        used, count = weights.nonzero()[:, 0], self.axes.shape[1]
+        x = x[:, used].mul_(weights[used])
+        if "start" in self.without:
+            axes = torch.randn(len(used), count)
+        elif len(used):
+            axes = torch.svd_lowrank(x, min(count + 32, *x.shape), niter=2)[2][:, :count]
+        else:  # all users are alike
+            return
+        axes = F.pad(axes, (0, count - axes.shape[1]))  # there may be few users or columns
+        self.axes[used] = weights[used, None] * axes / (x @ axes).square().mean().sqrt()
+
+    def _joined(self, inputs: ForecastInputs) -> Tensor:
+        tables = self.binning(inputs.aggregates), inputs.value_counts, inputs.attributes.asinh()
+        return torch.cat(tables, 1)
+
+    def _weights(self, spreads: Tensor, kept: Tensor) -> Tensor:
+        """Weigh the columns within each table, and then the tables against each other."""
+        parts = torch.tensor([1.0, *[_BEND] * (PARTS - 1)])
+        emphases = (kept[:, None] * parts).flatten(), float("mixes" not in self.without), 1.0
+        weights = []
+        tables = zip(spreads.split(self.widths), emphases, _LEAST_SCALES, _VARIANCES, strict=True)
+        for spread, emphasis, least, variance in tables:
+            # What never varies in training must not add noise when it does vary.
+            own = emphasis * (spread > 1e-4) / (spread.clamp(min=least) if least else 1)
+            weights.append(own * variance**0.5 / (own * spread).norm().clamp(min=0.1))
+        return torch.cat(weights)
