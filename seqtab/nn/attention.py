@@ -5,6 +5,7 @@ token in a slot, once for all blocks. A CPU gets groups of sequences of equal le
 sequences packed into tiles, or a variable-length kernel when sequences are long.
 """
 
+import math
 from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
@@ -31,16 +32,21 @@ class AttentionLayout(NamedTuple):
     mask: Tensor | None = None  # [tiles, 1, tile, tile], in a packed layout only
 
 
-def choose_layout(
-    lengths: Ints, causal: bool, device: torch.device, head_width: int
-) -> AttentionLayout:
-    if device.type == "cpu" or not len(lengths):
-        return grouped_layout(lengths, causal, device)
+def choose_layout(lengths: Ints, causal: bool, tokens: Tensor, head_width: int) -> AttentionLayout:
+    if tokens.is_cpu:
+        return grouped_layout(lengths, causal, tokens.device)
+    return gpu_layout(lengths, causal, tokens, head_width)
+
+
+def gpu_layout(lengths: Ints, causal: bool, tokens: Tensor, head_width: int) -> AttentionLayout:
+    if not len(tokens):
+        return grouped_layout(lengths, causal, tokens.device)
     if lengths.max() <= _LONGEST_TILE:
-        return packed_layout(lengths, causal, device)
-    if torch.is_autocast_enabled("cuda") and head_width % 8 == 0:  # the kernel needs both
-        return varlen_layout(lengths, causal, device)
-    return grouped_layout(lengths, causal, device)
+        return packed_layout(lengths, causal, tokens.device)
+    in_bf16 = torch.is_autocast_enabled("cuda") and tokens.dtype != torch.float64  # never cast
+    if in_bf16 and head_width % 8 == 0:  # the kernel needs both
+        return varlen_layout(lengths, causal, tokens.device)
+    return grouped_layout(lengths, causal, tokens.device)
 
 
 def grouped_layout(lengths: Ints, causal: bool, device: torch.device) -> AttentionLayout:
@@ -67,8 +73,10 @@ def packed_layout(lengths: Ints, causal: bool, device: torch.device) -> Attentio
     """
     size = max(_SHORTEST_TILE, -(-int(lengths.max()) // _TILE_ALIGNMENT) * _TILE_ALIGNMENT)
     starts, tiles = pack(lengths, size)
+    tiles = _rounded_tile_count(tiles)
     slots = spans(starts, lengths)
-    gather = np.zeros(tiles * size, np.int64)
+    # Empty slots copy different tokens, so that their gradients do not queue for one row.
+    gather = np.arange(tiles * size) % len(slots)
     gather[slots] = np.arange(len(slots))
     sequences = np.full(tiles * size, -1, np.int32)  # empty slots attend only to each other
     sequences[slots] = row_indices_of(lengths)
@@ -76,6 +84,15 @@ def packed_layout(lengths: Ints, causal: bool, device: torch.device) -> Attentio
     mask = sequence[..., None] == sequence[..., None, :]
     mask = mask.tril() if causal else mask
     return AttentionLayout(to_device(gather, device), slots, partial(attend_packed, mask), mask)
+
+
+def _rounded_tile_count(tiles: int) -> int:
+    """Round up to a square number, because cuDNN spends about a second on each new shape.
+
+    The count varies between batches by about its square root, as do the gaps between squares, so
+    any batch size gives only a few counts. It is never 1, which would be compiled separately.
+    """
+    return max(2, math.isqrt(tiles - 1) + 1) ** 2
 
 
 def attend_packed(mask: Tensor, qkv: Tensor) -> Tensor:

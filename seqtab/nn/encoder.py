@@ -80,7 +80,7 @@ class Encoder(nn.Module):
         return torch.cat([encode(x, group, causal, rows - at) for x, group, rows, at in chunks])
 
     def _encode(self, tokens: Tensor, lengths: Ints, causal: bool, read: Ints) -> Tensor:
-        layout = choose_layout(lengths, causal, tokens.device, self.head_width)
+        layout = choose_layout(lengths, causal, tokens, self.head_width)
         x = tokens.index_select(0, layout.gather)  # [slots, width]
         rows = to_device(layout.slots[read], tokens.device)
         if self.compiled and self.training and layout.mask is not None:

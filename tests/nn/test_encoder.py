@@ -6,7 +6,7 @@ from torch._dynamo.testing import CompileCounterWithBackend
 
 from seqtab.data.ragged import spans
 from seqtab.nn import encoder as encoder_module
-from seqtab.nn.attention import packed_layout, varlen_layout
+from seqtab.nn.attention import gpu_layout, varlen_layout
 from seqtab.nn.compiled import Compiled
 from seqtab.nn.encoder import Encoder
 from seqtab.nn.tiles import pack
@@ -74,11 +74,7 @@ def test_tiles_hold_each_sequence_once_and_are_nearly_full(seed):
 @pytest.fixture
 def tiled(monkeypatch):
     """The layout of a GPU, on any device."""
-
-    def always_packed(lengths, causal, device, head_width):
-        return packed_layout(lengths, causal, device)
-
-    return lambda: monkeypatch.setattr(encoder_module, "choose_layout", always_packed)
+    return lambda: monkeypatch.setattr(encoder_module, "choose_layout", gpu_layout)
 
 
 @pytest.mark.parametrize("causal", [False, True])
@@ -91,15 +87,15 @@ def test_the_packed_layout_agrees_with_the_grouped_one(tiled, causal):
     )
 
 
-def test_tiles_compile_once_for_batches_of_any_size(tiled):
+def test_tiles_compile_once_for_any_number_and_size_of_them(tiled):
     encoder, _ = setup()
     tiled()
     counter = CompileCounterWithBackend("aot_eager")
     compiled = Compiled(encoder.forward_packed, counter)
-    for copies in (3, 4, 7):
-        lengths = LENGTHS.repeat(copies)
+    for copies, stretch in ((3, 1), (7, 1), (4, 2), (1, 5), (1, 0.5)):
+        lengths = (LENGTHS.repeat(copies) * stretch).long()
         tokens = torch.randn(int(lengths.sum()), 16, requires_grad=True)
-        read = np.arange(0, 90 * copies, 7)
+        read = np.arange(0, len(tokens), 7)
         encoder.compiled = None
         expected = encoder(tokens, lengths, read=read)
         encoder.compiled = compiled
@@ -125,6 +121,27 @@ def test_a_compiler_that_fails_is_said_once_and_changes_nothing(tiled, caplog):
 def test_the_variable_length_kernel_accepts_our_arguments():
     qkv = torch.empty(int(LENGTHS.sum()), 3, 2, 8, dtype=torch.bfloat16, device="meta")
     assert varlen_layout(LENGTHS.numpy(), True, qkv.device).attend(qkv).shape == (len(qkv), 16)
+
+
+@pytest.mark.parametrize(("batch", "most_padding"), [(4096, 0.04), (256, 0.15)])
+def test_120_steps_give_attention_few_shapes(batch, most_padding):
+    """cuDNN builds a plan for each shape. These are the paper's two views of skewed histories."""
+    rng, shapes, tokens, slots = np.random.default_rng(0), set(), 0, 0
+    for _ in range(120):
+        lengths = np.tile(7 + rng.lognormal(2.95, 1, batch).round().clip(1, 100).astype(int), 2)
+        layout = gpu_layout(lengths, False, torch.empty(lengths.sum(), 256, device="meta"), 32)
+        shapes.add(layout.mask.shape)
+        tokens, slots = tokens + lengths.sum(), slots + len(layout.gather)
+    assert len(shapes) <= 8
+    assert 1 - tokens / slots < most_padding
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+def test_the_variable_length_kernel_never_gets_float64(monkeypatch, dtype):
+    monkeypatch.setattr(torch, "is_autocast_enabled", lambda _: True)
+    monkeypatch.setattr("seqtab.nn.attention.varlen_layout", lambda *_: None)
+    layout = gpu_layout(np.array([300]), False, torch.empty(300, 16, dtype=dtype), 8)
+    assert (layout is None) == (dtype == torch.float32)
 
 
 @pytest.mark.gpu
