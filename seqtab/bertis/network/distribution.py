@@ -12,7 +12,7 @@ import math
 from dataclasses import dataclass
 from itertools import accumulate
 from operator import mul
-from typing import Any, Self
+from typing import NamedTuple, Self
 
 import numpy as np
 import torch
@@ -23,6 +23,7 @@ from torch.nn.functional import logsigmoid, pad
 from seqtab.bertis.network.features import LAGS, STEPS, VALUES, DirectedBatch
 from seqtab.bertis.terms import Terms, fingerprint_difference
 from seqtab.data.ragged import Ints
+from seqtab.nn.transfer import to_device
 
 MODULI = (4, 3, 5, 7, 11, 13)  # pairwise coprime
 PERIODS = tuple(accumulate(MODULI, mul, initial=1))  # the product of the first few moduli
@@ -38,6 +39,20 @@ SLOPES = 2 * (TAPS - 1) + 1
 OUTPUT_PARTS = (sum(COMPONENTS), LOGISTICS * (3 + SLOPES), len(PERIODS), sum(MODULI))
 OUTPUTS = sum(OUTPUT_PARTS)
 LOG_ZERO = -1e9  # stands for log(0), and keeps gradients finite
+
+
+class TermTargets(NamedTuple):
+    """All that scoring some terms needs to know about them and their gaps."""
+
+    components: Tensor  # [terms, candidates] the components that might give the term
+    misses: Tensor  # [terms, candidates - LOGISTICS] the single ones among them that do not
+    # These four are [terms, 1, periods], and describe the magnitudes that round to the term.
+    least: Tensor  # whether all lower magnitudes do
+    upper: Tensor  # their highest log, from the gap's anchor
+    lower: Tensor
+    log_width: Tensor
+    residue: Tensor  # [terms, 1]
+    sign: Tensor  # [terms, 1]
 
 
 @dataclass(frozen=True)
@@ -70,28 +85,68 @@ class GapNeighbours:
         along[..., 0] -= across * [1, -1] * self.exists[..., 1]
         return np.concatenate([along.reshape(-1, SLOPES - 1), across], 1)  # [gaps, SLOPES]
 
+    def to(self, device: torch.device) -> "NeighbourTensors":
+        steps, copies = self.exists[..., 0].repeat(STEP_COUNT, 1), self.exists.reshape(-1, 2 * LAGS)
+        impossible = np.pad(~np.concatenate([steps, copies], 1), ((0, 0), (VALUE_COUNT, LOGISTICS)))
+        arrays = impossible, self.slopes().astype(np.float32), np.array(MIN_SCALES, np.float32)
+        return NeighbourTensors(self, *(to_device(array, device) for array in arrays))
+
+    def targets(self, terms: Terms, rows: Ints | slice, device: torch.device) -> TermTargets:
+        """Relate each term to the neighbours of its gap, which `rows` gives."""
+        exact, near = terms["fingerprint"][:, None], self.fingerprints[rows]
+        # At most one small value, one step from the left and one from the right give the term.
+        steps = fingerprint_difference(exact, near[..., 0])
+        offset = np.concatenate([exact - VALUES[0], steps - STEPS[0]], 1)
+        fits = (offset >= 0) & (offset < [VALUE_COUNT, STEP_COUNT, STEP_COUNT])  # [terms, 3]
+        column = (offset + np.array([0, VALUE_COUNT, VALUE_COUNT + STEP_COUNT])) * fits
+        rest = np.arange(sum(COMPONENTS[:2]), sum(COMPONENTS))  # the copies and the logistics
+        column = np.concatenate([column, np.broadcast_to(rest, (len(terms), len(rest)))], 1)
+        fits = np.concatenate([fits, near.reshape(-1, 2 * LAGS) == exact], 1)
+
+        # Magnitudes within half a period of the term round to it. The least term of a residue class
+        # also takes all magnitudes below it.
+        size, log = np.abs(terms["value"])[:, None], terms["log"][:, None]
+        log_reach = np.log(np.array(PERIODS) / 2) - log
+        reach = np.exp(log_reach)
+        inner = reach.clip(1e-30, 0.5)
+        log_width = math.log(2) + log_reach + np.log(np.arctanh(inner) / inner)
+        above = log - self.anchor()[rows, None]
+        bounds = above + np.log1p(reach), above + np.log1p(-inner), log_width
+        arrays = (
+            column,
+            ~fits,
+            (size < PERIODS)[:, None],
+            *(bound.astype(np.float32)[:, None] for bound in bounds),
+            terms["residue"].astype(np.int64)[:, None],
+            np.sign(terms["value"]).astype(np.float32)[:, None],
+        )
+        return TermTargets(*(to_device(array, device) for array in arrays))
+
+
+class NeighbourTensors(NamedTuple):
+    """What a `TermDistribution` needs on its device."""
+
+    arrays: GapNeighbours
+    impossible: Tensor  # [gaps, components] those that need a neighbour which the gap lacks
+    slopes: Tensor  # [gaps, SLOPES]
+    min_scales: Tensor  # [LOGISTICS]
+
 
 class TermDistribution:
     """The mixture for each gap, from the network's [gaps, OUTPUTS] outputs."""
 
-    def __init__(self, outputs: Tensor, neighbours: GapNeighbours) -> None:
-        self.neighbours, self.device = neighbours, outputs.device
+    def __init__(self, outputs: Tensor, gaps: NeighbourTensors) -> None:
+        self.neighbours, self.device = gaps.arrays, outputs.device
         weights, logistics, periods, residues = outputs.float().split(OUTPUT_PARTS, 1)
-        exists = neighbours.exists
-        possible = np.concatenate(
-            [exists[..., 0].repeat(STEP_COUNT, 1), exists.reshape(-1, 2 * LAGS)], 1
-        )
-        possible = np.pad(possible, ((0, 0), (VALUE_COUNT, LOGISTICS)), constant_values=True)
-        self.log_weights = weights.masked_fill(self._tensor(~possible), LOG_ZERO).log_softmax(1)
+        self.log_weights = weights.masked_fill(gaps.impossible, LOG_ZERO).log_softmax(1)
         self.periods = periods.log_softmax(1)  # [gaps, periods]
         self.residues = [logits.log_softmax(1) for logits in residues.split(MODULI, 1)]
 
         logistics = logistics.unflatten(1, (LOGISTICS, 3 + SLOPES))
         self.positive = logistics[..., 0] + 2  # [gaps, LOGISTICS] logits
         spread = 2 * logistics[..., 1] - torch.arange(LOGISTICS, device=self.device)
-        self.scale = spread.clamp(max=6).exp() + spread.new_tensor(MIN_SCALES)
-        slopes = self._tensor(neighbours.slopes()).float()
-        centre = (logistics[..., 3:] * slopes[:, None]).sum(2)
+        self.scale = spread.clamp(max=6).exp() + gaps.min_scales
+        centre = (logistics[..., 3:] * gaps.slopes[:, None]).sum(2)
         # A sharp component's gradient grows as 1 / scale and would drown every other one.
         damping = (4 * self.scale.detach()).clamp(max=1)
         centre = centre.detach() + (centre - centre.detach()) * damping
@@ -100,49 +155,30 @@ class TermDistribution:
     def log_prob(self, terms: Terms, gaps: Ints | None = None) -> Tensor:
         """Return each term's log-probability in its gap. By default, term i is in gap i."""
         rows = slice(None) if gaps is None else gaps
-        exact, near = terms["fingerprint"][:, None], self.neighbours.fingerprints[rows]
-        # At most one small value, one step from the left and one from the right give the term.
-        steps = fingerprint_difference(exact, near[..., 0])
-        offset = np.concatenate([exact - VALUES[0], steps - STEPS[0]], 1)
-        fits = (offset >= 0) & (offset < [VALUE_COUNT, STEP_COUNT, STEP_COUNT])  # [terms, 3]
-        column = (offset + np.array([0, VALUE_COUNT, VALUE_COUNT + STEP_COUNT])) * fits
-        rest = np.arange(sum(COMPONENTS[:2]), sum(COMPONENTS))  # the copies and the logistics
-        column = np.concatenate([column, np.broadcast_to(rest, (len(terms), len(rest)))], 1)
-        log_weights = self.log_weights[rows].gather(1, self._tensor(column))
-        fits = np.concatenate([fits, near.reshape(-1, 2 * LAGS) == exact], 1)
-        single = log_weights[:, :-LOGISTICS].masked_fill(self._tensor(~fits), LOG_ZERO)
-        logistic = log_weights[:, -LOGISTICS:] + self._logistic_log_probs(terms, rows)
+        return self.log_prob_of(self.neighbours.targets(terms, rows, self.device), rows)
+
+    def log_prob_of(self, targets: TermTargets, rows: Ints | slice = slice(None)) -> Tensor:
+        """Return the log-probabilities of terms that have been prepared beforehand."""
+        log_weights = self.log_weights[rows].gather(1, targets.components)
+        single = log_weights[:, :-LOGISTICS].masked_fill(targets.misses, LOG_ZERO)
+        logistic = log_weights[:, -LOGISTICS:] + self._logistic_log_probs(targets, rows)
         return torch.cat([single, logistic], 1).logsumexp(1)
 
-    def _logistic_log_probs(self, terms: Terms, rows: Ints | slice) -> Tensor:
+    def _logistic_log_probs(self, targets: TermTargets, rows: Ints | slice) -> Tensor:
         """Return [terms, LOGISTICS] log-probabilities, each summed over the periods."""
-        size, log = np.abs(terms["value"])[:, None], terms["log"][:, None]
-        # Magnitudes within half a period of the term round to it. The least term of a residue class
-        # also takes all magnitudes below it.
-        least = self._tensor(size < PERIODS)[:, None]  # [terms, 1, periods]
-        log_reach = np.log(np.array(PERIODS) / 2) - log
-        reach = np.exp(log_reach)
-        inner = reach.clip(1e-30, 0.5)
-        log_width = math.log(2) + log_reach + np.log(np.arctanh(inner) / inner)
-        above = log - self.neighbours.anchor()[rows, None]
-
         centre, scale = self.centre[rows, :, None], self.scale[rows, :, None]
         # `upper`, `lower` and `width` are [terms, LOGISTICS, periods].
-        upper = (self._tensor(above + np.log1p(reach)).float()[:, None] - centre) / scale
-        lower = (self._tensor(above + np.log1p(-inner)).float()[:, None] - centre) / scale
-        width = self._tensor(log_width).float()[:, None] - scale.log()
+        upper = (targets.upper - centre) / scale
+        lower = (targets.lower - centre) / scale
+        width = targets.log_width - scale.log()
         # sigmoid(u) - sigmoid(l) = sigmoid(u) sigmoid(-l) (1 - exp(l - u)), however narrow.
         narrow = (-(-width.clamp(-15, 4).exp()).expm1()).log() + (width + 15).clamp(max=0)
-        mass = logsigmoid(upper) + torch.where(least, 0.0, logsigmoid(-lower) + narrow)
+        mass = logsigmoid(upper) + torch.where(targets.least, 0.0, logsigmoid(-lower) + narrow)
 
-        residue = self._tensor(terms["residue"].astype(np.int64))[:, None]
+        residue, sign = targets.residue, targets.sign
         chosen = [
             p[rows].gather(1, residue % m) for p, m in zip(self.residues, MODULI, strict=True)
         ]
         classes = self.periods[rows] + pad(torch.cat(chosen, 1).cumsum(1), (1, 0))
-        sign = self._tensor(np.sign(terms["value"])).float()[:, None]
         signs = logsigmoid(sign * self.positive[rows]) * sign.abs()  # either sign gives 0
         return signs + (mass + classes[:, None]).logsumexp(2)
-
-    def _tensor(self, array: NDArray[Any]) -> Tensor:
-        return torch.as_tensor(array, device=self.device)

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import torch
@@ -12,6 +12,7 @@ from torch import Tensor, nn
 
 from seqtab.bertis.terms import TERM_RECORD, Terms, fingerprint_difference
 from seqtab.data.ragged import Ints, offsets_of, positions_of
+from seqtab.nn.transfer import to_device
 
 LAGS = 32  # how far back a term is compared with others
 STEP_LAGS = 12  # the same for differences
@@ -62,6 +63,11 @@ class DirectedBatch:
         return np.where(exists, tokens[:, None] - lags, 0), exists  # [tokens, count]
 
 
+class FeatureTensors(NamedTuple):
+    codes: Tensor
+    numbers: Tensor
+
+
 @dataclass(frozen=True)
 class FeatureRows:
     """Categorical and numeric features, with a row for each token or gap."""
@@ -79,6 +85,9 @@ class FeatureRows:
         codes = np.stack([column for column, _ in fields], 1).astype(np.int64) + ends[:-1]
         return cls(codes, int(ends[-1]), np.concatenate(numbers, 1, dtype=np.float32))
 
+    def to(self, device: torch.device) -> FeatureTensors:
+        return FeatureTensors(to_device(self.codes, device), to_device(self.numbers, device))
+
 
 class FeatureEmbedding(nn.Module):
     """Embeds feature rows that have the same columns as `example`."""
@@ -89,11 +98,8 @@ class FeatureEmbedding(nn.Module):
         self.numbers = nn.Linear(example.numbers.shape[1], width)
         nn.init.normal_(self.codes.weight, std=0.05)
 
-    def forward(self, features: FeatureRows) -> Tensor:
-        device = self.codes.weight.device
-        codes = torch.as_tensor(features.codes, device=device)
-        numbers = torch.as_tensor(features.numbers, device=device)
-        return self.codes(codes) + self.numbers(numbers)  # [rows, width]
+    def forward(self, features: FeatureTensors) -> Tensor:
+        return self.codes(features.codes) + self.numbers(features.numbers)  # [rows, width]
 
 
 def term_features(directed: DirectedBatch, context: int) -> FeatureRows:

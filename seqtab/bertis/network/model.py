@@ -14,8 +14,10 @@ from seqtab.bertis.contract import (
     validation_shares,
 )
 from seqtab.bertis.network.answers import BertisNetwork
+from seqtab.bertis.network.inputs import ClozeTensors
 from seqtab.bertis.network.network import Bertis
-from seqtab.bertis.network.views import VALIDATION_STEP, ClozeBatch, ClozeBatcher
+from seqtab.bertis.network.views import VALIDATION_STEP, ClozeBatcher
+from seqtab.data.ragged import Ints
 from seqtab.schemas.bertis_recipes import BertisRecipe
 from seqtab.schemas.recipes import ModelSettings
 from seqtab.schemas.results.bertis import SequenceViews
@@ -43,14 +45,17 @@ class BertisPretraining:
         self.training = ClozeBatcher(arrays, self.rows, recipe)
         self.validation = ClozeBatcher(arrays, self.held_out, recipe)
 
-    def training_batch(self, step: int) -> ClozeBatch:
+    def training_batch(self, step: int) -> ClozeTensors:
         plan = self.optimisation
         rows = self.rows[batch_at(step, len(self.rows), plan.batch, plan.seed)]
-        return self.training.batch(rows[self.ranks.share(len(rows))], step)
+        return self._tensors(self.training, rows[self.ranks.share(len(rows))], step)
 
-    def validation_batches(self) -> Iterator[ClozeBatch]:
+    def validation_batches(self) -> Iterator[ClozeTensors]:
         for rows in validation_shares(self.held_out, self.ranks):
-            yield self.validation.batch(rows, VALIDATION_STEP)
+            yield self._tensors(self.validation, rows, VALIDATION_STEP)
+
+    def _tensors(self, batcher: ClozeBatcher, rows: Ints, step: int) -> ClozeTensors:
+        return ClozeTensors.of(batcher.batch(rows, step), batcher.recipe.context, self.ranks.device)
 
 
 class BertisModel(IntegerSequenceModel[BertisRecipe]):

@@ -12,7 +12,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from seqtab.bertis.network.distribution import OUTPUTS, GapNeighbours, TermDistribution
+from seqtab.bertis.network.distribution import OUTPUTS, TermDistribution
 from seqtab.bertis.network.features import (
     DirectedBatch,
     DirectedTerms,
@@ -20,14 +20,18 @@ from seqtab.bertis.network.features import (
     gap_features,
     term_features,
 )
-from seqtab.bertis.network.views import ClozeBatch
+from seqtab.bertis.network.inputs import (
+    POOLS_OF_A_PAIR,
+    ClozeTensors,
+    GapTensors,
+    Pools,
+    StreamTensors,
+)
 from seqtab.bertis.terms import Terms, term_records
-from seqtab.data.ragged import Ints, spans
+from seqtab.data.ragged import Ints
 from seqtab.nn.encoder import Encoder
 from seqtab.schemas.bertis_recipes import BertisRecipe
 from seqtab.train.objective import Term
-
-_SEAM = 3  # this many terms after the seam between a pair's parts are also pooled by themselves
 
 
 class Bertis(nn.Module):
@@ -53,55 +57,61 @@ class Bertis(nn.Module):
         nn.init.zeros_(self.outputs.weight)
         nn.init.zeros_(self.outputs.bias)
 
-    def forward(self, batch: ClozeBatch) -> list[Term]:
+    @property
+    def device(self) -> torch.device:
+        return self.outputs.weight.device
+
+    def forward(self, batch: ClozeTensors) -> list[Term]:
         """Return the losses of the three tasks: masked terms, next terms and next parts."""
-        states = self.encode(batch.directed)
-        left, term, right = batch.gaps.T
-        distribution = self.distribution(batch.directed, states, left, right)
-        losses = -distribution.log_prob(batch.directed.terms[term])
-        masked = torch.as_tensor(right >= 0, device=states.device)
-        logits = self.pair_logits(states, batch.pairs).float()
+        states = self._encode(batch.streams)
+        losses = -self._distribution(states, batch.gaps).log_prob_of(batch.targets)
+        logits = self._pair_logits(states, batch.pairs).float()
         true = (torch.arange(len(logits), device=states.device) % 2 == 0).float()
         pairs = F.binary_cross_entropy_with_logits(logits, true, reduction="sum")
         return [
-            Term("masked", (losses * masked).sum(), int((right >= 0).sum())),
-            Term("next_term", (losses * ~masked).sum(), int((right < 0).sum())),
+            Term("masked", (losses * batch.masked).sum(), batch.masked_count),
+            Term("next_term", (losses * ~batch.masked).sum(), len(losses) - batch.masked_count),
             Term("next_part", self.recipe.pair_weight * pairs, len(logits)),
         ]
 
     def encode(self, directed: DirectedBatch) -> Tensor:
-        tokens = self.terms(term_features(directed, self.recipe.context))
-        lengths = torch.as_tensor(directed.lengths)
-        return self.encoder(tokens, lengths, causal=True)  # [tokens, width]
+        """Return the state of each token, [tokens, width]."""
+        return self._encode(StreamTensors.of(directed, self.recipe.context, self.device))
 
     def distribution(
         self, directed: DirectedBatch, states: Tensor, left: Ints, right: Ints
     ) -> TermDistribution:
         """Predict the term between the tokens `left` and `right`, where -1 means no token."""
-        beside = torch.as_tensor(np.stack([left, right], 1) + 1, device=states.device)
-        x = F.embedding(beside, F.pad(states, (0, 0, 1, 0))).flatten(1)  # [gaps, 2 * width]
-        x = self.sides(x) + self.gap(gap_features(directed, left, right))  # [gaps, width]
-        outputs = self.outputs(self.norm(x + self.mix(x)))  # [gaps, OUTPUTS]
-        return TermDistribution(outputs, GapNeighbours.of(directed, left, right))
+        return self._distribution(states, GapTensors.of(directed, left, right, self.device))
 
     def pair_logits(self, states: Tensor, pairs: Ints) -> Tensor:
         """Return the logit that the tokens from `seam` to `stop` continue those from `start`."""
-        start, seam, stop = pairs.T
-        starts = np.stack([start, seam - 1, seam, seam, seam], 1)
-        stops = np.stack([seam, seam, seam + 1, np.minimum(seam + _SEAM, stop), stop], 1)
-        means = _pooled(states, starts.ravel(), (stops - starts).ravel(), "mean")
-        return self.pair(means.unflatten(0, starts.shape).flatten(1))[:, 0]  # [pairs]
+        return self._pair_logits(states, Pools.of_pairs(pairs, self.device))
 
     def embed(self, sequences: Sequence[Terms]) -> Tensor:
         """Return the mean and the maximum of each sequence's forward states."""
         streams = [DirectedTerms(terms[: self.recipe.context]) for terms in sequences]
         directed = DirectedBatch.of(streams)
         states = self.encode(directed)
-        pools = [_pooled(states, directed.first, directed.lengths, how) for how in ("mean", "max")]
+        whole = Pools.of(directed.first, directed.lengths, self.device)
+        pools = [_pooled(states, whole, how) for how in ("mean", "max")]
         return torch.cat(pools, 1)  # [sequences, 2 * width]
 
+    def _encode(self, streams: StreamTensors) -> Tensor:
+        return self.encoder(self.terms(streams.features), streams.lengths, causal=True)
 
-def _pooled(states: Tensor, starts: Ints, lengths: Ints, how: str) -> Tensor:
-    tokens = torch.as_tensor(spans(starts, lengths), device=states.device)
-    offsets = torch.as_tensor(lengths.cumsum() - lengths, device=states.device)
-    return F.embedding_bag(tokens, states.float(), offsets, mode=how)  # [spans, width]
+    def _distribution(self, states: Tensor, gaps: GapTensors) -> TermDistribution:
+        x = F.embedding(gaps.beside, F.pad(states, (0, 0, 1, 0))).flatten(1)  # [gaps, 2 * width]
+        x = self.sides(x) + self.gap(gaps.features)  # [gaps, width]
+        x = self.norm(x + self.mix(x))
+        # A sharp component needs its centre to six digits, and bf16 has fewer than three.
+        with torch.autocast(x.device.type, enabled=False):
+            return TermDistribution(self.outputs(x.float()), gaps.neighbours)
+
+    def _pair_logits(self, states: Tensor, pools: Pools) -> Tensor:
+        means = _pooled(states, pools, "mean").unflatten(0, (-1, POOLS_OF_A_PAIR))
+        return self.pair(means.flatten(1))[:, 0]  # [pairs]
+
+
+def _pooled(states: Tensor, pools: Pools, how: str) -> Tensor:
+    return F.embedding_bag(pools.tokens, states.float(), pools.offsets, mode=how)  # [pools, width]

@@ -8,6 +8,7 @@ import math
 from collections.abc import Sequence
 
 import numpy as np
+import torch
 
 from seqtab.bertis.answering.predictor import Network, Parts
 from seqtab.bertis.terms import term_records
@@ -40,7 +41,8 @@ class ThesisNetwork(Network):
             if len(terms) <= window:  # training never shows a window of nothing but padding
                 values[row, window:] = values[row, :window]
                 masked[row, window:] = masked[row, :window]
-        predicted = self.model.predict(features(values, masked, self.recipe))[0].cpu().numpy()
+        inputs = torch.from_numpy(features(values, masked, self.recipe))
+        predicted = self.model.predict(inputs)[0].numpy()
         estimates = predicted[np.arange(len(gaps)), masked.argmax(1)]
         if self.recipe.log_targets:
             return np.sign(estimates) * np.expm1(np.abs(estimates).clip(max=_LARGEST_LOG))
@@ -67,7 +69,7 @@ class ThesisNetwork(Network):
             shown = term_records(first[-window:] + second[:window])["value"]
             row[window - seam : window - seam + len(shown)] = shown
         inputs = features(values, np.zeros(values.shape, bool), self.recipe)
-        return self.model.predict(inputs)[1].tolist()
+        return self.model.predict(torch.from_numpy(inputs))[1].tolist()
 
 
 def _log_prob(distance: int) -> float:

@@ -16,7 +16,7 @@ from seqtab.bertis.contract import (
 from seqtab.bertis.network.views import VALIDATION_STEP
 from seqtab.bertis.thesis.answers import ThesisNetwork
 from seqtab.bertis.thesis.network import ThesisBertis
-from seqtab.bertis.thesis.views import ThesisBatch, preprocess
+from seqtab.bertis.thesis.views import ThesisTensors, preprocess
 from seqtab.schemas.bertis_recipes import ThesisRecipe
 from seqtab.schemas.recipes import ModelSettings
 from seqtab.schemas.results.bertis import SequenceViews
@@ -44,19 +44,21 @@ class ThesisPretraining:
         self.training, validation, _ = preprocess(arrays, recipe)
         self.validation = validation if len(validation.continued) else self.training
 
-    def training_batch(self, step: int) -> ThesisBatch:
+    def training_batch(self, step: int) -> ThesisTensors:
         plan, firsts = self.optimisation, self.training.continued
         turns, within = divmod(step, self.recipe.turn)
         # Each task goes through the epochs at its own pace, so both see every window.
         own_step, masked = turns // 2 * self.recipe.turn + within, turns % 2 == 0
         epoch = own_step // steps_per_epoch(len(firsts), plan.batch)
         firsts = firsts[batch_at(own_step, len(firsts), plan.batch, plan.seed)]
-        return self.training.batch(firsts[self.ranks.share(len(firsts))], epoch, masked, not masked)
+        firsts = firsts[self.ranks.share(len(firsts))]
+        return self.training.batch(firsts, epoch, masked, not masked).to(self.ranks.device)
 
-    def validation_batches(self) -> Iterator[ThesisBatch]:
+    def validation_batches(self) -> Iterator[ThesisTensors]:
         for firsts in validation_shares(self.validation.continued, self.ranks):
-            yield self.validation.batch(firsts, VALIDATION_STEP, train_pairs=False)
-            yield self.validation.batch(firsts, VALIDATION_STEP, train_masked=False)
+            for masked in (True, False):
+                batch = self.validation.batch(firsts, VALIDATION_STEP, masked, not masked)
+                yield batch.to(self.ranks.device)
 
 
 class ThesisModel(IntegerSequenceModel[ThesisRecipe]):

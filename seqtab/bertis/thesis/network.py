@@ -9,8 +9,9 @@ from torch import Tensor, nn
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from seqtab.bertis.terms import Terms
-from seqtab.bertis.thesis.views import Floats, ThesisBatch, features
+from seqtab.bertis.thesis.views import ThesisTensors, features
 from seqtab.nn.encoder import Encoder
+from seqtab.nn.transfer import to_device
 from seqtab.schemas.bertis_recipes import ThesisRecipe
 from seqtab.train.objective import Term
 
@@ -39,29 +40,27 @@ class ThesisBertis(nn.Module):
             layer.get_parameter("weight").data += torch.eye(terms)
         self.double()
 
-    def forward(self, batch: ThesisBatch) -> list[Term]:
-        values, follows = self.predict(batch.inputs)
-        targets, chosen, true = (
-            torch.as_tensor(x, device=values.device)
-            for x in (batch.targets, batch.chosen, batch.true)
-        )
+    def forward(self, batch: ThesisTensors) -> list[Term]:
+        # The network reads and predicts raw integers, which bf16 rounds from 257 on.
+        with torch.autocast(batch.inputs.device.type, enabled=False):
+            values, follows = self.predict(batch.inputs)
         # The idle task's loss stays in the graph as zero, because DDP needs every gradient.
-        masked = ((values - targets) * chosen).square().sum()
-        pairs = (follows - true.double()).square().sum() * batch.train_pairs
+        masked = ((values - batch.targets) * batch.chosen).square().sum()
+        pairs = (follows - batch.true.double()).square().sum() * batch.train_pairs
         return [
-            Term("masked", masked, int(batch.chosen.sum())),
-            Term("next_part", pairs, len(true) * batch.train_pairs),
+            Term("masked", masked, batch.masked_count),
+            Term("next_part", pairs, len(follows) * batch.train_pairs),
         ]
 
-    def encode(self, inputs: Floats) -> Tensor:
+    def encode(self, inputs: Tensor) -> Tensor:
         """Return the encoder's states: [pairs, terms, features] -> [pairs, terms, width]."""
-        x = self.embedding(torch.as_tensor(inputs).to(self.embedding.weight))
+        x = self.embedding(inputs.to(self.embedding.weight.dtype))
         # The fused kernel recomputes scores for its gradient, and on huge values the rounding
         # difference between the two overflows.
         with sdpa_kernel(SDPBackend.MATH) if x.dtype == torch.float64 else nullcontext():
             return self.encoder(x.flatten(0, 1), torch.full((len(x),), x.shape[1])).view(x.shape)
 
-    def predict(self, inputs: Floats) -> tuple[Tensor, Tensor]:
+    def predict(self, inputs: Tensor) -> tuple[Tensor, Tensor]:
         """Return every term's value, [pairs, terms], and each pair's probability, [pairs]."""
         sliced = self.reverse_embedding(self.encode(inputs))[..., 0]  # [pairs, terms]
         return self.masked_head(sliced), self.pair_head(sliced)[:, 0]
@@ -73,6 +72,7 @@ class ThesisBertis(nn.Module):
         for row, terms in enumerate(sequences):
             count = min(len(terms), values.shape[1])
             values[row, :count], real[row, :count] = terms["value"][:count], True
-        states = self.encode(features(values, np.zeros_like(real), self.recipe))
-        weights = torch.as_tensor(real / real.sum(1, keepdims=True), device=states.device)
+        device = self.embedding.weight.device
+        states = self.encode(to_device(features(values, np.zeros_like(real), self.recipe), device))
+        weights = to_device(real / real.sum(1, keepdims=True), device)
         return (states * weights[..., None]).sum(1).float()  # [sequences, width]

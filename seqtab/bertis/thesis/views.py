@@ -2,13 +2,17 @@
 
 from dataclasses import dataclass
 from enum import IntEnum
+from typing import NamedTuple
 
 import numpy as np
+import torch
 from numpy.typing import NDArray
+from torch import Tensor
 
 from seqtab.bertis.arrays import SequenceArrays
 from seqtab.data.ragged import Ints, offsets_of, positions_of, row_indices_of
 from seqtab.errors import InputError
+from seqtab.nn.transfer import to_device
 from seqtab.schemas.bertis_recipes import ThesisRecipe, WindowCounts
 from seqtab.train.rng import uniform
 
@@ -33,6 +37,17 @@ class _ThesisDraw(IntEnum):
     TERM = 6
 
 
+class ThesisTensors(NamedTuple):
+    """A `ThesisBatch` on a device."""
+
+    inputs: Tensor
+    targets: Tensor
+    chosen: Tensor
+    true: Tensor
+    masked_count: int
+    train_pairs: bool
+
+
 @dataclass(frozen=True)
 class ThesisBatch:
     """Pairs of windows, and which of the two tasks they train."""
@@ -41,8 +56,13 @@ class ThesisBatch:
     targets: Floats  # [pairs, 2 * window]
     chosen: Mask  # [pairs, 2 * window] the terms that the masked task asks for
     true: Mask  # [pairs] whether the second window continues the first
-    train_masked: bool = True
     train_pairs: bool = True
+
+    def to(self, device: torch.device) -> ThesisTensors:
+        arrays = self.inputs, self.targets, self.chosen, self.true
+        inputs, targets, chosen, true = (to_device(array, device) for array in arrays)
+        count = int(self.chosen.sum())
+        return ThesisTensors(inputs, targets, chosen, true, count, self.train_pairs)
 
 
 class Windows:
@@ -84,7 +104,7 @@ class Windows:
         inputs = features(shown, chosen & (treatment < 0.8), recipe)
         targets = scaled(values, recipe.log_targets)
         true = seconds == firsts + 1
-        return ThesisBatch(inputs, targets, chosen, true, train_masked, train_pairs)
+        return ThesisBatch(inputs, targets, chosen, true, train_pairs)
 
     def _values(self, terms: Ints) -> Floats:
         return self.arrays.table["value"][self.arrays.codes[terms]]

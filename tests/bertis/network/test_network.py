@@ -24,6 +24,7 @@ from seqtab.bertis.network.distribution import (
     TermDistribution,
 )
 from seqtab.bertis.network.features import LAGS, STEPS, DirectedBatch, DirectedTerms
+from seqtab.bertis.network.inputs import ClozeTensors
 from seqtab.bertis.network.negatives import matched_negatives
 from seqtab.bertis.network.network import Bertis
 from seqtab.bertis.network.views import ClozeBatcher
@@ -54,7 +55,7 @@ def between(left: list[int], right: list[int], outputs: torch.Tensor) -> TermDis
         [DirectedTerms(term_records(left)), DirectedTerms(term_records(right), backward=True)]
     )
     ends = np.array([[len(left) - 1], [len(left) + len(right) - 1 if right else -1]])
-    return TermDistribution(outputs[None], GapNeighbours.of(directed, *ends))
+    return TermDistribution(outputs[None], GapNeighbours.of(directed, *ends).to(outputs.device))
 
 
 def test_records_keep_small_differences_between_huge_terms() -> None:
@@ -149,10 +150,19 @@ def test_gradients_are_finite_on_extreme_terms(model: Bertis) -> None:
     sequences = [[0, HUGE, -1, -HUGE, 10**308, -(10**308)] * 20, [5], [0] * 60, [HUGE] * 60]
     fresh = Bertis(model.recipe)
     fresh.load_state_dict(model.state_dict())
-    terms = fresh(viewer(sequences, model).batch(np.arange(4), 0))
+    batch = viewer(sequences, model).batch(np.arange(4), 0)
+    terms = fresh(ClozeTensors.of(batch, model.recipe.context, fresh.device))
     sum(term.total for term in terms).backward()
     assert all(term.targets and term.total.isfinite() for term in terms)
     assert all(parameter.grad.isfinite().all() for parameter in fresh.parameters())
+
+
+def test_mixed_precision_leaves_the_distribution_in_float32(model: Bertis) -> None:
+    batch, types = viewer([[1, 2, 3]], model).batch(np.array([0]), 0), []
+    hook = model.outputs.register_forward_hook(lambda _, __, outputs: types.append(outputs.dtype))
+    with hook, torch.autocast("cpu", torch.bfloat16):
+        model(ClozeTensors.of(batch, model.recipe.context, model.device))
+    assert types == [torch.float32]
 
 
 def test_negatives_come_in_the_asked_shares(model: Bertis) -> None:

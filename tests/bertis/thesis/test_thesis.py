@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 import pytest
+import torch
 from support import pretraining, sequence_recipe
 
 from seqtab.bertis.arrays import SequenceArrays
@@ -35,7 +36,7 @@ def test_defaults_are_the_example_of_the_thesis() -> None:
     assert not recipe.log_inputs and not recipe.log_targets
     batch = pretraining(arrays_of(NUMBERED), recipe, Ranks()).training_batch(0)
     assert batch.inputs.shape[1:] == (50, 22)
-    assert batch.inputs.dtype == np.float64
+    assert batch.inputs.dtype == torch.float64
 
 
 def test_features_of_a_term() -> None:
@@ -120,3 +121,13 @@ def test_training_stays_finite_over_the_range_of_float64(logs: bool) -> None:
         assert loss.isfinite()
     assert all(state["square_avg"].isfinite().all() for state in optimiser.state.values())
     assert all(parameter.isfinite().all() for parameter in objective.model.parameters())
+
+
+@pytest.mark.parametrize("largest", [1000, 10**6])  # the first trains in float32
+def test_mixed_precision_changes_nothing(largest: int) -> None:
+    arrays = arrays_of([[largest - row - n for n in range(60)] for row in range(20)])
+    objective = pretraining(arrays, recipe_with(), Ranks())
+    model, batch = objective.model.eval(), objective.training_batch(0)
+    with torch.autocast("cpu", torch.bfloat16):
+        mixed = model(batch)
+    assert mixed == model(batch)
