@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import httpx
+import psutil
 import yaml
 
 from seqtab.data.capacity import Capacity
@@ -114,6 +115,13 @@ def wait_for(condition, seconds=120):
         assert time.monotonic() < deadline, "gave up waiting"
         time.sleep(0.2)
     return result
+
+
+def trainers(folder):
+    """The processes of a job in `folder`: torchrun, if there is one, and then the ranks."""
+    everyone = psutil.process_iter(["cmdline"])
+    found = [p for p in everyone if str(folder) in " ".join(p.info["cmdline"] or [])]
+    return sorted(found, key=lambda p: "torch.distributed.run" not in p.info["cmdline"])
 
 
 class Server(NamedTuple):

@@ -14,6 +14,7 @@ from typing import Any, Concatenate, ParamSpec, TypeVar
 
 from seqtab.data.capacity import DEFAULT, Capacity
 from seqtab.data.read.files import find_files
+from seqtab.nn.devices import find_gpus
 from seqtab.schemas.training import Job
 
 P = ParamSpec("P")
@@ -96,9 +97,7 @@ class Runner:
         return ingest()
 
     def has_gpu(self) -> bool:
-        import torch  # late, so that `seqtab init` does not wait for it
-
-        return torch.cuda.is_available()
+        return find_gpus().usable > 0
 
     def train(self, title: str, job: Job) -> None:
         self._do(job)

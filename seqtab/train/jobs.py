@@ -1,14 +1,19 @@
 """Carries out one rank's part of a job, for any model."""
 
+import logging
+
 import numpy as np
 from safetensors.torch import load_file, save_file
 
+from seqtab.nn.devices import find_gpus
 from seqtab.registry import model_named
 from seqtab.schemas.training import Job, Progress
 from seqtab.train.export import export_share
 from seqtab.train.loop import train
 from seqtab.train.objective import Objective
 from seqtab.train.ranks import Ranks
+
+_log = logging.getLogger(__name__)
 
 
 def do(job: Job, ranks: Ranks) -> None:
@@ -34,6 +39,8 @@ def _pretrain(job: Job, objective: Objective, ranks: Ranks) -> None:
             with job.progress.open("a", encoding="utf-8") as lines:
                 lines.write(point.model_dump_json() + "\n")
 
+    if objective.optimisation.steps and (problem := find_gpus().problem):
+        _log.warning("Training runs on the CPU, because torch cannot use the GPU. %s", problem)
     if job.start:
         objective.model.load_state_dict(load_file(job.start))
     training = train(objective, ranks, job.scratch / "checkpoint.pt", log)

@@ -4,13 +4,18 @@ import os
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field
+from datetime import timedelta
 from typing import Any
 
 import torch
 from torch import Tensor
 from torch import distributed as dist
 
+from seqtab.nn.devices import find_gpus
 from seqtab.schemas.training import MEETING_PLACE
+
+# How long a rank waits for another that is compiling or saving. NCCL's default is ten minutes.
+_TIMEOUT = timedelta(minutes=30)
 
 
 @dataclass(frozen=True)
@@ -24,7 +29,19 @@ class Ranks:
     @classmethod
     def alone(cls) -> "Ranks":
         """Return a single process, on a GPU if there is one."""
-        return cls(device=torch.device("cuda" if torch.cuda.is_available() else "cpu"))
+        if not find_gpus().usable:
+            return cls()
+        # A parameter's device has an index, and would not equal one without.
+        return cls(device=torch.device("cuda", torch.cuda.current_device()))
+
+    @classmethod
+    def of_environment(cls) -> "Ranks":
+        """Return the rank that torchrun has given this process, and select its GPU."""
+        device = torch.device("cpu")
+        if find_gpus().usable:
+            device = torch.device("cuda", int(os.environ["LOCAL_RANK"]))
+            torch.cuda.set_device(device)
+        return cls(int(os.environ["RANK"]), int(os.environ["WORLD_SIZE"]), device)
 
     @property
     def bf16(self) -> bool:
@@ -67,18 +84,15 @@ class _AllReduce(torch.autograd.Function):
 @contextmanager
 def join_process_group() -> Iterator[Ranks]:
     """Join the process group that torchrun describes: NCCL on GPUs, gloo on a CPU."""
-    count = int(os.environ["WORLD_SIZE"])
-    rendezvous: dict[str, Any] = {"rank": int(os.environ["RANK"]), "world_size": count}
+    ranks = Ranks.of_environment()
+    options: dict[str, Any] = {"rank": ranks.rank, "world_size": ranks.count, "timeout": _TIMEOUT}
     if file := os.environ.get(MEETING_PLACE):
-        rendezvous["store"] = dist.FileStore(file, count)  # type: ignore[attr-defined]
-    if torch.cuda.is_available():
-        device = torch.device("cuda", int(os.environ["LOCAL_RANK"]))
-        torch.cuda.set_device(device)
-        dist.init_process_group("nccl", device_id=device, **rendezvous)
+        options["store"] = dist.FileStore(file, ranks.count)  # type: ignore[attr-defined]
+    if ranks.device.type == "cuda":
+        dist.init_process_group("nccl", device_id=ranks.device, **options)
     else:
-        device = torch.device("cpu")
-        dist.init_process_group("gloo", **rendezvous)
-    yield Ranks(dist.get_rank(), dist.get_world_size(), device)
+        dist.init_process_group("gloo", **options)
+    yield ranks
     # This is skipped after an error, which waiting for the other ranks would hide.
     dist.barrier()
     dist.destroy_process_group()

@@ -1,26 +1,19 @@
-"""Running a job of the trainer, here or on a cluster."""
+"""Runs a job of the trainer in other processes, here or on a cluster."""
 
-import os
 import uuid
 from collections.abc import Callable, Iterator
 from functools import partial
-from importlib import metadata
 from pathlib import Path
 
+from seqtab.nn.devices import find_gpus
 from seqtab.schemas.training import Job, Progress
 from seqtab.tasks.launch.cluster import RayCluster
-from seqtab.tasks.launch.torchrun import torchrun
+from seqtab.tasks.launch.torchrun import process_count, run_alone, torchrun
 from seqtab.tasks.tracking.console import warn
 
 
-def gpu_in_sight(cluster: RayCluster | None = None) -> bool:
-    """Without importing torch, for which a cached run should not wait."""
-    if cluster:
-        return cluster.has_gpus
-    hidden = os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1")
-    return (
-        not hidden and Path("/dev/nvidiactl").exists() and "+cpu" not in metadata.version("torch")
-    )
+def is_one_cpu_process(processes: int | None) -> bool:
+    return process_count(processes) == 1 and not find_gpus().usable
 
 
 def launch(
@@ -42,11 +35,13 @@ def launch(
             tell(Progress.model_validate_json(line))
 
     program = ["-m", "seqtab.train", str(job.scratch / "job.json")]
-    start = partial(torchrun, program, processes, job.scratch / f"attempt-{uuid.uuid4().hex[:8]}")
+    attempt = job.scratch / f"attempt-{uuid.uuid4().hex[:8]}"
     if cluster:
-        cluster.on_nodes(start, forward)
+        cluster.on_nodes(partial(torchrun, program, processes, attempt), forward)
+    elif is_one_cpu_process(processes):
+        run_alone(program, attempt, forward, jobs)
     else:
-        start(forward, jobs)
+        torchrun(program, processes, attempt, forward, jobs)
 
 
 class _Followed:

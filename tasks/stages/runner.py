@@ -20,7 +20,6 @@ from seqtab.schemas.results.report import Failure
 from seqtab.schemas.training import Job
 from seqtab.tasks.cache.store import Store
 from seqtab.tasks.launch.cluster import RayCluster
-from seqtab.tasks.launch.launcher import gpu_in_sight
 from seqtab.tasks.stages import inputs
 from seqtab.tasks.stages.retries import RETRIED
 from seqtab.tasks.stages.shards import map_shards
@@ -90,7 +89,7 @@ class PrefectRunner(Runner):
         return inputs.of_one_moment(self.store, ingest)
 
     def has_gpu(self) -> bool:
-        return gpu_in_sight(self.trainer.cluster)
+        return self.trainer.has_gpu()
 
     def train(self, title: str, job: Job) -> None:
         self.trainer.train(title, job, self.tracker)

@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 
 from prefect.artifacts import create_progress_artifact, update_progress_artifact
 
+from seqtab.nn.devices import find_gpus
 from seqtab.schemas.training import Job, Progress
 from seqtab.tasks.launch.cluster import RayCluster
-from seqtab.tasks.launch.launcher import gpu_in_sight, launch
-from seqtab.tasks.launch.torchrun import process_count
+from seqtab.tasks.launch.launcher import is_one_cpu_process, launch
 from seqtab.tasks.stages.shards import map_shards
 from seqtab.tasks.tracking.console import progress_bar
 from seqtab.tasks.tracking.weights_and_biases import Tracker
@@ -21,8 +21,11 @@ class Trainer(NamedTuple):
     jobs: int  # how many trainings share this machine
     cluster: RayCluster | None
 
+    def has_gpu(self) -> bool:
+        return self.cluster.has_gpus if self.cluster else find_gpus().usable > 0
+
     def train(self, title: str, job: Job, tracker: Tracker) -> None:
-        """Train under torchrun, showing the losses on the terminal, in W&B and in Prefect."""
+        """Train in other processes, showing the losses on the terminal, in W&B and in Prefect."""
         recipe = json.loads(job.recipe.read_bytes())
         steps = recipe["optimisation"]["steps"]
         if steps == 0:
@@ -42,10 +45,8 @@ class Trainer(NamedTuple):
             launch(job, self.processes, on_progress, self.jobs, self.cluster)
 
     def export(self, job: Job, shards: int) -> None:
-        """Embed the rows. For a single CPU process, starting torchrun would be most of the work."""
-        if not self.cluster and (
-            self.jobs > 1 or process_count(self.processes) > 1 or gpu_in_sight()
-        ):
+        """Embed the rows. For a single CPU process, starting another would be most of the work."""
+        if not self.cluster and (self.jobs > 1 or not is_one_cpu_process(self.processes)):
             return launch(job, self.processes, jobs=self.jobs)
         from seqtab.train.jobs import export_shard
 

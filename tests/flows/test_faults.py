@@ -10,9 +10,8 @@ import sys
 from contextlib import ExitStack
 from types import SimpleNamespace
 
-import psutil
 import pytest
-from support import BIN, contents, stages_in, wait_for
+from support import BIN, contents, stages_in, trainers, wait_for
 
 from seqtab.cli import main
 from seqtab.demo import write_ads_project
@@ -50,31 +49,18 @@ def started(server, fresh, name="log", arguments=ARGUMENTS):
     )
 
 
-def trainers(store):
-    """torchrun, then its ranks."""
-    found = [
-        p
-        for p in psutil.process_iter(["cmdline"])
-        if str(store) in " ".join(p.info["cmdline"] or [])
-    ]
-    return sorted(found, key=lambda p: "torch.distributed.run" not in p.info["cmdline"])
-
-
 def checkpoint_in(store, name="checkpoint.pt"):
     return wait_for(lambda: next(store.glob(f"pretrain/*.scratch/{name}"), None))
 
 
-def test_kills_of_a_rank_torchrun_and_the_flow_leave_no_process_and_the_same_bytes(
+def test_kills_of_the_trainer_and_the_flow_leave_no_process_and_the_same_bytes(
     server, unbroken, fresh
 ):
     with started(server, fresh) as flow:
         checkpoint_in(fresh.store)
-        trainers(fresh.store)[1].kill()
-        wait_for(lambda: "Rank 0 was killed by signal 9" in server.log())
-        agent, rank = wait_for(lambda: len(found := trainers(fresh.store)) == 2 and found)
-        agent.kill()
-        wait_for(lambda: rank not in trainers(fresh.store), 20)
-        wait_for(lambda: "torchrun was killed by signal 9" in server.log())
+        (trainer,) = trainers(fresh.store)
+        trainer.kill()
+        wait_for(lambda: "The training process was killed by signal 9" in server.log())
         checkpoint = checkpoint_in(fresh.store)
         before = checkpoint.stat().st_mtime_ns
         wait_for(lambda: checkpoint_in(fresh.store).stat().st_mtime_ns > before)
@@ -108,7 +94,7 @@ def test_cancelling_in_prefect_leaves_no_process(server, fresh):
     parameters = ("-p", f"project={fresh.project}", "-p", f"overrides={overrides}")
     created = server.call("prefect", "deployment", "run", "seqtab/full", *parameters)
     (run,) = re.findall(r"UUID: (\S+)", created.stdout)
-    wait_for(lambda: len(trainers(fresh.store)) == 2)
+    wait_for(lambda: trainers(fresh.store))
     assert server.call("prefect", "flow-run", "cancel", run).returncode == 0
     wait_for(lambda: not trainers(fresh.store), 60)
     wait_for(

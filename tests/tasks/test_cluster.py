@@ -4,6 +4,7 @@ import json
 import os
 import re
 import secrets
+import subprocess
 import sys
 import tempfile
 from pathlib import Path
@@ -14,9 +15,10 @@ from support import ROOT, wait_for
 
 from seqtab.data.outputs import read_embeddings
 from seqtab.demo import write_ads_project
-from seqtab.errors import ServerError
+from seqtab.errors import InputError, ServerError
 from seqtab.schemas.project.settings import Scale
-from seqtab.tasks.launch.cluster import RayCluster
+from seqtab.tasks.cache.code import source_digest
+from seqtab.tasks.launch.cluster import RayCluster, check_node
 from seqtab.tasks.launch.processes import child_process
 from seqtab.tasks.launch.server import free_port
 
@@ -70,6 +72,33 @@ def test_two_nodes_give_the_single_nodes_result(server, cluster, tmp_path):
         for p in (alone, spread)
     )
     np.testing.assert_allclose(*vectors, atol=2e-3)
+
+
+def test_a_task_that_reserves_no_gpu_sees_none(cluster):
+    program = f"""
+import os, ray
+from seqtab.tasks.launch.cluster import _task_options
+ray.init({cluster!r})
+task = ray.remote(**_task_options(1, 0))(lambda: os.environ.get("CUDA_VISIBLE_DEVICES"))
+print("sees", repr(ray.get(task.remote())))
+"""
+    command = [sys.executable, "-c", program]
+    assert "sees ''" in subprocess.check_output(command, env=os.environ | RAY, text=True)
+
+
+def test_a_head_without_gpus_does_not_train_beside_nodes_with_them(monkeypatch):
+    nodes = [{"CPU": 64}, {"CPU": 16, "GPU": 4}, {"CPU": 8, "GPU": 8}]
+    monkeypatch.setattr(RayCluster, "_resources", lambda _: nodes)
+    assert RayCluster(Scale(ray="127.0.0.1:1", nodes=2))._training_node_size() == (8, 4)
+    with pytest.raises(InputError, match="it is 3, but the cluster has 2 with GPUs"):
+        RayCluster(Scale(ray="127.0.0.1:1", nodes=3))._training_node_size()
+
+
+def test_a_node_that_cannot_use_its_reserved_gpu_is_refused(monkeypatch):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
+    check_node(source_digest(), needs_gpu=False)
+    with pytest.raises(InputError, match="torch cannot use the GPUs of"):
+        check_node(source_digest(), needs_gpu=True)
 
 
 def test_a_cluster_that_does_not_answer_is_said_at_once():

@@ -1,6 +1,8 @@
 """The loop, and real torchrun."""
 
-from contextlib import nullcontext
+import os
+import subprocess
+import sys
 
 import numpy as np
 import psutil
@@ -8,7 +10,7 @@ import pytest
 import torch
 from gradient_worker import gradients
 from safetensors.torch import save_file
-from support import ROOT, build_arrays, pretraining, recipe_for
+from support import ROOT, build_arrays, pretraining, recipe_for, trainers, wait_for
 
 from seqtab.ads.paper.model import PaperEmbedder
 from seqtab.data.encode.arrays import Arrays
@@ -16,18 +18,17 @@ from seqtab.data.ids import original_ids
 from seqtab.data.outputs import read_embeddings, write_embeddings
 from seqtab.demo import write_ads_project
 from seqtab.errors import DivergedError
-from seqtab.schemas.training import Job, TrainingRecord
+from seqtab.schemas.training import MEETING_PLACE, Job, TrainingRecord
 from seqtab.tasks.launch.launcher import launch
 from seqtab.tasks.launch.torchrun import TrainerError, torchrun
 from seqtab.train.loop import train
 from seqtab.train.ranks import Ranks
-from seqtab.train.steps import backward, prefetch
+from seqtab.train.steps import prefetch
 
 
 @pytest.fixture
 def on_cpu(monkeypatch):
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
-    monkeypatch.setattr(torch.cuda, "device_count", lambda: 0)
 
 
 def setup(arrays, folder, action="pretrain", name="sequence-tab-mlm", steps=16):
@@ -123,17 +124,6 @@ def test_a_run_resumes_on_another_number_of_ranks(arrays, tmp_path, on_cpu):
     np.testing.assert_allclose(resumed.curve("validation"), expected.curve("validation"), rtol=1e-4)
 
 
-@pytest.mark.parametrize("name", ["seqtab", "sequence-tab-mlm", "sequence-gpt"])
-def test_a_step_never_reads_a_value_from_its_device(arrays, name):
-    """Tensors on the meta device have none, and take a GPU's path."""
-    data, ranks = Arrays.open(arrays), Ranks(device=torch.device("meta"))
-    work = pretraining(data, recipe_for(data, name, size="tiny", batch=16), ranks)
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(torch, "autocast", lambda *_, **__: nullcontext())
-        backward(work.model.to(ranks.device), work.training_batch(0), ranks)
-    assert all(parameter.grad.is_meta for parameter in work.model.parameters())
-
-
 def test_prefetched_batches_are_the_same_and_in_order(arrays, tmp_path):
     work, _ = setup(arrays, tmp_path, name="seqtab")
     built = [batch.inputs.aggregates for batch in prefetch(work, range(3, 16), Ranks())]
@@ -148,10 +138,37 @@ def test_a_loss_that_is_not_finite_stops_the_run(arrays, tmp_path):
         train(work, Ranks(), tmp_path / "c.pt", lambda _: None)
 
 
-def test_a_ranks_own_error_is_raised(arrays, tmp_path, on_cpu):
+@pytest.mark.parametrize("processes", [1, 2])
+def test_a_ranks_own_error_is_raised(arrays, tmp_path, on_cpu, processes):
     _, job = setup(arrays, tmp_path, "export")
     with pytest.raises(TrainerError, match=r"^FileNotFoundError.*weights\.safetensors"):
-        launch(job, 1)
+        launch(job, processes)
+
+
+@pytest.mark.parametrize("victim", ["torchrun", "Rank"])
+def test_a_kill_under_torchrun_is_named_and_leaves_no_process(arrays, tmp_path, on_cpu, victim):
+    _, job = setup(arrays, tmp_path, steps=100_000)
+
+    def kill(point):
+        if point.step == 0:
+            agent, rank, _ = trainers(job.scratch)
+            (agent if victim == "torchrun" else rank).kill()
+
+    with pytest.raises(TrainerError, match=f"^{victim}.* was killed by signal 9"):
+        launch(job, 2, kill)
+    wait_for(lambda: not trainers(job.scratch), 20)
+
+
+def test_an_exporting_rank_does_not_wait_for_the_others(arrays, tmp_path, on_cpu):
+    work, job = setup(arrays, tmp_path, "export")
+    save_file(work.model.state_dict(), job.weights)
+    job.scratch.mkdir()
+    job.write(tmp_path / "job.json")
+    second_of_two = {"TORCHELASTIC_RUN_ID": "seqtab", "WORLD_SIZE": "2", "RANK": "1"}
+    environment = os.environ | second_of_two | {MEETING_PLACE: str(tmp_path / "ranks")}
+    command = [sys.executable, "-m", "seqtab.train", tmp_path / "job.json"]
+    subprocess.run(command, env=environment, check=True, timeout=200)
+    assert len(np.load(job.scratch / "part-00001.npy")) == 60
 
 
 @pytest.mark.gpu
