@@ -57,6 +57,10 @@ class EventModel:
         # A service repeats the same arguments, so the last ones need not be validated again.
         self._last_sources: tuple[object, dict[str, Source]] = None, {}
 
+    def __reduce__(self) -> tuple[type["EventModel"], tuple[SavedModel]]:
+        """Pickle the model's files, and not its network, which may have moved to a GPU."""
+        return type(self), (self._saved,)
+
     def embed(self, events: object, users: object = None, as_of: Moment = None) -> pl.DataFrame:
         """Return the id and `embedding` of everyone who has an event or a row of attributes."""
         with self._applied(events, users, as_of) as applied:
