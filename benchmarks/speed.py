@@ -1,20 +1,16 @@
-"""The real trainer and export against the paper's model written plainly, taking turns.
+"""The real trainer and export against the paper's model written plainly, on a CPU.
 
 The plain model pads each batch to its longest history. The sorted one is what a careful engineer
 would write with the same parts: it sorts a batch by length, and pads it a bucket at a time.
 
-It needs only torch, NumPy, safetensors and pydantic. On a GPU, run it with and without --full.
+It needs only torch, NumPy, safetensors and pydantic. For a GPU, see gpu.py.
 """
 
 import argparse
 import json
-import re
 import sys
-import time
 from collections.abc import Callable
-from contextlib import suppress
 from pathlib import Path
-from statistics import median
 
 import numpy as np
 import torch
@@ -22,6 +18,7 @@ import torch
 sys.path.append(str(Path(__file__).parents[1]))  # for a machine where seqtab is not installed
 
 from plain import generated, plainly
+from timing import Timing, in_turns, timed
 
 from seqtab.ads.paper.model import PaperEmbedder, PaperPretraining
 from seqtab.registry import model_named
@@ -30,45 +27,13 @@ from seqtab.train.optimisers import optimiser_for
 from seqtab.train.ranks import Ranks
 from seqtab.train.steps import backward, steps_from
 
-RANKS = Ranks.alone()
-GPU = RANKS.device.type == "cuda"
+RANKS = Ranks()
 BUCKETS = (8, 16, 32)  # of a batch that is sorted by length; the fastest is the rival
-Timing = tuple[float, float]  # seconds a call, and peak GB
 
 
-def timed(work: Callable[[], object], calls: int) -> Timing:
-    if GPU:
-        torch.cuda.synchronize()
-        torch.cuda.reset_peak_memory_stats()
-    with suppress(OSError):
-        Path("/proc/self/clear_refs").write_text("5")  # forgets the peak
-    began = time.perf_counter()
-    for _ in range(calls):
-        work()
-    if GPU:
-        torch.cuda.synchronize()
-        return (time.perf_counter() - began) / calls, torch.cuda.max_memory_allocated() / 1e9
-    seconds, peak = (time.perf_counter() - began) / calls, float("nan")
-    with suppress(OSError):
-        peak = (
-            int(re.findall(r"VmHWM:\s+(\d+)", Path("/proc/self/status").read_text())[0]) / 976_562
-        )
-    return seconds, peak
-
-
-def in_turns(works: dict[str, Callable[[], object]], rounds: int, calls: int) -> dict[str, Timing]:
-    """Medians. The first round warms up."""
-    _, *taken = ([timed(work, calls) for work in works.values()] for _ in range(1 + rounds))
-    return {
-        name: tuple(map(median, zip(*own, strict=True)))
-        for name, *own in zip(works, *taken, strict=True)
-    }
-
-
-def matmul_ceiling(dtype: torch.dtype) -> float:
-    size = 8192 if GPU else 2048
-    x = torch.randn(size, size, dtype=dtype, device=RANKS.device)
-    return 2 * size**3 / min(timed(lambda: x @ x, 2)[0] for _ in range(4))
+def matmul_ceiling() -> float:
+    x = torch.randn(2048, 2048)
+    return 2 * 2048**3 / min(timed(lambda: x @ x, 2, RANKS.device)[0] for _ in range(4))
 
 
 def useful_flops(work: PaperPretraining, mask_rate: float) -> float:
@@ -88,7 +53,7 @@ def check_agreement(work: PaperPretraining, plain: torch.nn.Module) -> None:
         found.append((torch.stack([term.total.detach() for term in terms]), layer.weight.grad))
         model.zero_grad()
     for ours, theirs in zip(*found, strict=True):
-        if (error := (ours - theirs).norm() / theirs.norm()) > (0.05 if RANKS.bf16 else 1e-3):
+        if (error := (ours - theirs).norm() / theirs.norm()) > 1e-3:
             sys.exit(f"The two models disagree, by {error:.2g}.")
 
 
@@ -115,37 +80,33 @@ def report(title: str, timings: dict[str, Timing], users: int, flops: float) -> 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--batch", type=int, default=4096 if GPU else 128)
+    parser.add_argument("--batch", type=int, default=128)
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--full", action="store_true", help="histories of 100 events each")
     options = parser.parse_args()
-    batch, calls = options.batch, 20 if GPU else 1
+    batch = options.batch
     arrays = generated(16 * batch, options.full)
     settings = ModelSettings(size="paper", batch=batch, steps=10_000)
     recipe = model_named("sequence-tab-mlm").recipe(arrays, settings)
     work = PaperPretraining(arrays, recipe, RANKS)
-    optimiser = optimiser_for(work.model.to(RANKS.device), recipe.optimisation)
-    next(steps := steps_from(0, work, optimiser, RANKS))  # which compiles, on a GPU
+    optimiser = optimiser_for(work.model, recipe.optimisation)
+    steps = steps_from(0, work, optimiser, RANKS)
     nested = plainly(work.model, nested=True)
     rivals = {"plain": plainly(work.model)}
     rivals |= {f"sorted, {count} buckets": plainly(work.model, buckets=count) for count in BUCKETS}
     for rival in rivals.values():
         check_agreement(work, rival)
 
-    ceilings = [
-        matmul_ceiling(torch.bfloat16 if RANKS.bf16 else torch.float32),
-        matmul_ceiling(torch.float32),
-    ]
-    where = torch.cuda.get_device_name() if GPU else f"{torch.get_num_threads()} CPU threads"
+    ceiling = matmul_ceiling()
     print(
-        f"{where}: {ceilings[0] / 1e9:,.0f} GFLOP/s. "
+        f"{torch.get_num_threads()} CPU threads: {ceiling / 1e9:,.0f} GFLOP/s. "
         f"Batch {batch}, {arrays.lengths.mean():.1f} events a user."
     )
     steppers = {name: stepper(work, rival) for name, rival in rivals.items()}
-    timings = in_turns({"seqtab": lambda: next(steps), **steppers}, options.rounds, calls)
+    timings = in_turns({"seqtab": lambda: next(steps), **steppers}, options.rounds, 1, RANKS.device)
     # The backward pass is twice the forward one, and a user has two views.
     train = report(
-        "Training", timings, batch, 3 * 2 * useful_flops(work, recipe.mask_rate) / ceilings[0]
+        "Training", timings, batch, 3 * 2 * useful_flops(work, recipe.mask_rate) / ceiling
     )
 
     users, models = np.arange(512), {"seqtab": work.model, **rivals, "plain, nested": nested}
@@ -154,9 +115,9 @@ def main() -> None:
     }
     with torch.no_grad():
         timings = in_turns(
-            {n: lambda e=e: e(users).cpu() for n, e in embedders.items()}, options.rounds, calls
+            {n: lambda e=e: e(users) for n, e in embedders.items()}, options.rounds, 1, RANKS.device
         )
-    embed = report("Embedding", timings, len(users), useful_flops(work, 0) / ceilings[1])
+    embed = report("Embedding", timings, len(users), useful_flops(work, 0) / ceiling)
     sorted_ = rivals.keys() - {"plain"}
     result = {
         "train_users_per_second": train["seqtab"],
