@@ -14,6 +14,7 @@ from seqtab.bertis.arrays import SequenceArrays
 from seqtab.bertis.corpus import Corpus
 from seqtab.bertis.synthetic import generate
 from seqtab.data.encode.arrays import Arrays, Bags, EncodedTable
+from seqtab.data.encode.popularity import Popularity
 from seqtab.data.ragged import Ints, offsets_of, positions_of, row_indices_of
 from seqtab.nn.encoder import Encoder
 from seqtab.nn.transfer import to_device
@@ -114,6 +115,10 @@ def generated(users: int, full: bool, longest: int = 100, vocabulary: int = 50_0
         stats = rng.uniform(1, 20, (len(bag_offsets) - 1, 2)).astype(np.float32)
         # These need not agree with the codes to cost the same work.
         back = np.minimum(codes % 4, earlier[:, None]).astype(np.int32)
+        popularity = [
+            Popularity.fit(np.arange(RESERVED + size), [(values, rng.integers(_PERIOD, size=rows))])
+            for size, values in zip(sizes, codes.T, strict=True)
+        ]
         return layout, EncodedTable(
             codes=codes,
             numbers=rng.standard_normal((rows, numerics), np.float32),
@@ -122,7 +127,9 @@ def generated(users: int, full: bool, longest: int = 100, vocabulary: int = 50_0
             text_stats={0: stats} if text else {},
             seen=back,
             back=back,
-            popularity=np.log1p(np.array(sizes) / codes).astype(np.float16),
+            popular=codes,
+            ties=np.ones_like(codes),
+            popularity=popularity,
         )
 
     of_events, events = table(positions, [vocabulary] * 3 + [50], True, 2)
