@@ -19,7 +19,14 @@ from sets import row
 
 from seqtab.bots.stage import find_bots
 from seqtab.data.ids import id_batches, original_ids
-from seqtab.data.outputs import write_embeddings
+from seqtab.data.outputs import read_embeddings, write_embeddings
+from seqtab.data.prepare.labels import read_labels
+from seqtab.data.prepare.samples import sample_of
+from seqtab.evaluate.baselines.inputs import model_inputs
+from seqtab.evaluate.baselines.trees import fit_trees
+from seqtab.evaluate.folds import auc_of
+from seqtab.evaluate.intervals import estimate
+from seqtab.evaluate.linear import linear_predictor
 from seqtab.evaluate.probe import probe
 from seqtab.schemas.project.bots import BotRule
 from seqtab.schemas.results.ads import REGRESSION, TREES, BotsResult, ProbeResult
@@ -59,6 +66,26 @@ def score_others(embeddings: Path, project: Path, bots: bool) -> dict[str, float
             find_bots(file, arrays, tables, rule, "user_id", 0, out)
             figures["recall"] = BotsResult.read(out / "bots.json").methods["combined"].recall.value
     return figures
+
+
+def on_given_split(folder: Path, project: Path, out: Path) -> None:
+    """Fit on the users whose `split` is "train" and score those of "test", as papers do."""
+    with sets.encoded(project) as (arrays, tables):
+        ids, rows, _ = sample_of(arrays)
+        users = pl.DataFrame({"user_id": original_ids(arrays)})
+        given = pl.read_parquet(folder / "labels.parquet")
+        split = users.join(given, "user_id", "left", maintain_order="left")["split"].to_numpy()
+        learners = {
+            "probe": (linear_predictor, read_embeddings(out / OURS / "embeddings.parquet", rows)),
+            "LightGBM": (fit_trees, model_inputs(arrays, rows).joined()),
+        }
+        for name, label in read_labels(ids, tables.labels, None).items():
+            y = label.targets[:, 0]
+            train, test = (split[label.rows] == part for part in ("train", "test"))
+            for who, (fit, x) in learners.items():
+                scores = fit(x[label.rows[train]], y[train], False)(x[label.rows[test]])
+                auc = estimate(auc_of(scores, y[test]))
+                row(f"{folder.name}, {name}, from train to test", who, auc.shown(".4f"))
 
 
 def averaged(estimates: list[dict[str, float]]) -> Estimate:
@@ -122,6 +149,8 @@ def main() -> None:
             for seed in range(options.seeds)
         )
         results[name] = [sets.metrics_in(out) for out in outs]
+        if "split" in pl.read_parquet_schema(folder / "labels.parquet"):
+            on_given_split(folder, project, work / f"{name}-0")
         if options.coles_minutes:
             embeddings = train_coles(folder, work, options.coles_minutes)
             coles[name] = score_others(embeddings, project, "bots" in settings)

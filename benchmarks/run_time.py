@@ -22,7 +22,8 @@ SEQTAB = [sys.executable, "-P", "-c", "from seqtab.cli import main; raise System
 
 def check_out(commit: str, folder: Path) -> Path:
     archive = subprocess.check_output(["git", "archive", commit], cwd=HERE.parent)
-    tarfile.open(fileobj=io.BytesIO(archive)).extractall(folder, filter="data")
+    with tarfile.open(fileobj=io.BytesIO(archive)) as files:
+        files.extractall(folder, filter="data")
     return folder
 
 

@@ -20,23 +20,25 @@ class RecipeSettings(Schema):
         ge=8,
         le=256,
         strict=True,
-        description="The width of `seqtab`'s embedding, 8 to 256. Default: by size and data",
+        description="The number of dimensions of the default model's embedding, from 8 to 256. "
+        "By default it follows from `train.size` and the number of users",
     )
     max_events: int | None = Field(
         default=None,
         ge=1,
         le=65_536,
         strict=True,
-        description="The latest events that a transformer reads. Default: by model and size",
+        description="How many of a user's latest events the transformer reads. "
+        "By default it follows from the model and `train.size`",
     )
     without: list[Part] = Field(
-        default_factory=list, description="A list of the parts of `seqtab` to leave out"
+        default_factory=list, description="The parts of the default model to leave out, as a list"
     )
 
     @model_validator(mode="after")
     def _something_is_learned(self) -> Self:
         if {"future", "past"} <= set(self.without):
-            raise ValueError("keep `future` or `past`, or nothing trains the embedding")
+            raise ValueError("keep `future` or `past`, because the embedding is made of these two")
         return self
 
 

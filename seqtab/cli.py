@@ -38,6 +38,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         print("seqtab: The command was interrupted.", file=sys.stderr)
         return 1
+    except BrokenPipeError:  # the reader, such as `head`, has seen enough
+        sys.stdout = io.StringIO()  # or Python's last flush would fail too
+        return 1
     except RunError as error:
         print(f"seqtab: {error}", file=sys.stderr)
         return 3 if isinstance(error, IncompleteError) else 1

@@ -37,7 +37,8 @@ def held_out(fit: Fit, x: Any, label: Label, most: int | None = None) -> Floats:
         predictor = fit(x[label.rows[rows]], y[rows], label.numeric)
         predictions[label.folds == fold, output] = predictor(x[label.rows[label.folds == fold]])
 
-    in_threads(predict, np.ndindex(label.folds.max() + 1, len(label.outputs)), x.data.nbytes)
+    tasks = np.ndindex(label.folds.max() + 1, len(label.outputs))
+    in_threads(predict, tasks, x.data.nbytes, f"fits for {label.name!r}")
     return predictions
 
 

@@ -157,9 +157,9 @@ def _gains(metrics: AdsMetrics, mark: str) -> ReportTable:
     name = next(iter(metrics.models))
     return ReportTable(
         title=f"What do the network and its training add?{mark}",
-        note=f"The gain of {name} over the regression shows what the network adds to its inputs. "
-        "Its gain over the untrained model shows what training adds. If an interval includes 0, "
-        "the data shows no clear difference.",
+        note=f"The gain of {name} over the regression shows what it adds to plain aggregates "
+        "and value counts. Its gain over the untrained model shows what training adds. "
+        "If an interval includes 0, the data shows no clear difference.",
         columns=["Label", "Gain over the regression", "Gain over the untrained model"],
         rows=[
             [label, shown(row.minus_regression, "+.4f"), shown(row.minus_untrained, "+.4f")]

@@ -8,6 +8,7 @@ import torch
 
 from seqtab.data.npy import save_array
 from seqtab.data.ragged import Ints
+from seqtab.progress import counted
 from seqtab.train.objective import Embedder
 from seqtab.train.ranks import Ranks
 
@@ -31,5 +32,6 @@ def export_share(embed: Embedder, ranks: Ranks, folder: Path, only: Ints | None 
 def embed_in_batches(embed: Embedder, rows: range | Ints) -> Iterator[np.ndarray]:
     """Yield embeddings in batches, always in float32 so that a row does not depend on its batch."""
     yield np.zeros((0, embed.width), np.float32)  # a share may be empty
-    for start in range(0, len(rows), _BATCH_SIZE):
+    starts = range(0, len(rows), _BATCH_SIZE)
+    for start in counted("batches", starts, len(starts)):
         yield embed(np.array(rows[start : start + _BATCH_SIZE])).cpu().numpy()

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import torch
 from torch import distributed as dist
+from torch import nn
 
 from seqtab.errors import DivergedError
 from seqtab.schemas.training import Progress, TrainingRecord
@@ -60,7 +61,7 @@ def train(
     return TrainingRecord(
         device=torch.cuda.get_device_name(ranks.device) if on_gpu else "CPU",
         backend=str(dist.get_backend()) if dist.is_initialized() else "none",
-        precision="bf16" if ranks.bf16 else "float32",
+        precision=_precision(model, ranks),
         ranks=ranks.count,
         threads=torch.get_num_threads(),
         parameters=sum(parameter.numel() for parameter in model.parameters()),
@@ -88,6 +89,12 @@ def _mean_losses(batches: list[list[Term]], ranks: Ranks) -> dict[str, float]:
         if count
     }
     return losses | {"total": sum(losses.values())}
+
+
+def _precision(model: nn.Module, ranks: Ranks) -> str:
+    if next(model.parameters()).dtype == torch.float64:  # which autocast leaves alone
+        return "float64"
+    return "bf16" if ranks.bf16 else "float32"
 
 
 def _best_step(history: list[Progress]) -> int:

@@ -15,6 +15,7 @@ from prefect.states import Completed
 from seqtab.data.capacity import Capacity
 from seqtab.errors import InputError
 from seqtab.pipeline.runner import Entry, Runner
+from seqtab.progress import watched_by
 from seqtab.schemas.project.ads import Project
 from seqtab.schemas.results.report import Failure
 from seqtab.schemas.training import Job
@@ -24,7 +25,7 @@ from seqtab.tasks.stages import inputs
 from seqtab.tasks.stages.retries import RETRIED
 from seqtab.tasks.stages.shards import map_shards
 from seqtab.tasks.stages.training import Trainer
-from seqtab.tasks.tracking.console import say, warn
+from seqtab.tasks.tracking.console import ProgressBar, say, warn
 from seqtab.tasks.tracking.weights_and_biases import Tracker
 
 T = TypeVar("T")
@@ -55,8 +56,9 @@ class PrefectRunner(Runner):
 
     def call(self, function: Callable[..., Entry], *args: Any, **kwargs: Any) -> Entry:
         began, prefect_task = time.monotonic(), _task_of(function)
-        entry: Entry = prefect_task(self, *args, **kwargs, return_state=True).result()
         name = inspect.signature(function).bind(self, *args, **kwargs).arguments.get("name", "")
+        with ProgressBar(f"{prefect_task.name} {name}".strip()) as bar, watched_by(bar.show):
+            entry: Entry = prefect_task(self, *args, **kwargs, return_state=True).result()
         outcome = "Cached" if entry.cached else f"Completed in {time.monotonic() - began:.1f} s"
         say(f"{prefect_task.name:9} {name:18} {outcome}")
         return entry

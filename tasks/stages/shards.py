@@ -7,6 +7,7 @@ from typing import Any
 from prefect import task, unmapped
 from prefect.task_runners import ThreadPoolTaskRunner
 
+from seqtab.progress import counted
 from seqtab.tasks.cache.code import source_digest
 from seqtab.tasks.launch.cluster import RayCluster, check_node
 from seqtab.tasks.stages.retries import RETRIED
@@ -39,7 +40,7 @@ def map_shards(
     with place as runner:
         futures = runner.map(_shard, parameters)
         try:
-            return [future.result() for future in futures]
+            return [future.result() for future in counted("shards", futures, len(items))]
         except BaseException:
             for future in futures if cluster else ():
                 assert cluster

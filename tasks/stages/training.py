@@ -12,7 +12,7 @@ from seqtab.schemas.training import Job, Progress
 from seqtab.tasks.launch.cluster import RayCluster
 from seqtab.tasks.launch.launcher import is_one_cpu_process, launch
 from seqtab.tasks.stages.shards import map_shards
-from seqtab.tasks.tracking.console import progress_bar
+from seqtab.tasks.tracking.console import ProgressBar
 from seqtab.tasks.tracking.weights_and_biases import Tracker
 
 
@@ -33,10 +33,11 @@ class Trainer(NamedTuple):
         artifact: Any = None
         with suppress(Exception):  # Prefect's progress bar is not worth a training
             artifact = create_progress_artifact(0, description=f"Pretraining {title}")
-        with tracker.training(title, recipe) as log, progress_bar(title, steps) as show:
+        with tracker.training(title, recipe) as log, ProgressBar(f"pretrain {title}") as bar:
 
             def on_progress(point: Progress) -> None:
-                show(point)
+                if point.split == "train":
+                    bar.show("steps", point.step, steps, f", loss {point.losses['total']:.3f}")
                 log(point)
                 if artifact and point.split == "validation":
                     with suppress(Exception):

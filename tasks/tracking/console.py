@@ -1,15 +1,13 @@
-"""Prints a run's messages, warnings and training progress on the terminal."""
+"""Prints a run's messages, warnings and progress on the terminal."""
 
 import threading
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from datetime import timedelta
+from typing import Self
 
 from rich import progress as bars
 from rich.console import Console
-
-from seqtab.schemas.training import Progress
 
 _LOG_SECONDS = 15
 
@@ -28,33 +26,38 @@ def warn(line: str) -> None:
         get_run_logger().warning("%s", line)
 
 
-@contextmanager
-def progress_bar(name: str, steps: int) -> Iterator[Callable[[Progress], None]]:
-    """Yield a function that shows progress: as a bar on a terminal, and as lines elsewhere."""
-    console = Console()
-    # The trials of a sweep run in threads, and their bars would overwrite each other.
-    live = console.is_terminal and threading.current_thread() is threading.main_thread()
-    columns = (
-        *(bars.TextColumn(f"  {name}"), bars.BarColumn(), bars.MofNCompleteColumn()),
-        *(bars.TextColumn("{task.description}"), bars.TimeRemainingColumn(), "left"),
-    )
-    with bars.Progress(*columns, console=console, transient=True, disable=not live) as bar:
-        task = bar.add_task("starting", total=steps)
-        printed_at = time.monotonic()
-        started = False
+class ProgressBar:
+    """Shows how far a stage has come: as a bar on a terminal, and as occasional lines elsewhere."""
 
-        def show(point: Progress) -> None:
-            nonlocal printed_at, started
-            if not started:  # steps before a checkpoint must not count towards the speed
-                bar.reset(task, completed=point.step)
-                started = True
-            if point.split == "train":
-                loss = f"loss {point.losses['total']:.3f}"
-                bar.update(task, completed=point.step, description=loss)
-                left = bar.tasks[0].time_remaining
-                if not live and left and time.monotonic() - printed_at > _LOG_SECONDS:
-                    printed_at = time.monotonic()
-                    position = f"step {point.step:,} of {steps:,}"
-                    say(f"  {name}: {position}, {loss}, {timedelta(seconds=left)} left")
+    def __init__(self, name: str) -> None:
+        console = Console()
+        # The trials of a sweep run in threads, and their bars would overwrite each other.
+        self.live = console.is_terminal and threading.current_thread() is threading.main_thread()
+        self.bar = bars.Progress(
+            bars.TextColumn("  {task.description}", markup=False),
+            bars.BarColumn(),
+            bars.TimeRemainingColumn(),
+            "left",
+            console=console,
+            transient=True,
+            disable=not self.live,
+        )
+        self.name, self.what, self.printed_at = name, "", time.monotonic()
+        self.task = self.bar.add_task(name)
 
-        yield show
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.bar.stop()
+
+    def show(self, what: str, done: int, total: int, remark: str = "") -> None:
+        self.bar.start()  # only now, so that a stage with nothing to count shows no bar
+        if what != self.what or not done:  # steps before a checkpoint say nothing about the speed
+            self.bar.reset(self.task, total=total, completed=done)
+            self.what = what
+        position = f"{self.name}: {done:,} of {total:,} {what}{remark}"
+        self.bar.update(self.task, completed=done, description=position)
+        if not self.live and done and time.monotonic() - self.printed_at > _LOG_SECONDS:
+            self.printed_at, left = time.monotonic(), self.bar.tasks[0].time_remaining
+            say(f"  {position}, {timedelta(seconds=left)} left" if left else f"  {position}")

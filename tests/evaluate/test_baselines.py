@@ -41,9 +41,7 @@ def test_the_baselines_get_the_very_inputs_of_the_default_model(arrays):
     theirs, ours = model_inputs(arrays, users), work.batcher.inputs(data.final_rows(users))
     tabular = torch.cat([ours.aggregates, ours.attributes], 1).numpy()
     np.testing.assert_array_equal(theirs.statistics[:, : tabular.shape[1]], tabular)
-    counts = work.model._raw(ours)["mixes"]
-    counts /= counts.norm(dim=1, keepdim=True)
-    np.testing.assert_allclose(theirs.value_counts.toarray(), counts, atol=1e-6)
+    np.testing.assert_array_equal(theirs.value_counts.toarray(), ours.value_counts)
     assert np.isin(data.events.numbers[data.offsets[1] - 1], theirs.statistics[0]).all()
 
 

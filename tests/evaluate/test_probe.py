@@ -15,7 +15,7 @@ from seqtab.evaluate.linear import fit_linear, linear_predictor
 def label_of(targets, numeric=False):
     targets = np.asarray(targets, float).reshape(len(targets), -1)
     folds = stratified_folds(targets, numeric)
-    return Label(numeric, ["y"] * targets.shape[1], np.arange(len(targets)), targets, folds)
+    return Label("y", numeric, ["y"] * targets.shape[1], np.arange(len(targets)), targets, folds)
 
 
 def probed(x, y):

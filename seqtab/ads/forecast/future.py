@@ -20,7 +20,7 @@ class FutureHeads(nn.Module):
     @torch.no_grad()
     def start(self, future: FutureTargets) -> None:
         """Start near the base rates of a sample."""
-        self.activity.weight.mul_(0.1)
+        self.activity.weight.mul_(0.02)
         seen = (future.observed == 1).float()
         targets = torch.stack([future.events > 0, future.visits.log1p(), future.events.log1p()])
         means = ((targets * seen).sum(1) + 0.1) / (seen.sum(0) + 1)  # [3, horizons]
@@ -29,7 +29,7 @@ class FutureHeads(nn.Module):
             seen = future.observed[:, VALUE_HORIZONS, None].sum(0)
             rates = (future.values.sum(0) + 0.1) / (seen + 1)
             self.values.bias.copy_(rates.clamp(max=0.95).logit().flatten())
-            self.values.weight.mul_(0.1)
+            self.values.weight.mul_(0.02)
 
     def forward(self, embedding: Tensor, future: FutureTargets) -> list[Term]:
         # A horizon that reaches past `as_of` is no target.

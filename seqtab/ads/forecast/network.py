@@ -18,6 +18,9 @@ from seqtab.schemas.recipes import Recipe
 from seqtab.train.objective import Term
 
 _LEARNED_SCALE = 1.5  # of a learned dimension, beside that of an average component
+# Adam moves a weight by about the learning rate in each step. Heads with so few inputs would never
+# get large enough in a short training, unless those inputs are large.
+_LENGTH_FOR_HEADS = 32.0
 
 
 def feedforward(width: int) -> nn.Module:
@@ -34,6 +37,7 @@ class ForecastNetwork(nn.Module):
         plan, self.without = recipe.forecast, recipe.forecast.without
         self.summary = PrincipalComponents(plan)
         self.inward = nn.Linear(plan.components, plan.hidden)
+        nn.init.zeros_(self.inward.weight)  # or at first the components would drown the events
         self.events = None if "events" in plan.without else EventTransformer(layout.events, recipe)
         self.mix = feedforward(plan.hidden)
         self.output = nn.Linear(plan.hidden, plan.learned)
@@ -53,7 +57,7 @@ class ForecastNetwork(nn.Module):
 
     def forward(self, batch: ForecastBatch) -> list[Term]:
         learned, outputs = self._learned(batch.inputs, self.summary(batch.inputs))
-        terms: list[Term] = self.future(learned, batch.future)
+        terms: list[Term] = self.future(_LENGTH_FOR_HEADS * F.normalize(learned), batch.future)
         if self.events is not None and outputs is not None:
             terms += self.events.masked_loss(outputs, batch.masked)
         return terms

@@ -18,6 +18,7 @@ FOLDS = 5
 class Label(NamedTuple):
     """One label's values and cross-validation folds, for the users who have a value."""
 
+    name: str
     numeric: bool
     outputs: list[str]  # the label's name, or `name=class` for each of many classes
     rows: Ints  # the indices of the users who have a value
@@ -51,7 +52,8 @@ def read_labels(ids: pl.DataFrame, labels: Path | None, outcomes: Path | None) -
                 fold_names = names.tolist()
             else:
                 folds, fold_names = stratified_folds(targets, numeric), None
-            found[name] = Label(numeric, outputs, np.flatnonzero(known), targets, folds, fold_names)
+            rows = np.flatnonzero(known)
+            found[name] = Label(name, numeric, outputs, rows, targets, folds, fold_names)
     return found
 
 

@@ -44,6 +44,9 @@ def sparse(tmp_path_factory):
     [
         ("first pulse", 70, np.nan),
         ("last pulse", 90, np.nan),
+        ("observations of pulse", 3, 0),
+        ("age of the first pulse in seconds", 3 * 86_400, np.nan),
+        ("age of the last pulse in seconds", 86_400, np.nan),
         ("share of zeros in pulse", 1 / 3, np.nan),
         ("distinct values of page", 2, 0),
         ("share of the commonest page", 1 / 2, np.nan),
@@ -59,6 +62,19 @@ def sparse(tmp_path_factory):
 def test_a_sparse_column_is_described_by_the_values_that_it_has(sparse, name, of_a, of_b):
     names, values = aggregate(HistoryWindow.final(sparse, np.arange(4)), [60, 600, 6000])
     np.testing.assert_allclose(values[:2, names.index(name)], [of_a, of_b], rtol=2e-3)
+
+
+@pytest.mark.parametrize("name", ["trend of pulse", "change in pulse"])
+def test_a_column_rises_or_falls_whatever_is_empty_between(tmp_path, name):
+    pulses = {"a": [60, "", 70, 80, ""], "b": ["", 80, 70, "", 60], "c": [70] * 5, "d": ["", 90]}
+    rows = "".join(
+        f"{user},2024-01-0{day},{pulse}\n"
+        for user, own in pulses.items()
+        for day, pulse in enumerate(own, 1)
+    )
+    data = Arrays.open(arrays_of(tmp_path, f"user_id,time,pulse\n{rows}", pulse="numeric"))
+    names, values = aggregate(HistoryWindow.final(data, np.arange(4)), [60, 600, 86_400])
+    assert np.sign(values[:, names.index(name)].round(4)).tolist() == [1, -1, 0, 0]
 
 
 def test_the_default_model_is_given_those_aggregates(sparse):

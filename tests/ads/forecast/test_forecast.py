@@ -1,21 +1,30 @@
 """The recipe `seqtab`: its aggregates, its cuts, and what may reach its embedding."""
 
 import dataclasses
+from typing import get_args
 
 import numpy as np
 import polars as pl
 import pytest
 import torch
+from scipy.stats import spearmanr
 from sklearn.metrics import roc_auc_score
-from support import build_arrays, embedder_for, pretraining, recipe_for, write_project
+from support import STORED, build_arrays, embedder_for, pretraining, recipe_for, write_project
 
+import seqtab
 from seqtab.ads.features.aggregates import aggregate
 from seqtab.ads.features.histories import HistoryWindow
+from seqtab.ads.features.horizons import horizons_of
+from seqtab.ads.features.value_counts import ValueCounts
 from seqtab.ads.forecast.model import ForecastEmbedder, ForecastPretraining
 from seqtab.data.encode.arrays import Arrays
 from seqtab.demo import write_ads_project
 from seqtab.evaluate.linear import linear_predictor
+from seqtab.pipeline.ads import AdsPipeline
+from seqtab.pipeline.runner import Runner
+from seqtab.project.loading import load_project
 from seqtab.schemas.features import SECOND, UNKNOWN
+from seqtab.schemas.recipes import Part
 from seqtab.train.loop import train
 from seqtab.train.ranks import Ranks
 
@@ -91,7 +100,7 @@ def test_a_horizon_past_as_of_costs_nothing(arrays):
     future = work.batcher.batch(USERS, 0).future
     unseen = future.observed < 1
     other = future._replace(events=future.events + 5 * unseen, visits=future.visits + 5 * unseen)
-    embedding = torch.randn(120, work.recipe.output)
+    embedding = torch.randn(120, work.recipe.forecast.learned)
     assert unseen.any() and work.model.future(embedding, future) == work.model.future(
         embedding, other
     )
@@ -125,13 +134,45 @@ def test_the_validation_loss_picks_the_weights(arrays, tmp_path):
     assert record.validations[-1]["total"] < record.validations[0]["total"]
 
 
-@pytest.mark.parametrize("part", ["future", "past", "masking", "mixes", "events", "start"])
-def test_without_a_part_every_parameter_still_learns(arrays, part):
-    work = forecasting(Arrays.open(arrays), without=[part])
+@pytest.mark.parametrize("part", get_args(Part))
+def test_leaving_a_part_out_changes_the_model_and_every_parameter_still_learns(arrays, part):
+    data = Arrays.open(arrays)
+    whole, work = forecasting(data), forecasting(data, without=[part])
     terms = work.model(work.training_batch(0))
     sum(term.total for term in terms).backward()
     assert all(parameter.grad is not None for parameter in work.model.parameters())
-    assert not any(part in term.name.replace("masked", "masking") for term in terms)
+    assert ("masked" in [term.name for term in terms]) == (part not in ("masking", "events"))
+    assert embeddings(work, data).shape == embeddings(whole, data).shape
+    assert not torch.equal(embeddings(work, data), embeddings(whole, data))
+
+
+def test_a_recent_value_counts_for_more_than_an_old_one(tmp_path):
+    rows = "".join(
+        f"{user},2024-{month:02}-01,{'tea' if month == user % 6 + 1 else 'milk'}\n"
+        for user in range(60)
+        for month in range(1, 7)
+    )
+    events = {"path": "e.csv", "features": {"item": "categorical"}}
+    project = write_project(tmp_path, {"e.csv": f"user_id,time,item\n{rows}"}, events=events)
+    data = Arrays.open(build_arrays(project))
+    past = HistoryWindow.final(data, np.arange(60))
+    counts = ValueCounts(data.layout.events, 2).features(past, horizons_of(data))
+    tea = data.events.codes[:, 0].max()  # the rarer value
+    months = past.sum((data.events.codes[past.events, 0] == tea) * -past.ages)
+    assert spearmanr(counts[:, tea], months).statistic > 0.99
+
+
+@pytest.mark.filterwarnings("ignore::seqtab.InputWarning")
+def test_training_continues_from_a_model_of_format_1(tmp_path):
+    start = STORED / "seqtab/model"
+    settings = f"start_from={start}", "models=[seqtab]", "recipe={}", "train={steps: 4}"
+    project = load_project(STORED / "ads.yaml", (*settings, "train.learning_rate=1e-6"))
+    folder = AdsPipeline(Runner(tmp_path), project).bundle("seqtab").folder / "model"
+    tables = STORED / "events.csv", STORED / "users.csv"
+    before, after = (
+        seqtab.load(each).embed(*tables)["embedding"].to_numpy() for each in (start, folder)
+    )
+    assert 0 < np.abs(after - before).max() < np.abs(before).max() / 100
 
 
 def test_the_untrained_model_is_the_trained_one_at_step_0(arrays):
