@@ -1,6 +1,6 @@
 """The default model, `seqtab`, as the registry and the training loop see it."""
 
-from collections.abc import Iterator
+from functools import cached_property
 
 import numpy as np
 import torch
@@ -25,6 +25,7 @@ from seqtab.train.rng import batch_at
 
 _SAMPLED_USERS, _USERS_FOR_RATES = 12_000, 2000
 _VALIDATION_VIEWS = 512  # few users each get several rows
+_HOURS = 0.3  # the weight of hours and weekdays, by which k-means would else split similar bots up
 
 Network = ForecastNetwork | Format1Network
 
@@ -49,21 +50,27 @@ class ForecastPretraining:
     def training_batch(self, step: int) -> ForecastBatch:
         return self.batcher.batch(users_at(step, self.training_users, self.recipe), step)
 
-    def validation_batches(self) -> Iterator[ForecastBatch]:
+    def validation_batches(self) -> list[ForecastBatch]:
+        return self._validation
+
+    @cached_property
+    def _validation(self) -> list[ForecastBatch]:
+        """The batches are kept, since building them takes longer than the network does."""
         users, size = self.validation_users, self.optimisation.batch
-        for round_ in range(min(8, -(-_VALIDATION_VIEWS // len(users)))):
-            for start in range(0, len(users), size):
-                yield self.batcher.batch(users[start : start + size], VALIDATION_STEP - round_)
+        return [
+            self.batcher.batch(users[start : start + size], VALIDATION_STEP - round_)
+            for round_ in range(min(8, -(-_VALIDATION_VIEWS // len(users))))
+            for start in range(0, len(users), size)
+        ]
 
     def _fit(self, network: ForecastNetwork, batcher: ForecastBatcher) -> None:
         """Fit the principal components and the base rates. Every rank uses the same sample."""
         arrays, training, seed = batcher.arrays, self.training_users, self.optimisation.seed
         users = training[batch_at(0, len(training), _SAMPLED_USERS, seed)]
         chunks = in_chunks(arrays, np.sort(users))
-        # The embedding need not hold the time of day, by which k-means would split similar bots up.
         names = aggregate(HistoryWindow.final(arrays, users[:0]), batcher.forecast.horizons).names
-        kept = torch.tensor([not name.startswith(TIME_OF_DAY) for name in names])
-        network.summary.fit([batcher.inputs(arrays.final_rows(some)) for some in chunks], kept)
+        emphasis = torch.tensor([_HOURS if name.startswith(TIME_OF_DAY) else 1.0 for name in names])
+        network.summary.fit([batcher.inputs(arrays.final_rows(some)) for some in chunks], emphasis)
         chunks = in_chunks(arrays, users[:_USERS_FOR_RATES])
         futures = [batcher.future(batcher.training_window(some, 0)) for some in chunks]
         network.future.start(FutureTargets(*map(torch.cat, zip(*futures, strict=True))))

@@ -38,13 +38,13 @@ class PrincipalComponents(nn.Module):
         return (self._joined(inputs) - self.mean).nan_to_num_() @ self.axes
 
     @torch.no_grad()
-    def fit(self, sample: Sequence[ForecastInputs], kept: Tensor) -> None:
-        """Fit on a sample of rows. `kept` marks the aggregates that the components should hold."""
+    def fit(self, sample: Sequence[ForecastInputs], emphasis: Tensor) -> None:
+        """Fit on a sample of rows. `emphasis` holds a weight for each aggregate."""
         self.binning.fit(torch.cat([inputs.aggregates for inputs in sample]))
         x = torch.cat([self._joined(inputs) for inputs in sample])  # [rows, columns]
         self.mean = x.nanmean(0).nan_to_num()
         x.sub_(self.mean).nan_to_num_()
-        weights = self._weights(torch.linalg.vector_norm(x, dim=0) / len(x) ** 0.5, kept)
+        weights = self._weights(torch.linalg.vector_norm(x, dim=0) / len(x) ** 0.5, emphasis)
         used, count = weights.nonzero()[:, 0], self.axes.shape[1]
         x = x[:, used].mul_(weights[used])
         if "start" in self.without:
@@ -60,10 +60,14 @@ class PrincipalComponents(nn.Module):
         tables = self.binning(inputs.aggregates), inputs.value_counts, inputs.attributes.asinh()
         return torch.cat(tables, 1)
 
-    def _weights(self, spreads: Tensor, kept: Tensor) -> Tensor:
+    def _weights(self, spreads: Tensor, of_aggregates: Tensor) -> Tensor:
         """Weigh the columns within each table, and then the tables against each other."""
         parts = torch.tensor([1.0, *[_BEND] * (PARTS - 1)])
-        emphases = (kept[:, None] * parts).flatten(), float("mixes" not in self.without), 1.0
+        emphases = (
+            torch.outer(of_aggregates, parts).flatten(),
+            float("mixes" not in self.without),
+            1.0,
+        )
         weights = []
         tables = zip(spreads.split(self.widths), emphases, _LEAST_SCALES, _VARIANCES, strict=True)
         for spread, emphasis, least, variance in tables:
