@@ -6,10 +6,10 @@ user's clusters. `clusters` uses one clustering alone, and `rate limit` only the
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Literal, NamedTuple
 
 import numpy as np
-from sklearn.linear_model import LogisticRegression
 
 from seqtab.bots.calibration import calibrate, humans_needed, uneven_humans_needed
 from seqtab.bots.clusters import Clustering
@@ -17,12 +17,13 @@ from seqtab.bots.heuristics import ClusterScores, Mask, score_clusters
 from seqtab.bots.scoring import apply_event_limit, embedding_scores
 from seqtab.data.ragged import Ints
 from seqtab.evaluate.intervals import Floats
+from seqtab.evaluate.l2 import L2Regression
 
 Method = Literal["combined", "clusters", "rate limit"]
 MIN_TRAINING_HUMANS = 4
 _LIMIT_SHARES = (0.0, 0.1, 0.25, 0.5, 0.75)  # of the false-positive rate, for the event limit
 _LINEAR_SHARE = 0.6
-_INVERSE_STRENGTH = 0.02
+_PENALTY = 50.0
 _AMPLE = 8  # times the smallest calibration set; further humans help more in training
 _MAX_ROWS_PER_CLASS = 50_000
 
@@ -94,12 +95,15 @@ class BotDetector:
         known = self._mask(training)
         order = np.random.default_rng(self.seed).permutation(len(known))
         rows = np.concatenate([order[y[order]][:_MAX_ROWS_PER_CLASS] for y in (known, ~known)])
-        model = LogisticRegression(C=_INVERSE_STRENGTH, solver="newton-cholesky", tol=1e-3)
-        model.fit(self.vectors[rows].astype(np.float64), known[rows])
         # The overall log-odds minus the user's own are on the same scale as a cluster's score.
-        overall = np.log(known[rows].sum() / (~known[rows]).sum())
-        linear = np.append(-model.coef_[0], overall - model.intercept_[0])
-        return BotScorer(clusters, _LINEAR_SHARE * linear, np.inf)
+        overall = np.zeros(self.vectors.shape[1] + 1)
+        overall[-1] = np.log(known[rows].sum() / (~known[rows]).sum())
+        own = self._regression.solve(rows, known[rows].astype(float), False, _PENALTY, overall)
+        return BotScorer(clusters, _LINEAR_SHARE * (overall - own), np.inf)
+
+    @cached_property
+    def _regression(self) -> L2Regression:
+        return L2Regression(self.vectors)
 
     def _score_clusters(
         self, index: int, training: Ints, share: float = 1, rules_share: float = 1

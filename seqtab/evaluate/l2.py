@@ -1,4 +1,4 @@
-"""Logistic and ridge regression along a path of L2 penalties, for the probe and its baseline.
+"""Logistic and ridge regression with L2 penalties, for the probe, its baseline and the bot score.
 
 scikit-learn would need a dense copy of the table for each fold, and takes several times as long.
 """
