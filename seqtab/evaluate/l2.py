@@ -15,6 +15,8 @@ from seqtab.evaluate.intervals import Floats
 
 _PENALTIES = 30_000 / 3.0 ** np.arange(12)  # of the squared weights, beside the summed loss
 _DEFAULT_PENALTY = 100.0
+# The validation loss can rise a little before it falls, where the strongest directions are noise.
+_CLEARLY_WORSE = 5.0  # in the summed loss
 _AXES = 96
 
 
@@ -40,7 +42,7 @@ class L2Regression:
     def tune(
         self, rows: Ints, y: Floats, numeric: bool, folds: Sequence[tuple[Ints, Ints]]
     ) -> TunedPenalty:
-        """Weaken the penalty for as long as that helps, starting each fit from the last one."""
+        """Weaken the penalty until it clearly does harm, starting each fit from the last one."""
         best = TunedPenalty(np.inf, _DEFAULT_PENALTY, np.zeros(self.table.shape[1] + 1))
         fits = [best.start] * len(folds)
         for penalty in _PENALTIES if folds else ():
@@ -48,9 +50,10 @@ class L2Regression:
             for i, (train, valid) in enumerate(folds):
                 fits[i] = self.solve(rows[train], y[train], numeric, penalty, fits[i])
                 loss += _loss(self.predict(fits[i])[rows[valid]], y[valid], numeric)[0]
-            if loss >= best.loss:
+            if loss < best.loss:
+                best = TunedPenalty(loss, penalty, fits[0])
+            elif loss > best.loss + _CLEARLY_WORSE:
                 break
-            best = TunedPenalty(loss, penalty, fits[0])
         return best
 
     def solve(self, rows: Ints, y: Floats, numeric: bool, penalty: float, start: Floats) -> Floats:

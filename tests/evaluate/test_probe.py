@@ -47,6 +47,14 @@ def test_the_probe_finds_a_signal_and_none_in_noise():
     assert roc_auc_score(y, x @ weights + bias) > 0.9 and abs((x @ weights + bias).mean()) < 1
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_the_probe_finds_a_weak_direction_behind_strong_ones_that_are_noise(seed):
+    rng = np.random.default_rng(seed)
+    y, noise = rng.integers(2, size=300), rng.normal(size=(300, 4)) @ rng.normal(size=(4, 64))
+    x = noise + 0.1 * np.outer(y, rng.normal(size=64)) + 0.05 * rng.normal(size=(300, 64))
+    assert probed(x, y).value > 0.95
+
+
 def test_few_labels_are_few_and_never_from_the_scored_fold():
     label, rows = label_of(np.arange(300) < 6), np.arange(300)[:, None]
 
