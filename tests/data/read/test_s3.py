@@ -27,7 +27,10 @@ pytestmark = pytest.mark.skipif(not WEED, reason="needs SeaweedFS: see docs/deve
 
 @pytest.fixture(scope="module")
 def put(tmp_path_factory):
-    folder, port = tmp_path_factory.mktemp("s3"), free_port()
+    folder, ports = tmp_path_factory.mktemp("s3"), set()
+    while len(ports) < 8:  # the system can offer the same free port twice
+        ports.add(free_port())
+    port = ports.pop()
     keys = {"accessKey": "key", "secretKey": "secret"}
     admin = {"name": "test", "credentials": [keys], "actions": ["Admin", "Read", "Write", "List"]}
     (folder / "s3.json").write_text(json.dumps({"identities": [admin]}))
@@ -37,7 +40,7 @@ def put(tmp_path_factory):
     command += ["-volume.preStopSeconds=0", "-master.peers=none"]
     others = ("master.port", "volume.port", "filer.port")
     command += [
-        f"-{n}={free_port()}" for n in (*others, *(f"{n}.grpc" for n in (*others, "s3.port")))
+        f"-{n}={ports.pop()}" for n in (*others, *(f"{n}.grpc" for n in (*others, "s3.port")))
     ]
     with (
         pytest.MonkeyPatch.context() as patch,
