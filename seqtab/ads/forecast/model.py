@@ -9,7 +9,12 @@ from torch import Tensor, nn
 from seqtab.ads.contract import EventLogModel
 from seqtab.ads.features.aggregates import TIME_OF_DAY, aggregate
 from seqtab.ads.features.histories import HistoryWindow, in_chunks
-from seqtab.ads.forecast.batches import ForecastBatch, ForecastBatcher, FutureTargets
+from seqtab.ads.forecast.batches import (
+    ForecastBatch,
+    ForecastBatcher,
+    ForecastInputs,
+    FutureTargets,
+)
 from seqtab.ads.forecast.format_1 import Format1Network
 from seqtab.ads.forecast.network import ForecastNetwork
 from seqtab.ads.forecast.recipe import forecast_recipe
@@ -33,6 +38,18 @@ Network = ForecastNetwork | Format1Network
 def _network(layout: Layout, recipe: Recipe) -> Network:
     assert recipe.forecast
     return (Format1Network if recipe.forecast.format_1 else ForecastNetwork)(layout, recipe)
+
+
+def _emphasis(layout: Layout, names: list[str], sample: list[ForecastInputs]) -> Tensor:
+    """Return the weight that each aggregate has in the principal components."""
+    weights = torch.tensor([_HOURS if name.startswith(TIME_OF_DAY) else 1.0 for name in names])
+    # A vector's components keep their relative sizes, or its weak ones would drown the strong.
+    starts = tuple(f"typical {column.name}" for column in layout.events.numeric if column.of_vector)
+    of_vector = [name.startswith(starts) for name in names]
+    values = torch.cat([inputs.aggregates[:, of_vector] for inputs in sample])
+    variances = (values - values.nanmean(0)).nan_to_num().square().mean(0)
+    weights[of_vector] = (variances / variances.mean().clamp(min=1e-12)).sqrt()
+    return weights
 
 
 class ForecastPretraining:
@@ -68,9 +85,9 @@ class ForecastPretraining:
         arrays, training, seed = batcher.arrays, self.training_users, self.optimisation.seed
         users = training[batch_at(0, len(training), _SAMPLED_USERS, seed)]
         chunks = in_chunks(arrays, np.sort(users))
+        sample = [batcher.inputs(arrays.final_rows(some)) for some in chunks]
         names = aggregate(HistoryWindow.final(arrays, users[:0]), batcher.forecast.horizons).names
-        emphasis = torch.tensor([_HOURS if name.startswith(TIME_OF_DAY) else 1.0 for name in names])
-        network.summary.fit([batcher.inputs(arrays.final_rows(some)) for some in chunks], emphasis)
+        network.summary.fit(sample, _emphasis(arrays.layout, names, sample))
         chunks = in_chunks(arrays, users[:_USERS_FOR_RATES])
         futures = [batcher.future(batcher.training_window(some, 0)) for some in chunks]
         network.future.start(FutureTargets(*map(torch.cat, zip(*futures, strict=True))))

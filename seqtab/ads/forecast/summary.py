@@ -16,6 +16,8 @@ from seqtab.schemas.recipes import Forecast
 
 # The total variances of the aggregates, the value counts and the attributes.
 _VARIANCES = (1.0, 1.5, 0.1)
+# With fewer components than this, the attributes weigh more, or no component would hold them.
+_PLENTY = 224
 # Standardising divides by no less, so that columns that hardly vary are not blown up.
 _LEAST_SCALES = (0.2, None, 0.5)
 _BEND = 0.5  # the weight of an aggregate's other parts, beside its logarithm
@@ -68,8 +70,9 @@ class PrincipalComponents(nn.Module):
             float("mixes" not in self.without),
             1.0,
         )
+        variances = *_VARIANCES[:2], _VARIANCES[2] * max(1, _PLENTY / self.axes.shape[1])
         weights = []
-        tables = zip(spreads.split(self.widths), emphases, _LEAST_SCALES, _VARIANCES, strict=True)
+        tables = zip(spreads.split(self.widths), emphases, _LEAST_SCALES, variances, strict=True)
         for spread, emphasis, least, variance in tables:
             # What never varies in training must not add noise when it does vary.
             own = emphasis * (spread > 1e-4) / (spread.clamp(min=least) if least else 1)
