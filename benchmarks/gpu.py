@@ -110,7 +110,8 @@ class Session:
             plain, peak = self._time_steps(case, True)
         except torch.OutOfMemoryError:
             return f"{text} Padded PyTorch runs out of memory."
-        return f"{text} Padded: {batch / plain:,.0f} in {peak:.1f} GB. Ratio: {plain / seconds:.2f}"
+        text += f" Padded: {batch / plain:,.0f} in {peak:.1f} GB."
+        return f"{text} seqtab is {plain / seconds:.2f} times as fast."
 
     @property
     def seconds(self) -> float:
@@ -150,7 +151,8 @@ def main() -> None:
         os.environ["CUDA_VISIBLE_DEVICES"] = ""
     elif not (gpus := find_gpus()).usable:
         sys.exit(f"{gpus.problem or 'torch finds no GPU.'} To rehearse on a CPU, add --tiny.")
-    where = "A rehearsal on a CPU" if options.tiny else torch.cuda.get_device_name()
+    rehearsal = "A rehearsal on a CPU, whose timings mean nothing"
+    where = rehearsal if options.tiny else torch.cuda.get_device_name()
     print(f"{where}, with torch {torch.__version__}.\n")
     print("| Model | What | Result | Done after |\n|---|---|---|---|")
     with tempfile.TemporaryDirectory() as folder:
@@ -161,7 +163,7 @@ def main() -> None:
         for name in options.models:  # last, because compiling takes longest
             for full in (False, True) if MODELS[name].flow == "ads" else (False,):
                 batch = options.batch or (8 if options.tiny else None)
-                title = f"Speed on {'full' if full else 'mixed'} lengths"
+                title = f"Speed on {'full' if full else 'skewed'} lengths"
                 session.attempt(name, title, partial(session.compare_speed, name, full, batch))
             session.check_compiled(name)  # after the timing, whose sizes the kernels are tuned for
     if session.failures:

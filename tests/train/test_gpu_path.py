@@ -116,7 +116,7 @@ def test_the_gpu_benchmark_rehearses_every_model(tmp_path, monkeypatch):
     done = gpu_benchmark(tmp_path, monkeypatch, [ROOT / "benchmarks/gpu.py"])
     assert done.returncode == 0, done.stdout + done.stderr
     for name in MODELS:
-        assert f"| {name} | Speed on mixed lengths | " in done.stdout
+        assert f"| {name} | Speed on skewed lengths | " in done.stdout
 
 
 def test_the_gpu_benchmark_fails_if_tiles_mix_their_sequences(tmp_path, monkeypatch):

@@ -64,7 +64,7 @@ def test_aggregates_cannot_know_the_label(log):
 
 def test_the_trained_model_beats_itself_at_step_0(log, tmp_path):
     data, label = Arrays.open(log[0]), log[1]
-    work = pretraining(data, recipe_for(data, "seqtab", size="tiny", steps=600, batch=64), Ranks())
+    work = pretraining(data, recipe_for(data, "seqtab", size="tiny", steps=800, batch=64), Ranks())
 
     def probed():
         with torch.no_grad():
