@@ -65,11 +65,14 @@ def one_user(project: Path) -> float:
         torch.no_grad(),
         warnings.catch_warnings(action="ignore"),
     ):
-        recipe = applied.saved.description.recipe
+        recipe = applied.loaded.saved.description.recipe
         view = whole_view(applied.arrays, recipe, applied.arrays.typical_users)
         inputs = TokenBatcher(applied.arrays, recipe, Ranks()).inputs(view)
         return ratio(
-            "One user", lambda: model.embed(*frames), lambda: model._network.embed(inputs), 300
+            "One user",
+            lambda: model.embed(*frames),
+            lambda: model._loaded.network.embed(inputs),
+            300,
         )
 
 

@@ -18,10 +18,18 @@ def embed(
     as_of: str | None = None,
     scores: str | None = None,
     overrides: list[str] | None = None,
+    at: str | None = None,
 ) -> None:
     """Do what `seqtab embed` does. In a path, `{date}` stands for the day of the run, in UTC."""
     today = datetime.now(UTC).date().isoformat()
-    paths = {"model": model, "events": events, "users": users, "out": out, "scores": scores}
+    paths = {
+        "model": model,
+        "events": events,
+        "users": users,
+        "at": at,
+        "out": out,
+        "scores": scores,
+    }
     dated = {name: Path(p.replace("{date}", today)) if p else None for name, p in paths.items()}
     _embed(as_of=as_of, overrides=overrides or [], **dated)
 

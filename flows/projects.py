@@ -10,7 +10,8 @@ from seqtab.pipeline.bertis import BertisPipeline
 from seqtab.pipeline.choice import pipeline_for
 from seqtab.pipeline.runner import Entry
 from seqtab.schemas.project.ads import Project
-from seqtab.schemas.stages import Stage
+from seqtab.schemas.results.questions import BACKTESTS, PREDICTIONS
+from seqtab.schemas.stages import Stage, reaches
 from seqtab.tasks.cache.publish import Publication
 from seqtab.tasks.stages.ads import report as ads_report
 from seqtab.tasks.stages.bertis import report as bertis_report
@@ -19,7 +20,12 @@ from seqtab.tasks.stages.runner import PrefectRunner
 from seqtab.tasks.tracking.records import add_record
 
 # The files that a stage contributes to a model's results.
-_PUBLISHED = {"export": "embeddings.parquet", "bots": "bots.parquet", "bundle": "model/*"}
+_PUBLISHED = {
+    "export": "embeddings.parquet",
+    "predict": PREDICTIONS,
+    "bots": "bots.parquet",
+    "bundle": "model/*",
+}
 
 
 @flow(validate_parameters=False)
@@ -28,32 +34,50 @@ def run_project(project: Project, store: Path, out: Path, stage: Stage) -> None:
     run = PrefectRunner.of(project, store)
     pipeline = pipeline_for(run, project)
     last = pipeline.run_to("bundle" if stage == "report" else stage)
-    results, models = Publication(run.store, out), pipeline.entries_by_model()
-    for model, entries in models.items():
-        for name, files in _PUBLISHED.items():
-            if name in entries:
-                results.add(entries[name], files, into=model)
-        if "bundle" in entries:
-            results.withdraw(*(f"{model}/{file}" for file in pipeline.optional_files))
+    results = Publication(run.store, out)
+    of_report = [*REPORT_FILES, *(f"{model}/{BACKTESTS}" for model in project.models)]
+    # New results are copied before each further step, in case LightGBM ends the whole process.
+    _collect(results, pipeline)
+    if isinstance(pipeline, AdsPipeline) and pipeline.project.predicts and reaches(stage, "bundle"):
+        if results.would_change(_PUBLISHED["export"]):
+            results.commit(outdated=of_report)
+        pipeline.add_predictions()
+        _collect(results, pipeline)
+        last = pipeline.run_to("bundle")
     if stage == "report":
-        results.commit(outdated=REPORT_FILES)  # now, in case a comparison ends the whole process
-        last = [_report(run, pipeline) or report_failures(run)]
+        results.commit(outdated=of_report)
+        last = [_report(run, pipeline, results) or report_failures(run)]
         results.add(last[0], *REPORT_FILES)
-        results.withdraw(*REPORT_FILES)
+        results.withdraw(*of_report)
     if results.files:
-        trained = [entries["pretrain"] for entries in models.values()]
+        trained = [entries["pretrain"] for entries in pipeline.entries_by_model().values()]
         add_record(results, project, stage, trained)
     results.commit()
     announce(run, last, results)
 
 
-def _report(run: PrefectRunner, pipeline: AdsPipeline | BertisPipeline) -> Entry | None:
-    """Fit the baselines, and then make the report. Return None if the report fails."""
+def _collect(results: Publication, pipeline: AdsPipeline | BertisPipeline) -> None:
+    """Add the files of every finished stage to the results."""
+    for model, entries in pipeline.entries_by_model().items():
+        for name, files in _PUBLISHED.items():
+            if name in entries:
+                results.add(entries[name], files, into=model)
+        if "bundle" in entries:
+            results.withdraw(*(f"{model}/{file}" for file in pipeline.optional_files))
+
+
+def _report(
+    run: PrefectRunner, pipeline: AdsPipeline | BertisPipeline, results: Publication
+) -> Entry | None:
+    """Run the back-tests and the baselines, and make the report. Return None if that fails."""
     valid, models = pipeline.validate(), pipeline.entries_by_model()
     if isinstance(pipeline, AdsPipeline):
+        questions = pipeline.backtests() if pipeline.project.questions else None
+        if questions and questions.backtest:
+            results.add(questions.backtest, BACKTESTS, into=pipeline.project.models[0])
         comparisons = pipeline.comparisons() if pipeline.project.labels else None
         arrays, tables = pipeline.encode(), pipeline.ingest()
-        report = partial(ads_report, run, valid, arrays, tables, models, comparisons)
+        report = partial(ads_report, run, valid, arrays, tables, models, comparisons, questions)
     else:
         report = partial(bertis_report, run, valid, pipeline.baselines(), models)
     return run.attempt("The report", report)

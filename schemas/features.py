@@ -81,6 +81,7 @@ class Clock(Schema):
     """The period of a log, in microseconds since 1970 (UTC). Stray events may lie outside it."""
 
     as_of: int | None
+    until: int | None = None  # the moment of the final rows, if their ages count from no `as_of`
     lookback: int | None = None
     start: int  # the first event
     end: int  # nothing is known from here on: `as_of`, or just after the last event

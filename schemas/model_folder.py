@@ -25,10 +25,16 @@ class InputSchema(Schema):
     static_features: Features
     timezone: str
     as_of: datetime | None
+    ends_with_log: bool = False  # whether the end of the log stands in for a missing `as_of`
     lookback_seconds: int | None
     text_model: str | None
     spellings: dict[str, Spelling]  # of `events` and `users`
     nulls: dict[str, list[str]]
+
+    @property
+    def own_clocks(self) -> bool:
+        """Whether each history ends at its own last event."""
+        return self.as_of is None and not self.ends_with_log
 
 
 class SavedBotRule(Schema):
@@ -57,6 +63,7 @@ class ModelFolder(Described):
     probes: list[str]  # the label of each row in probes.safetensors
     probe_kinds: list[LabelKind]  # the kind of each of `probes`
     bots: SavedBotRule | None
+    predicted: list[str] = Field(default_factory=list)  # the questions and labels in blends.json
 
 
 class SequenceModelFolder(Described):

@@ -10,6 +10,7 @@ Stage = Literal[
     "pretrain",
     "export",
     "probe",
+    "predict",
     "bots",
     "evaluate",
     "bundle",
@@ -18,7 +19,7 @@ Stage = Literal[
 
 
 def stages_of(flow: str) -> list[Stage]:
-    others = ("evaluate",) if flow == "ads" else ("probe", "bots")
+    others = ("evaluate",) if flow == "ads" else ("probe", "predict", "bots")
     return [stage for stage in get_args(Stage) if stage not in others]
 
 

@@ -30,9 +30,12 @@ class Source(Schema):
     usual: Spelling = Spelling()  # the training files' spelling, used where these are ambiguous
     clock: str | None = None  # the column with the time of day, if the time column holds dates
     skips_anonymous: bool = False
+    timezone: str = "UTC"  # of times that name none
     lenient: bool = False  # whether a feature's column may be absent
     features: Features = Field(default_factory=dict)
     window: Window | None = None  # the period to read; only events have one
+    dated: bool = False  # whether each row is a user at a moment, in the column `time`
+    until: int | None = None  # dated rows after this moment are left out
     select: ByLabel | None = None
     label_kinds: dict[str, LabelKind] = Field(default_factory=dict)
     outcomes: dict[str, Outcome] = Field(default_factory=dict)  # to derive, instead of keeping rows
@@ -47,9 +50,11 @@ class Period(Schema):
     strays: int = 0
     farthest: int | None = None  # the time of the stray that is farthest off
 
-    def clock(self, as_of: int | None, lookback: int | None) -> Clock:
+    def clock(self, window: Window) -> Clock:
+        as_of, until = (None, window.end) if window.own_clocks else (window.end, None)
         end = self.last + 1 if as_of is None else as_of
-        return Clock(as_of=as_of, lookback=lookback, start=self.first, end=end)
+        as_of = end if window.ends_with_log else as_of
+        return Clock(as_of=as_of, until=until, lookback=window.length, start=self.first, end=end)
 
 
 class TableInfo(Schema):
@@ -61,6 +66,7 @@ class TableInfo(Schema):
     id_types: list[str]  # as DuckDB names them, over all files
     later: int = 0  # events at or after `as_of`, which are not kept
     older: int = 0  # events before `lookback`, which only rows at earlier moments read
+    dated: bool = False  # whether each row is a user at a moment
     simulated: bool = False
     clock: Clock | None = None  # only the events have a clock and a period
     period: Period | None = None

@@ -50,8 +50,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         "seqtab",
-        description="Learn embeddings of users from an event log, or of integer sequences, without "
-        "labels. Start with `seqtab demo`, or with `seqtab init EVENTS` for your own data.",
+        description="Predict what the users of an event log will do, and embed them or integer "
+        "sequences without labels. Start with `seqtab demo`, or with `seqtab init EVENTS` for your "
+        "own data.",
         epilog="The exit code is 0 on success, 2 for bad input, 3 if results were written but a "
         "part of them is missing, and 1 for any other failure.",
         allow_abbrev=False,
@@ -94,7 +95,11 @@ def _parser() -> argparse.ArgumentParser:
     _add_event_log(add, "The default is the `as_of` that the model was trained with.")
     text = "Where to write the embeddings. The name ends in .parquet or .csv."
     add("-o", **_FILE, dest="out", required=True, help=text)
-    add("--scores", **_FILE, help="Also write each user's label and bot scores to this file.")
+    add("--scores", **_FILE, help="Also write the predictions, reasons and bot flags to this file.")
+    text = (
+        "A table with the user id column and `as_of`. Each of its rows is embedded at its moment."
+    )
+    add("--at", **_FILE, help=text)
 
     add = command(_predict)
     add("model", type=Path, help="A model folder that was trained on integer sequences.")
@@ -169,7 +174,7 @@ def _check(options: argparse.Namespace) -> None:
 
 
 def _run(options: argparse.Namespace) -> None:
-    """Train a project's models, and write their embeddings and a report.
+    """Train a project's models, and write their embeddings, predictions and a report.
 
     A stage whose inputs have not changed since an earlier run is taken from the cache.
     """
@@ -207,7 +212,7 @@ def _embed(options: argparse.Namespace) -> None:
     from seqtab.inference.files import embed_files
 
     inputs = options.model, options.events, options.users, options.as_of
-    warnings, summary = embed_files(*inputs, options.out, options.scores, options.set)
+    warnings, summary = embed_files(*inputs, options.out, options.scores, options.set, options.at)
     print(*(f"Warning: {warning}" for warning in warnings), summary, sep="\n", file=sys.stderr)
 
 

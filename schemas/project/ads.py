@@ -10,6 +10,7 @@ from seqtab.registry import names_of
 from seqtab.schemas.base import Schema
 from seqtab.schemas.project.bertis import BertisProject
 from seqtab.schemas.project.bots import Bots
+from seqtab.schemas.project.questions import UserQuestion
 from seqtab.schemas.project.settings import AdsModels, Scale, Tracking, Train, Version
 from seqtab.schemas.project.sources import (
     ByLabel,
@@ -35,7 +36,8 @@ class AdsProject(Schema):
     as_of: datetime | None = Field(
         default=None,
         description="Only events before this moment are read. It is a date, a time, or `today`, "
-        "which means the start of today. Without it, each history ends at its own last event",
+        "which means the start of today. Without it, each history ends at its own last event, or "
+        "with `questions` or `labels.time` at the end of the log",
     )
     lookback: Duration | None = Field(
         default=None,
@@ -47,8 +49,21 @@ class AdsProject(Schema):
         description="The name or absolute path of a sentence-transformers model. Each `text` "
         "feature is then read through that model as well as word by word",
     )
+    questions: dict[str, UserQuestion] = Field(
+        default_factory=dict,
+        description="What to predict about the time after `as_of`, by name. The answers are "
+        "learned from the log before it",
+    )
+    backtests: int = Field(
+        default=1,
+        ge=0,
+        le=24,
+        strict=True,
+        description="At how many earlier dates to train again, and test the answers to `questions` "
+        "on what then happened",
+    )
     labels: Labels | None = Field(
-        default=None, description="What the probe learns to predict. Pretraining never reads it"
+        default=None, description="Your own labels to predict. Pretraining never reads them"
     )
     compare: Compare | None = Field(
         default=None,
@@ -66,8 +81,19 @@ class AdsProject(Schema):
     wandb: Tracking = Tracking()
 
     @property
+    def predicts(self) -> bool:
+        return bool(self.questions or self.labels)
+
+    @property
     def window(self) -> Window:
-        return Window(as_of=self.as_of, lookback=self.lookback, timezone=self.timezone)
+        # Rows at earlier moments only resemble today's if all count their ages from one moment.
+        dated = bool(self.questions or (self.labels and self.labels.time))
+        return Window(
+            as_of=self.as_of,
+            lookback=self.lookback,
+            timezone=self.timezone,
+            ends_with_log=dated and self.as_of is None,
+        )
 
     @field_validator("timezone")
     @classmethod
@@ -108,10 +134,33 @@ class AdsProject(Schema):
             raise ValueError("`start_from` fixes the network: remove `train.size` and `recipe`")
         if self.compare and self.labels is None:
             raise ValueError("`compare` needs `labels`")
+        if self.compare and self.labels and self.labels.time:
+            raise ValueError("`compare` has one row for each user: remove it, or `labels.time`")
         if not (self.labels and self.labels.path) and any(
             isinstance(members, ByLabel) for members in sets
         ):
             raise ValueError("`bots` picks users by a label: add `labels: {path: ...}`")
+        return self
+
+    @model_validator(mode="after")
+    def _questions_fit(self) -> Self:
+        labels = [*self.labels.derived] if self.labels else []
+        labels += self.labels.columns if self.labels and self.labels.path else []
+        numeric = [name for name, kind in self.events.features.items() if kind == "numeric"]
+        for name, question in self.questions.items():
+            key, recent = f"questions.{name}", question.among.within
+            if name in labels:
+                raise ValueError(f"rename `{key}`, because a label has the same name")
+            if question.of is not None and question.of not in numeric:
+                raise ValueError(
+                    f"`{key}.of` is {question.of!r}: list it in `events.features` as numeric, or "
+                    f"name a numeric feature ({', '.join(numeric) or 'there is none'})"
+                )
+            if recent and self.lookback and recent > self.lookback:
+                raise ValueError(f"make `lookback` at least as long as `{key}.among.within`")
+        for name in (*self.questions, *labels):
+            if self.events.user in (f"predicted_{name}", f"reasons_{name}"):
+                raise ValueError(f"the outputs have a column {self.events.user!r}: rename it")
         return self
 
 

@@ -4,6 +4,7 @@ import re
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import Annotated, Literal, Self
+from zoneinfo import ZoneInfo
 
 from pydantic import (
     AfterValidator,
@@ -25,6 +26,24 @@ _EPOCH, _MICROSECOND = datetime(1970, 1, 1, tzinfo=UTC), timedelta(microseconds=
 def url_of(location: Path) -> str | None:
     """Return the `s3://` URL that a path stands for, or None if the path is local."""
     return f"s3://{'/'.join(location.parts[1:])}" if location.parts[:1] == ("s3:",) else None
+
+
+def microseconds(span: timedelta) -> int:
+    return span // _MICROSECOND
+
+
+def moment_of(time: datetime) -> int:
+    """Return microseconds since 1970, which is how times are stored."""
+    return microseconds(time - _EPOCH)
+
+
+def datetime_at(moment: int) -> datetime:
+    return _EPOCH + moment * _MICROSECOND
+
+
+def shown_date(time: datetime, timezone: str) -> str:
+    """Show a time in the project's time zone, as a date alone if it is midnight there."""
+    return f"{time.astimezone(ZoneInfo(timezone)):%Y-%m-%d %H:%M}".removesuffix(" 00:00")
 
 
 def _beside_project(path: Path, info: ValidationInfo) -> Path:
@@ -135,6 +154,11 @@ class Labels(Reading):
         default=None,
         description="The column of user ids. By default it is named as in `events.user`",
     )
+    time: str | None = Field(
+        default=None,
+        description="A column with the moment at which each label had to be predicted. With it, "
+        "the table has one row for each user and moment",
+    )
     columns: Annotated[dict[str, LabelKind], BeforeValidator(_binary_if_listed)] = Field(
         default={"label": "binary"},
         min_length=1,
@@ -159,6 +183,10 @@ class Labels(Reading):
             raise ValueError("give the labels' file as `path`, or only `derived`")
         if self.fold in self.columns or (self.path and self.derived.keys() & self.columns.keys()):
             raise ValueError("name each column once in `columns`, `fold` and `derived`")
+        if self.time and self.time in (self.user, self.fold, *self.columns):
+            raise ValueError("`time` must name a column of its own")
+        if self.time and self.derived:
+            raise ValueError("remove `time`, or turn the `derived` labels into `questions`")
         return self
 
 
@@ -180,14 +208,15 @@ class Window(Schema):
     # True if the model was trained without `as_of`. Then `as_of` only leaves later events out,
     # and each history still ends at its own last event.
     own_clocks: bool = False
+    ends_with_log: bool = False  # True if, without `as_of`, the end of the log takes its place
     inherited: bool = False  # True if `as_of` is the model's default, which must leave no event out
 
     @property
     def end(self) -> int | None:
         """`as_of` in microseconds since 1970, which is how times are stored."""
-        return (self.as_of - _EPOCH) // _MICROSECOND if self.as_of else None
+        return moment_of(self.as_of) if self.as_of else None
 
     @property
     def length(self) -> int | None:
         """`lookback` in microseconds."""
-        return self.lookback // _MICROSECOND if self.lookback else None
+        return microseconds(self.lookback) if self.lookback else None

@@ -2,10 +2,13 @@
 
 from typing import Literal
 
+from pydantic import Field
+
 from seqtab.schemas.base import Schema
 from seqtab.schemas.project.sources import LabelKind
 from seqtab.schemas.recipes import Recipe
 from seqtab.schemas.results.estimates import Estimate, Measured
+from seqtab.schemas.results.questions import PredictionSummary, QuestionMetrics
 from seqtab.schemas.results.report import Failure
 from seqtab.schemas.tables import Profile
 
@@ -18,6 +21,7 @@ BASELINES: dict[Baseline, str] = {
     "regression": "regression on aggregates",
 }
 TREES, REGRESSION = BASELINES["trees"], BASELINES["regression"]
+BLEND, BLEND_SCORES = "predictions", "scores.json"  # the row of the blend, and its stage's file
 
 
 class LabelResult(Schema):
@@ -38,6 +42,10 @@ class ProbeResult(Schema):
 
 class BaselineResult(Schema):
     labels: dict[str, LabelResult]
+
+
+class BlendResult(Schema):
+    labels: dict[str, Measured]  # the cross-validated score of each label's predictions
 
 
 class FlaggedCluster(Schema):
@@ -126,6 +134,7 @@ class LabelMetrics(Schema):
     metric: Metric
     users: int
     rows: dict[str, PredictorScores]
+    predictions: PredictionSummary | None = None
 
 
 class AdsMetrics(Schema):
@@ -134,6 +143,7 @@ class AdsMetrics(Schema):
     format_version: Literal[1] = 1
     flow: Literal["ads"] = "ads"
     data: Profile
+    questions: dict[str, QuestionMetrics] = Field(default_factory=dict)
     labels: dict[str, LabelMetrics]
     models: dict[str, ModelMetrics]
     warnings: list[str]

@@ -26,6 +26,19 @@ class Figure(Schema):
     file: str  # a PNG beside the report
 
 
+class ReportSection(Schema):
+    """The figures and tables about one question or label."""
+
+    title: str
+    text: str = ""
+    figures: Sequence[Figure] = ()
+    tables: Sequence[ReportTable] = ()
+
+    def public(self) -> "ReportSection":
+        tables = [shown for table in self.tables if (shown := table.public()).columns]
+        return self.model_copy(update={"tables": tables})
+
+
 class Failure(Schema):
     """A part of a run that failed, while the run went on without it."""
 
@@ -44,6 +57,7 @@ class Failure(Schema):
 class Report(Schema):
     title: str
     summary: str
+    sections: Sequence[ReportSection] = ()  # the page shows them first
     headline: Sequence[ReportTable] = ()  # the tables that the terminal and Prefect show too
     warnings: Sequence[str] = ()
     figures: Sequence[Figure] = ()
@@ -54,4 +68,10 @@ class Report(Schema):
         """Return the report without anything that may name a user, including errors' texts."""
         withheld = tuple(Failure(what=f.what, why="see report.html") for f in self.failures)
         details = [table.public() for table in self.details]
-        return self.model_copy(update={"details": details, "failures": withheld})
+        sections = [section.public() for section in self.sections]
+        changes = {"sections": sections, "details": details, "failures": withheld}
+        return self.model_copy(update=changes)
+
+    @property
+    def all_figures(self) -> list[Figure]:
+        return [*(figure for section in self.sections for figure in section.figures), *self.figures]

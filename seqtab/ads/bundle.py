@@ -7,8 +7,10 @@ from seqtab.ads.features.activity import activity_of
 from seqtab.data.encode.arrays import Arrays, layout_of
 from seqtab.data.integrity import hashes_in
 from seqtab.data.model_folder import (
+    BLENDS,
     CLUSTERS,
     DESCRIPTION,
+    NETWORKS,
     POPULARITY,
     PROBES,
     PROJECTIONS,
@@ -16,6 +18,7 @@ from seqtab.data.model_folder import (
     WEIGHTS,
 )
 from seqtab.registry import MODELS
+from seqtab.schemas.blends import SavedPredictors
 from seqtab.schemas.model_folder import InputSchema, ModelFolder, SavedBotRule
 from seqtab.schemas.recipes import Recipe
 from seqtab.schemas.results.ads import BotsResult, ProbeResult
@@ -55,3 +58,13 @@ def bundle(
         probe_kinds=probed.kinds if probed else [],
         bots=rule,
     ).write(out / DESCRIPTION)
+
+
+def add_predictors(model: Path, predicted: Path, out: Path) -> None:
+    """Copy a model folder to `out`, with the predictors from the predict stage's folder."""
+    shutil.copytree(model, out, ignore=shutil.ignore_patterns(DESCRIPTION))
+    for name in (BLENDS, NETWORKS):
+        shutil.copyfile(predicted / name, out / name)
+    names = list(SavedPredictors.read(out / BLENDS).predictors)
+    changes = {"files": hashes_in(out), "predicted": names}
+    ModelFolder.read(model / DESCRIPTION).model_copy(update=changes).write(out / DESCRIPTION)

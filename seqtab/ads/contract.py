@@ -1,8 +1,9 @@
 """What every model of event logs has in common, and what is left for each to define."""
 
 from abc import abstractmethod
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -10,6 +11,7 @@ from numpy.typing import NDArray
 from safetensors.torch import load, load_file
 from torch import Tensor, nn
 
+from seqtab.ads.features.histories import Floats
 from seqtab.ads.views import View, split_users, users_at, whole_view
 from seqtab.data.encode.arrays import Arrays
 from seqtab.data.integrity import reporting_damage
@@ -24,6 +26,14 @@ from seqtab.train.rng import steps_per_epoch
 _DESCRIBED_STEPS, _PREVIEWED_USERS = 8, 4
 
 
+class Summariser(NamedTuple):
+    """Computes the part of an embedding that sums up the past, and that no training has shaped."""
+
+    horizons: tuple[float, ...]  # with which its input tables must be made
+    # From the aggregates, the value counts and the attributes to [rows, components].
+    compute: Callable[[Floats, Floats, Floats], Floats]
+
+
 class EventLogModel(Model[Arrays, Recipe]):
     """A subclass defines `recipe`, `network`, `objective` and `embedder`."""
 
@@ -36,6 +46,10 @@ class EventLogModel(Model[Arrays, Recipe]):
         self, network: nn.Module, arrays: Arrays, recipe: Recipe, ranks: Ranks
     ) -> Embedder:
         """Pair a trained network with the rows of `arrays`."""
+
+    def summariser(self, network: nn.Module, recipe: Recipe) -> Summariser | None:
+        """Return what predictions may read of the embedding at past moments, if anything."""
+        return None
 
     def view(self, arrays: Arrays, recipe: Recipe, users: Ints, step: int) -> View:
         """Return the events that a training step reads, for `describe`. Training does not call it.

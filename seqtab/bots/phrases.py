@@ -5,35 +5,19 @@ from collections.abc import Callable
 
 import numpy as np
 
-_UNITS = {"day": 86_400, "hour": 3600, "minute": 60, "second": 1}
-
-
-def _number(value: float) -> str:
-    return f"{value:,.0f}" if 1000 <= abs(value) < 1e12 else f"{value:.3g}"
-
-
-def _percent(value: float) -> str:
-    return f"{value:.1%}" if 0 < value < 0.01 else f"{value:.0%}"
-
-
-def _duration(seconds: float) -> str:
-    unit = next((unit for unit, size in _UNITS.items() if seconds >= 2 * size), "second")
-    count = seconds / _UNITS[unit]
-    shown = f"{count:,.0f}" if count >= 10 else f"{count:.2g}"
-    return f"{shown} {unit}" if shown == "1" else f"{shown} {unit}s"
-
+from seqtab.evaluate.units import duration, number, percent
 
 # For each way to show a value: patterns of aggregates' names, and their sentences. {x} is the
 # value, {s} its plural ending, and {0} the pattern's first group. The first match is used.
 _SENTENCES: dict[Callable[[float], str], dict[str, str]] = {
-    _duration: {
+    duration: {
         "typical gap in seconds": "They typically wait about {x} between events",
         r"(\w+) gap in seconds": "Their {0} gap between events is about {x}",
         "seconds since the (first|last) event": "Their {0} event was about {x} ago",
         "age of the (.+) in seconds": "Their {0} was recorded about {x} ago",
         "seconds from first to last event": "Their history spans about {x}",
     },
-    _percent: {
+    percent: {
         "share of days that are active": "They are active on {x} of days",
         "share of gaps under (.+)": "{x} of the gaps between their events are under {0}",
         r"share of events from (\d+) to (\d+) UTC": "{x} of their events are at {0}:00-{1}:00 UTC",
@@ -49,7 +33,7 @@ _SENTENCES: dict[Callable[[float], str], dict[str, str]] = {
         "(.+ = .*)": "{x} of them have {0}",
         "(.+) is missing": "{x} of them have no {0}",
     },
-    _number: {
+    number: {
         "events": "They have {x} event{s} each",
         "distinct times": "They have events at {x} distinct time{s}",
         "active days": "They are active on {x} day{s}",

@@ -8,10 +8,13 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from seqtab.data import sql
+from seqtab.data.ragged import Ints
+from seqtab.data.scans import read, scan
 from seqtab.data.tables import clock_of, info_of, within_lookback
 
 IDS = "ids.parquet"
-_BATCH_SIZE = 65_536
+_ROW_IDS = "ids.rows.parquet"  # only arrays with chosen rows have it. It has their `time` too
+ROW_GROUP = 65_536  # the rows of an output that are held in memory together
 
 
 def define_users(db: sql.Database, events: Path, users: Path | None) -> None:
@@ -27,15 +30,30 @@ def define_users(db: sql.Database, events: Path, users: Path | None) -> None:
         db.execute("CREATE VIEW everyone AS FROM active")
 
 
-def write_ids(events: Path, users: Path | None, out: Path, memory: int) -> None:
-    """Write the ids, with the first of the tables' id types that changes none, or else as text."""
+def write_ids(events: Path, users: Path | None, at: Path | None, out: Path, memory: int) -> None:
+    """Write the ids, with the first of the tables' id types that changes none, or else as text.
+
+    They are those of everyone who gets an embedding, and of the users in the table `at`.
+    """
     types = [type_ for table in (events, users) if table for type_ in info_of(table).id_types]
     with sql.database(out, memory=memory) as db:
         define_users(db, events, users)
-        changed = "everyone WHERE TRY_CAST(id AS {})::VARCHAR IS DISTINCT FROM id"
+        listed = f" UNION SELECT id FROM {sql.table(at)}" if at else ""
+        db.execute(f"CREATE VIEW encoded AS FROM everyone{listed}")
+        changed = "encoded WHERE TRY_CAST(id AS {})::VARCHAR IS DISTINCT FROM id"
         fitting = (type_ for type_ in types if not sql.count(db, changed.format(type_)))
-        query = f"SELECT id, id::{next(fitting, 'VARCHAR')} AS original FROM everyone ORDER BY id"
+        query = f"SELECT id, id::{next(fitting, 'VARCHAR')} AS original FROM encoded ORDER BY id"
         sql.write_parquet(db, query, out / IDS)
+
+
+def write_row_ids(at: Path, arrays: Path) -> tuple[Ints, Ints]:
+    """Write the ids of the rows in the table `at`. Return each one's user index and moment."""
+    users = user_ids(arrays).with_row_index("user")
+    rows = scan(at).select("id", "time").collect().join(users, "id", maintain_order="left")
+    indices, moments = rows["user"].cast(pl.Int64).to_numpy(), rows["time"].to_numpy()
+    ids = pq.ParquetFile(arrays / IDS).read().take(indices)
+    pq.write_table(ids.append_column("time", pa.array(moments)), arrays / _ROW_IDS)
+    return indices, moments
 
 
 def write_text_ids(ids: list[str], out: Path) -> None:
@@ -43,19 +61,29 @@ def write_text_ids(ids: list[str], out: Path) -> None:
 
 
 def count_ids(arrays: Path) -> int:
-    return pq.ParquetFile(arrays / IDS).metadata.num_rows
+    return pq.ParquetFile(_file_in(arrays)).metadata.num_rows
 
 
 def text_ids(arrays: Path) -> pl.LazyFrame:
-    """Return the ids as text, in the order of the arrays."""
-    return pl.scan_parquet(arrays / IDS, glob=False, hive_partitioning=False).select("id")
+    """Return the ids as text, in the order of the arrays. Chosen rows come with their `time`."""
+    ids = pl.scan_parquet(_file_in(arrays), glob=False, hive_partitioning=False)
+    return ids.drop("original")
+
+
+def user_ids(arrays: Path) -> pl.DataFrame:
+    """Return the text id of each user that the arrays hold, whatever rows are chosen."""
+    return read(arrays / IDS, ["id"])
 
 
 def id_batches(arrays: Path) -> Iterator[pa.Array]:
     """Yield the ids in the type that the input had, in the order of the arrays."""
-    for batch in pq.ParquetFile(arrays / IDS).iter_batches(_BATCH_SIZE, columns=["original"]):
+    for batch in pq.ParquetFile(_file_in(arrays)).iter_batches(ROW_GROUP, columns=["original"]):
         yield batch["original"]
 
 
 def original_ids(arrays: Path) -> pa.Array:
     return pa.concat_arrays(list(id_batches(arrays)))
+
+
+def _file_in(arrays: Path) -> Path:
+    return arrays / _ROW_IDS if (arrays / _ROW_IDS).exists() else arrays / IDS

@@ -15,12 +15,14 @@ from seqtab.data.integrity import Shape, check_hash, check_shapes, damaged_file,
 from seqtab.data.tables import aliases
 from seqtab.errors import bad_input
 from seqtab.registry import MODELS, names_of
-from seqtab.schemas.features import RESERVED, Vocabularies
-from seqtab.schemas.model_folder import ModelFolder, SequenceModelFolder
+from seqtab.schemas.features import RESERVED, Layout, Vocabularies
+from seqtab.schemas.model_folder import InputSchema, ModelFolder, SequenceModelFolder
 
 DESCRIPTION, VOCABULARIES, WEIGHTS = "model.json", "vocabularies.json", "weights.safetensors"
 POPULARITY, PROJECTIONS = "popularity.safetensors", "projections.safetensors"
 PROBES, CLUSTERS = "probes.safetensors", "clusters.safetensors"
+BLENDS, NETWORKS = "blends.json", "blends.safetensors"
+ENCODING = VOCABULARIES, POPULARITY, PROJECTIONS
 _OF = {"ads": "event logs", "bertis": "integer sequences"}
 _Description = TypeVar("_Description", ModelFolder, SequenceModelFolder)
 _Tensors = dict[str, np.ndarray]
@@ -50,12 +52,33 @@ def read_description(folder: Path, schema: type[_Description]) -> _Description:
 
 
 @dataclass(frozen=True)
-class SavedModel:
+class SavedEncoding:
+    """The fitted vocabularies and scalers, with which other tables can be encoded alike."""
+
+    files: dict[str, bytes]
+    folder: Path  # where it was read from, for errors
+    layout: Layout
+    inputs: InputSchema
+
+    @cached_property
+    def vocabularies(self) -> Vocabularies:
+        with reporting_damage(self.folder / VOCABULARIES):
+            return Vocabularies.model_validate_json(self.files[VOCABULARIES])
+
+    def tensors(self, name: str) -> dict[str, np.ndarray]:
+        return load(self.files[name]) if name in self.files else {}
+
+    def write(self, folder: Path, *names: str) -> None:
+        """Write those of the named files that it has, or else all."""
+        for name in self.files.keys() & (names or self.files):
+            (folder / name).write_bytes(self.files[name])
+
+
+@dataclass(frozen=True)
+class SavedModel(SavedEncoding):
     """A model of event logs, whole in memory, so that it outlives its folder."""
 
     description: ModelFolder
-    files: dict[str, bytes]
-    folder: Path  # where it was read from, for errors
 
     @classmethod
     def open(cls, folder: Path) -> Self:
@@ -70,6 +93,8 @@ class SavedModel:
             PROJECTIONS: any(column.of_vector for column in numerics),
             PROBES: described.probes,
             CLUSTERS: described.bots,
+            BLENDS: described.predicted,
+            NETWORKS: described.predicted,
         }
         for name in (DESCRIPTION, VOCABULARIES, WEIGHTS, *filter(optional.get, optional)):
             with reporting_damage(folder / name):
@@ -78,25 +103,12 @@ class SavedModel:
                 check(files[name])
             if name != DESCRIPTION:
                 check_hash(described, folder, name, hashlib.sha256(files[name]).hexdigest())
-        saved = cls(described, files, folder)
+        saved = cls(files, folder, described.layout, described.inputs, described)
         saved._check_vocabularies()
         for name in files.keys() & _SHAPES:
             tensors = saved.tensors(name)
             check_shapes(folder / name, tensors, _SHAPES[name](described, tensors))
         return saved
-
-    @cached_property
-    def vocabularies(self) -> Vocabularies:
-        with reporting_damage(self.folder / VOCABULARIES):
-            return Vocabularies.model_validate_json(self.files[VOCABULARIES])
-
-    def tensors(self, name: str) -> dict[str, np.ndarray]:
-        return load(self.files[name]) if name in self.files else {}
-
-    def write(self, folder: Path, *names: str) -> None:
-        """Those of the named files that it has, or else all."""
-        for name in self.files.keys() & (names or self.files):
-            (folder / name).write_bytes(self.files[name])
 
     def _check_vocabularies(self) -> None:
         for table in ("events", "static"):

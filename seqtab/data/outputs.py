@@ -30,12 +30,15 @@ def write_embeddings(
             rows = np.concatenate([array[low[i] : high[i]] for i, array in enumerate(arrays)])
             done += len(batch)
             if done <= starts[-1]:
-                vectors = pa.FixedSizeListArray.from_arrays(rows.ravel(), rows.shape[1])
-                yield {name: batch, "embedding": vectors}
+                yield {name: batch, "embedding": as_lists(rows)}
         if done != starts[-1]:
             raise RuntimeError(f"There are {starts[-1]} embeddings for {done} ids.")
 
     write_columns(groups(), file)
+
+
+def as_lists(vectors: np.ndarray) -> pa.Array:
+    return pa.FixedSizeListArray.from_arrays(np.ravel(vectors), vectors.shape[1])
 
 
 def write_columns(groups: Iterable[Columns], file: Path) -> None:

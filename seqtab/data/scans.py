@@ -22,8 +22,12 @@ def between(table: Path, ids: pl.DataFrame) -> pl.LazyFrame:
 
 
 def aligned(ids: pl.DataFrame, table: Path) -> pl.DataFrame:
-    """Return the table's row for each of the sorted `ids`. `present` says if it has one."""
+    """Return the table's row for each of the sorted `ids`. `present` says if it has one.
+
+    If `ids` has the column `time`, that must match too.
+    """
+    key = [name for name in ("id", "time") if name in ids]
     rows = between(table, ids).filter(pl.col("id").is_in(ids["id"].implode()))
     found = rows.with_columns(present=True).collect(engine="streaming")
-    joined = ids.select("id").join(found, "id", "left", maintain_order="left")
+    joined = ids.select(key).join(found, key, "left", maintain_order="left")
     return joined.with_columns(pl.col("present").is_not_null())

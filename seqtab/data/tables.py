@@ -21,6 +21,7 @@ class Tables(NamedTuple):
     compare: Path | None = None
     humans: Path | None = None
     known_bots: Path | None = None
+    at: Path | None = None  # the rows to embed, if they are not everyone at `as_of`
 
 
 def info_of(table: Path) -> TableInfo:

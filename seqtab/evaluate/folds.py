@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from sklearn.model_selection import KFold, StratifiedKFold
+from sklearn.model_selection import GroupKFold, KFold, StratifiedKFold
 
 from seqtab.data.prepare.labels import Label
 from seqtab.data.ragged import Ints
@@ -13,17 +13,22 @@ from seqtab.evaluate.threads import in_threads
 from seqtab.schemas.results.ads import LabelResult
 from seqtab.schemas.results.estimates import Measured
 
-# Takes features, targets and whether those are numeric, and returns the function that predicts.
-Fit = Callable[[Any, np.ndarray, bool], Callable[[Any], Floats]]
+# Takes features, targets, whether those are numeric, and each row's user if users have several.
+# Returns the function that predicts.
+Fit = Callable[[Any, np.ndarray, bool, Ints | None], Any]
+FittedModels = dict[tuple[int, int], Any]  # what a `Fit` has returned, by fold and output
 FEW_LABELS = (50, 200, 1000)
 _MIN_TO_TUNE = 15  # rows of the rarer class; with fewer, a validation set says too little
 _ONE_INNER_FOLD = 1000  # with this many rows, one validation set is enough
 
 
-def held_out(fit: Fit, x: Any, label: Label, most: int | None = None) -> Floats:
+def held_out(
+    fit: Fit, x: Any, label: Label, most: int | None = None, fitted: FittedModels | None = None
+) -> Floats:
     """Return out-of-fold predictions as [rows, outputs], training on at most `most` rows.
 
     `x` is dense or sparse, with a row for every user. The same rows are drawn whatever the model.
+    The fitted models are added to `fitted`, if it is given.
     """
     predictions = np.empty(label.targets.shape)
 
@@ -34,7 +39,9 @@ def held_out(fit: Fit, x: Any, label: Label, most: int | None = None) -> Floats:
             rows = np.random.default_rng(fold).permutation(rows)
             # Add one row of another class, so that even a rare class is present.
             rows = np.union1d(rows[:most], rows[(y[rows] != y[rows[0]]).argmax()])
-        predictor = fit(x[label.rows[rows]], y[rows], label.numeric)
+        predictor = fit(x[label.rows[rows]], y[rows], label.numeric, label.users_of(rows))
+        if fitted is not None:
+            fitted[task] = predictor
         predictions[label.folds == fold, output] = predictor(x[label.rows[label.folds == fold]])
 
     tasks = np.ndindex(label.folds.max() + 1, len(label.outputs))
@@ -42,15 +49,20 @@ def held_out(fit: Fit, x: Any, label: Label, most: int | None = None) -> Floats:
     return predictions
 
 
-def inner_folds(y: np.ndarray, numeric: bool, cheap: bool = False) -> list[tuple[Ints, Ints]]:
+def inner_folds(
+    y: np.ndarray, numeric: bool, users: Ints | None = None, cheap: bool = False
+) -> list[tuple[Ints, Ints]]:
     """Return pairs of training and validation rows for tuning, or none if there are too few.
 
     With plenty of rows there is one pair. A model that is `cheap` to fit asks for more rows first.
+    If `users` are given, all rows of a user stay together.
     """
     rarer = len(y) / 2 if numeric else min(y.sum(), len(y) - y.sum())
     if rarer < (3 if cheap else _MIN_TO_TUNE):
         return []
     parts, used = (5, 1) if (rarer if cheap else len(y)) >= _ONE_INNER_FOLD else (3, 3)
+    if users is not None and len(np.unique(users)) >= parts:
+        return list(GroupKFold(parts, shuffle=True, random_state=0).split(y, y, users))[:used]
     folds = (KFold if numeric else StratifiedKFold)(parts, shuffle=True, random_state=0)
     return list(folds.split(y, y))[:used]
 
@@ -60,9 +72,11 @@ def target_scale(y: np.ndarray, numeric: bool) -> tuple[float, float]:
     return (y.mean(), y.std() or 1) if numeric else (0, 1)
 
 
-def cross_validate(fit: Fit, x: Any, label: Label, few: bool = True) -> tuple[LabelResult, Floats]:
+def cross_validate(
+    fit: Fit, x: Any, label: Label, few: bool = True, fitted: FittedModels | None = None
+) -> tuple[LabelResult, Floats]:
     """Return the scores and the out-of-fold predictions. `few` adds scores with few labels."""
-    predictions = held_out(fit, x, label)
+    predictions = held_out(fit, x, label, fitted=fitted)
     counts = [count for count in FEW_LABELS if few and 2 * count <= len(label.rows)]
     result = LabelResult(
         metric="R²" if label.numeric else "AUC",

@@ -35,7 +35,7 @@ def probe(
     def fit_final(task: tuple[Label, int]) -> Linear:
         label, output = task
         y = label.targets[:, output]
-        weights, bias = fit_linear(vectors[label.rows], y, label.numeric)
+        weights, bias = fit_linear(vectors[label.rows], y, label.numeric, label.users)
         # A sample holds more of a rare class, so correct the bias to the class's true share.
         share = shares.get(label.outputs[output])
         return Linear(weights, bias + logit(share) - logit(y.mean()) if share else bias)

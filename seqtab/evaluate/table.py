@@ -18,11 +18,14 @@ from seqtab.schemas.features import Layout
 from seqtab.schemas.recipes import Recipe, ViewPlan
 from seqtab.schemas.results.ads import (
     BASELINES,
+    BLEND,
+    BLEND_SCORES,
     REGRESSION,
     TREES,
     AdsMetrics,
     Baseline,
     BaselineResult,
+    BlendResult,
     BotMetrics,
     BotsResult,
     Comparison,
@@ -75,6 +78,7 @@ class BaselineRuns(NamedTuple):
     folders: Mapping[Baseline, Path]
     untrained: Path | None  # the folder of the untrained model's probe
     leaks: list[str]  # warnings about aggregates that give a label away
+    blend: Path | None = None  # the folder of the labels' blends
 
 
 def compare(
@@ -94,6 +98,14 @@ def compare(
 def headline_figures(metrics: AdsMetrics) -> dict[str, float]:
     """Return the main figures by name, for experiment tracking."""
     figures: dict[str, float] = {}
+    for name, question in metrics.questions.items():
+        figures[f"{name}/mean prediction"] = question.mean or 0
+        for test in question.backtests[:1]:
+            rankings = {"predictions": test.blend, "trees": test.trees, "rule": test.rule}
+            for who, ranking in rankings.items():
+                figures[f"{name}/backtest/{who}/{test.metric.lower()}"] = ranking.score.value
+                if ranking.top_tenth is not None:
+                    figures[f"{name}/backtest/{who}/top tenth"] = ranking.top_tenth
     for label, result in metrics.labels.items():
         metric = "auc" if result.metric == "AUC" else "r2"
         figures |= {
@@ -129,6 +141,8 @@ def _labels(
             folders = first.predictions, baselines.folders["trees"]
             blend = np.mean([np.load(each / f"predictions-{index}.npy") for each in folders], 0)
             scores[f"{first_name} + aggregates"] = score(blend, label)
+        if baselines.blend:
+            scores[BLEND] = BlendResult.read(baselines.blend / BLEND_SCORES).labels[name]
         rows = {}
         for row, figure in scores.items():
             few = results[row].few_labels if row in results else {}

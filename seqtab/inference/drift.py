@@ -38,7 +38,9 @@ def drift_of(
     `absent` has the features that `events` and `users` lack. `brief` skips what cannot warn.
     """
     unseen_only = brief and arrays.users < _FEWEST_USERS
-    past = HistoryWindow.final(arrays, np.arange(arrays.users))
+    # Where users have many rows each, about as many rows are measured as there are users.
+    step = -(-arrays.users // (len(arrays.offsets) - 1))
+    past = HistoryWindow.final(arrays, np.arange(0, arrays.users, step))
     tables = {
         "events": (arrays.layout.events, arrays.events, past.events, past.numbers),
         "users": (arrays.layout.static, arrays.static, past.users, past.static_numbers),
@@ -49,7 +51,9 @@ def drift_of(
             lack = f"`{name}` has no column {column!r}: it counts as missing."
             found.append(Drift(name, column, "absent", 0, 1, lack))
     for name, table in tables.items():
-        for column, measure, training, now in _measures(*table, unseen_only):
+        for column, measure, training, now in (
+            _measures(*table, unseen_only) if len(table[2]) else ()
+        ):
             if not {column, column.rpartition("[")[0]} & set(absent[name]):
                 words = _change(measure, training, now)
                 matters = words and (arrays.users >= _FEWEST_USERS or measure == "unseen")

@@ -7,11 +7,12 @@ from pathlib import Path
 
 import polars as pl
 
-from seqtab.data.ids import id_batches
+from seqtab.data.ids import ROW_GROUP
 from seqtab.data.model_folder import SavedModel
-from seqtab.data.outputs import write_columns, write_embeddings
+from seqtab.data.outputs import Columns, as_lists, write_columns
 from seqtab.data.read.files import find_files
 from seqtab.errors import bad_input
+from seqtab.inference.applied import AppliedModel
 from seqtab.inference.events import EventModel
 
 # A spreadsheet runs a cell that starts like this as a formula, so it is escaped with an apostrophe.
@@ -27,18 +28,19 @@ def embed_files(
     out: Path,
     scores: Path | None,
     overrides: Sequence[str],
+    at: Path | None = None,
 ) -> tuple[list[str], str]:
     """Write embeddings and scores, and return the warnings and a summary of what was written.
 
     No file is replaced until everything has been computed.
     """
     outputs = [out, scores] if scores else [out]
-    inputs = [file for table in (events, users) if table for file in find_files(table)]
+    inputs = [file for table in (events, users, at) if table for file in find_files(table)]
     _check_outputs(outputs, inputs)
     loaded = EventModel(SavedModel.open(model))
     if scores:
         loaded._check_scores()
-    with loaded._applied(events, users, as_of, overrides) as applied, ExitStack() as drafts:
+    with loaded._applied(events, users, as_of, at, overrides) as applied, ExitStack() as drafts:
         warnings = applied.warnings
         draft = drafts.enter_context(_replacing(out))
         if _is_csv(out):
@@ -47,19 +49,23 @@ def embed_files(
             columns = pl.col("embedding").arr.to_struct([f"embedding_{i}" for i in range(width)])
             warnings += _write_csv(table.with_columns(columns).unnest("embedding"), draft, out)
         else:
-            assert applied.folder
-            write_embeddings(
-                applied.id_column, id_batches(applied.folder), [applied.vectors], draft
-            )
+            write_columns(_embedding_groups(applied), draft)
         if scores:
-            table = applied.scores()
+            scored = applied.score_columns()
             draft = drafts.enter_context(_replacing(scores))
             if _is_csv(scores):
-                warnings += _write_csv(table, draft, scores)
+                warnings += _write_csv(applied.frame(scored), draft, scores)
             else:
-                rest = {column.name: column.to_numpy() for column in table.get_columns()[1:]}
-                write_columns([{applied.id_column: applied.ids, **rest}], draft)
-        return warnings, f"Wrote {len(applied.ids):,} users to {' and '.join(map(str, outputs))}."
+                write_columns([applied.keys | scored], draft)
+        written = f"{len(applied.ids):,} {'rows' if at else 'users'}"
+        return warnings, f"Wrote {written} to {' and '.join(map(str, outputs))}."
+
+
+def _embedding_groups(applied: AppliedModel) -> Iterator[Columns]:
+    for start in range(0, len(applied.ids), ROW_GROUP):
+        group = slice(start, start + ROW_GROUP)
+        keys = {name: column[group] for name, column in applied.keys.items()}
+        yield keys | {"embedding": as_lists(applied.vectors[group])}
 
 
 def _is_csv(file: Path) -> bool:
@@ -92,11 +98,17 @@ def _replacing(file: Path) -> Iterator[Path]:
 
 
 def _write_csv(table: pl.DataFrame, draft: Path, name: Path) -> list[str]:
-    """Write a table with its ids and header escaped, and return a warning if any id changed."""
+    """Write a table with its texts escaped, and return a warning if any id changed."""
     ids = table.to_series(0)
     safe = ids if ids.dtype.is_numeric() else _escape_formulas(ids.cast(pl.String))
     changed = int((safe != ids.cast(safe.dtype)).sum())
-    table = table.with_columns(safe)
+    texts = (
+        column
+        for column in table.get_columns()[1:]
+        if column.dtype in (pl.String, pl.List(pl.String))
+    )
+    joined = (each if each.dtype == pl.String else each.list.join("; ") for each in texts)
+    table = table.with_columns(safe, *map(_escape_formulas, joined))
     table.columns = _escape_formulas(pl.Series(table.columns)).to_list()
     table.write_csv(draft)
     warning = (

@@ -48,15 +48,15 @@ class InMemoryEncoder:
 
     def encode(
         self, frames: dict[str, pa.Table], sources: dict[str, Source]
-    ) -> tuple[Arrays, pa.Array, list[str]]:
-        """Return the frames as the model's arrays, the users' ids, and the warnings about them."""
+    ) -> tuple[Arrays, pl.DataFrame, pa.Array, list[str]]:
+        """Return the frames as the model's arrays, the typed events, the ids and the warnings."""
         log, static = sources["events"], self.described.inputs.static_features
         window = log.window
         assert window
         as_of = window.end
         require(bool(static) == ("users" in frames))
         require(all(0 < len(frame) <= MAX_ROWS for frame in frames.values()))
-        rows = {name: typed_rows(frames[name], s, window.timezone) for name, s in sources.items()}
+        rows = {name: typed_rows(frames[name], s, s.timezone) for name, s in sources.items()}
         id_type = _id_type([frames[name][s.columns[0].name].type for name, s in sources.items()])
 
         # An event is (id, time, *features). Ingest sorts by them all, with missing values last.
@@ -64,7 +64,7 @@ class InMemoryEncoder:
         kept = [row for row in events if as_of is None or row[1] < as_of]
         require(kept and (len(kept) == len(events) or not window.inherited))
         period = Calendar.of(np.array([row[1] for row in kept], np.int64)).period()
-        clock = period.clock(None if window.own_clocks else as_of, window.length)
+        clock = period.clock(window)
         histories = {id_: list(history) for id_, history in groupby(kept, lambda row: row[0])}
 
         attributes = {row[0]: row for row in rows.get("users", ())}
@@ -92,7 +92,12 @@ class InMemoryEncoder:
         notes = [duplicates_warning(occurrences), strays_warning(period, len(kept))]
         for name, source in sources.items():
             notes += _future_dates(kept if name == "events" else rows[name], source, as_of)
-        return arrays, pa.array(ids).cast(id_type), list(dict.fromkeys(filter(None, notes)))
+        return (
+            arrays,
+            event_table,
+            pa.array(ids).cast(id_type),
+            list(dict.fromkeys(filter(None, notes))),
+        )
 
 
 def _id_type(types: list[pa.DataType]) -> pa.DataType:

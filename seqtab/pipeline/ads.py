@@ -1,38 +1,75 @@
 """The wiring of the ads flow.
 
-ingest → validate → encode → views → pretrain → export → probe and bots → bundle → report
+ingest → validate → encode → views → pretrain → export → probe, predict and bots → bundle → report
+
+A back-test is this same wiring at an earlier `as_of`.
 """
 
+from datetime import datetime
 from functools import cached_property, partial
 from typing import NamedTuple
 
-from seqtab.data.model_folder import CLUSTERS, PROBES, PROJECTIONS, WEIGHTS, SavedModel
+from seqtab.data.model_folder import (
+    BLENDS,
+    CLUSTERS,
+    NETWORKS,
+    PROBES,
+    PROJECTIONS,
+    WEIGHTS,
+    SavedModel,
+)
 from seqtab.data.prepare.sources import input_schema, sources_of
+from seqtab.errors import InputError, RunError
 from seqtab.pipeline import ads_stages as stages
-from seqtab.pipeline import model_stages
+from seqtab.pipeline import model_stages, predict_stages
 from seqtab.pipeline.runner import Entry
 from seqtab.pipeline.wiring import Pipeline, once
 from seqtab.registry import MODELS
+from seqtab.schemas.model_folder import InputSchema
 from seqtab.schemas.project.ads import AdsProject
+from seqtab.schemas.project.sources import shown_date
 from seqtab.schemas.recipes import ModelSettings
 from seqtab.schemas.results.ads import BASELINES, Baseline
+from seqtab.schemas.results.questions import BACKTEST_PLAN, PREDICTIONS, BacktestPlan
+from seqtab.schemas.stages import Stage, reaches
 
-_EVENT_ARRAYS = ["offsets.npy", "times.npy", "clock.json", "events.*", "popularity.*"]
+_EVENT_ARRAYS = ["offsets.npy", "times.npy", "rows.npy", "clock.json", "events.*", "popularity.*"]
 
 
 class Comparisons(NamedTuple):
     """What the report compares the probes with. Whatever has failed is absent."""
 
+    arrays: Entry  # with the labelled rows
     baselines: dict[Baseline, Entry]
     untrained: Entry | None  # the probe of the first model at step 0
     leaks: Entry | None
+    blend: Entry | None
+
+
+class QuestionEntries(NamedTuple):
+    """What the report says about the questions. Whatever has failed is absent."""
+
+    plan: Entry
+    blend: Entry | None
+    backtest: Entry | None
 
 
 class AdsPipeline(Pipeline[AdsProject]):
     optional_files = (
         "bots.parquet",
-        *(f"model/{name}" for name in (PROBES, CLUSTERS, PROJECTIONS)),
+        PREDICTIONS,
+        *(f"model/{name}" for name in (PROBES, CLUSTERS, PROJECTIONS, BLENDS, NETWORKS)),
     )
+
+    def run_to(self, last: Stage) -> list[Entry]:
+        """Run the stages up to `last`. A bundle has no predictions until `add_predictions`."""
+        if self.project.questions and reaches(last, "validate"):
+            self.validate()
+            self.questions()  # before any training, since a question may not fit the data
+        if last != "predict":
+            return super().run_to(last)
+        super().run_to("export")
+        return [self.predict(self.project.models[0])]
 
     @once
     def ingest(self) -> dict[str, Entry]:
@@ -41,6 +78,14 @@ class AdsPipeline(Pipeline[AdsProject]):
     @once
     def validate(self) -> Entry:
         return stages.validate(self.run, self.ingest(), sources_of(self.project))
+
+    @once
+    def questions(self) -> Entry:
+        project, events = self.project, self.ingest()["events"]
+        source = sources_of(project)["events"]
+        return predict_stages.questions(
+            self.run, events, source, project.questions, project.backtests
+        )
 
     @once
     def encode(self) -> Entry:
@@ -62,20 +107,43 @@ class AdsPipeline(Pipeline[AdsProject]):
 
     @once
     def export(self, model: str) -> Entry:
-        return self._export(model, model, self.pretrain(model))
+        return self._export(model, model, self.pretrain(model), self.encode())
 
     @once
     def probe(self, model: str) -> Entry:
         # The figures with few labels take many fits, and the paper's models are only compared with.
         few_labels = not MODELS[model].from_paper
-        return stages.probe(self.run, model, self.export(model), *self._data(), few_labels)
+        embeddings = self.export(model)
+        if self._has_dated_labels:
+            embeddings = self._export_labelled(f"{model}, dated", model, self.pretrain(model))
+        return stages.probe(self.run, model, embeddings, *self._labelled(), few_labels)
+
+    @once
+    def predict(self, model: str) -> Entry:
+        """Predict every question and label. Only the project's first model does."""
+        project, run = self.project, self.run
+        plan = self.questions() if project.questions else None
+        of_questions = self._blend_questions() if plan else None
+        of_labels = self._blend_labels() if project.labels else None
+        embeddings = self.export(model) if of_labels and not self._has_dated_labels else None
+        return predict_stages.predict(
+            run,
+            model,
+            self.encode(),
+            self.pretrain(model),
+            plan,
+            of_questions,
+            of_labels,
+            embeddings,
+            project.events.user,
+        )
 
     @once
     def bots(self, model: str) -> Entry:
         assert self.project.bots
         rule, user = self.project.bots.rule_for(model), self.project.events.user
-        embeddings, seed = self.export(model), self.project.train.seed
-        return stages.bots(self.run, model, embeddings, *self._data(), rule, user, seed)
+        data = self.export(model), self.encode(), self.ingest(), self.validate()
+        return stages.bots(self.run, model, *data, rule, user, self.project.train.seed)
 
     @once
     def bundle(self, model: str) -> Entry:
@@ -85,27 +153,83 @@ class AdsPipeline(Pipeline[AdsProject]):
             probe = self.run.attempt(f"The probe of {model}", partial(self.probe, model))
         if self.project.bots:
             bots = self.run.attempt(f"The bot detection of {model}", partial(self.bots, model))
-        inputs = input_schema(self.project, stages.folders_of(self.ingest()))
-        return stages.bundle(self.run, model, inputs, self.encode(), trained, probe, bots)
+        return stages.bundle(self.run, model, self._inputs, self.encode(), trained, probe, bots)
+
+    def add_predictions(self) -> None:
+        """Predict, and add the predictors to the first model's bundle, unless that fails."""
+        model = self.project.models[0]
+        if predicted := self.run.attempt("The prediction", partial(self.predict, model)):
+            bundle = stages.bundle_predictors(self.run, "predictors", self.bundle(model), predicted)
+            self.built["bundle", model] = bundle
+
+    def backtests(self) -> QuestionEntries:
+        """Run the flow again at each earlier date, and score its predictions."""
+        plan, blend, predicted = self.questions(), self.built.get(("_blend_questions",)), {}
+        dates = BacktestPlan.read(plan.folder / BACKTEST_PLAN).dates if blend else {}
+        for date, names in dates.items():
+            what = f"The back-test at {shown_date(date, self.project.timezone)}"
+            if entry := self.run.attempt(what, partial(self._predict_at, date, names)):
+                predicted[date] = entry
+        arguments = self.run, self.encode(), plan, predicted, self.project.events.user
+        score = partial(predict_stages.backtest, *arguments)
+        scored = self.run.attempt("The scoring of the back-tests", score) if predicted else None
+        return QuestionEntries(plan, blend, scored)
 
     def comparisons(self) -> Comparisons:
         run, baselines = self.run, {}
         for name, title in BASELINES.items():
-            fit = partial(stages.baseline, run, name, *self._data())
+            fit = partial(self._baseline, name)
             wanted = self.project.compare or name != "own-features"
             if wanted and (entry := run.attempt(f"The comparison with {title}", fit)):
                 baselines[name] = entry
         return Comparisons(
+            self._labelled()[0],
             baselines,
             run.attempt("The comparison with the untrained model", self._probe_untrained),
-            run.attempt("The search for leaks", partial(stages.leaks, run, *self._data())),
+            run.attempt("The search for leaks", partial(stages.leaks, run, *self._labelled())),
+            self.built.get(("_blend_labels",)),
+        )
+
+    @once
+    def _baseline(self, name: Baseline) -> Entry:
+        return stages.baseline(self.run, name, *self._labelled())
+
+    @once
+    def _blend_questions(self) -> Entry:
+        model, plan = self.project.models[0], self.questions()
+        arrays = self._encode_rows("cut-offs", plan) if self.project.lookback else self.encode()
+        return predict_stages.blend_questions(
+            self.run, "questions", model, arrays, self.pretrain(model), plan
+        )
+
+    @once
+    def _blend_labels(self) -> Entry:
+        model, trees = self.project.models[0], self._baseline("trees")
+        embeddings = None if self._has_dated_labels else self.export(model)
+        return predict_stages.blend_labels(
+            self.run, "labels", model, self.pretrain(model), embeddings, trees, *self._labelled()
+        )
+
+    def _predict_at(self, date: datetime, names: list[str]) -> Entry:
+        """Answer some of the questions as a run at an earlier `as_of` would have."""
+        model = self.project.models[0]
+        changes = {"as_of": date, "backtests": 0, "labels": None, "compare": None, "bots": None}
+        changes["questions"] = {name: self.project.questions[name] for name in names}
+        run = self.run.marked("@" + shown_date(date, self.project.timezone).replace(" ", "T"))
+        then = AdsPipeline(run, self.project.model_copy(update=changes))
+        try:
+            blends, trained = then._blend_questions(), then.pretrain(model)
+        except InputError as error:  # the input is good enough for today's answer
+            raise RunError(f"the log before that date cannot be used: {error}") from None
+        return predict_stages.predict_for_backtest(
+            run, model, then.encode(), trained, then.questions(), blends
         )
 
     def _probe_untrained(self) -> Entry:
-        title, model, valid = "untrained", self.project.models[0], self.validate()
+        title, model = "untrained", self.project.models[0]
         start = self._pretrain(title, model, stages.blank(self.run, title, self.views(model)))
-        embeddings = self._export(title, model, start, valid if valid.only(stages.PROBED) else None)
-        return stages.probe(self.run, title, embeddings, *self._data(), few_labels=False)
+        embeddings = self._export_labelled(title, model, start)
+        return stages.probe(self.run, title, embeddings, *self._labelled(), few_labels=False)
 
     def _pretrain(self, title: str, model: str, views: Entry) -> Entry:
         start = self._earlier.folder / WEIGHTS if self._earlier else None
@@ -114,14 +238,35 @@ class AdsPipeline(Pipeline[AdsProject]):
         )
 
     def _export(
-        self, title: str, model: str, trained: Entry, samples: Entry | None = None
+        self, title: str, model: str, trained: Entry, arrays: Entry, samples: Entry | None = None
     ) -> Entry:
         inputs, user = _arrays_read_by(model), self.project.events.user
-        return model_stages.export(self.run, title, self.encode(), inputs, trained, user, samples)
+        return model_stages.export(self.run, title, arrays, inputs, trained, user, samples)
 
-    def _data(self) -> tuple[Entry, dict[str, Entry], Entry]:
-        """Return what every evaluation reads: the arrays, the tables and the samples."""
-        return self.encode(), self.ingest(), self.validate()
+    def _export_labelled(self, title: str, model: str, trained: Entry) -> Entry:
+        """Embed only the rows that a probe reads."""
+        arrays, _, valid = self._labelled()
+        samples = valid if valid.only(stages.PROBED) else None
+        return self._export(title, model, trained, arrays, samples)
+
+    @once
+    def _labelled(self) -> tuple[Entry, dict[str, Entry], Entry]:
+        """Return what every use of the labels reads: the arrays, the tables and the samples."""
+        tables, dated = self.ingest(), self._has_dated_labels
+        arrays = self._encode_rows("labels", tables["labels"]) if dated else self.encode()
+        return arrays, tables, self.validate()
+
+    def _encode_rows(self, title: str, at: Entry) -> Entry:
+        tables, arrays = self.ingest(), self.encode()
+        return predict_stages.encode_rows(self.run, title, tables, self._inputs, arrays, at)
+
+    @property
+    def _has_dated_labels(self) -> bool:
+        return bool(self.project.labels and self.project.labels.time)
+
+    @property
+    def _inputs(self) -> InputSchema:
+        return input_schema(self.project, stages.folders_of(self.ingest()))
 
     @cached_property
     def _earlier(self) -> SavedModel | None:

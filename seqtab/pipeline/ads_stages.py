@@ -3,7 +3,7 @@
 import json
 from pathlib import Path
 
-from seqtab.data.model_folder import DESCRIPTION, POPULARITY, PROJECTIONS, VOCABULARIES, SavedModel
+from seqtab.data.model_folder import DESCRIPTION, ENCODING, SavedModel
 from seqtab.data.prepare.sources import locations_of
 from seqtab.data.read.files import file_warnings, with_journals
 from seqtab.data.tables import Tables
@@ -60,13 +60,13 @@ def encode(
     def build(out: Path) -> None:
         from seqtab.data.encode.stage import encode
 
-        encode(events.folder, folder_of(users), out, text_model, saved, run.capacity)
+        encode(events.folder, folder_of(users), out, text_model, saved, run.capacity, folder_of(at))
 
-    events, users = tables["events"], tables.get("users")
-    fitted = (DESCRIPTION, VOCABULARIES, POPULARITY, PROJECTIONS)
+    events, users, at = tables["events"], tables.get("users"), tables.get("at")
+    fitted = (DESCRIPTION, *ENCODING)
     files = [saved.folder / name for name in fitted if name in saved.files] if saved else []
     return run.obtain(
-        "encode", build, [events, users, text_model, run.capacity.memory], files=files
+        "encode", build, [events, users, at, text_model, run.capacity.memory], files=files
     )
 
 
@@ -102,8 +102,8 @@ def probe(
 
     reads = [
         embeddings,
-        arrays.only("ids.parquet"),
-        _labels_in(tables),
+        arrays.only("ids.*"),
+        labels_in(tables),
         few_labels,
         valid.only(PROBED),
     ]
@@ -119,8 +119,8 @@ def baseline(
 
         baseline(name, arrays.folder, folders_of(tables), out, valid.folder, run.capacity.memory)
 
-    inputs = [arrays.only("ids.parquet"), tables["compare"]] if name == "own-features" else arrays
-    reads = [name, inputs, _labels_in(tables), valid.only(PROBED), run.capacity.memory]
+    inputs = [arrays.only("ids.*"), tables["compare"]] if name == "own-features" else arrays
+    reads = [name, inputs, labels_in(tables), valid.only(PROBED), run.capacity.memory]
     return run.obtain("baseline", build, reads)
 
 
@@ -132,7 +132,7 @@ def leaks(run: Runner, arrays: Entry, tables: dict[str, Entry], valid: Entry) ->
         found = list(leaks(arrays.folder, folders_of(tables), valid.folder))
         (out / LEAKS).write_text(json.dumps(found), encoding="utf-8")
 
-    return run.obtain("leaks", build, [arrays, _labels_in(tables), valid.only(PROBED)])
+    return run.obtain("leaks", build, [arrays, labels_in(tables), valid.only(PROBED)])
 
 
 @stage
@@ -182,9 +182,19 @@ def bundle(
     return run.obtain("bundle", build, reads)
 
 
+@stage
+def bundle_predictors(run: Runner, name: str, bundle: Entry, predicted: Entry) -> Entry:
+    def build(out: Path) -> None:
+        from seqtab.ads.bundle import add_predictors
+
+        add_predictors(bundle.folder / "model", predicted.folder, out / "model")
+
+    return run.obtain("bundle", build, [bundle, predicted.only("blends.*")])
+
+
 def folders_of(tables: dict[str, Entry]) -> Tables:
     return Tables(**{name: entry.folder for name, entry in tables.items()})
 
 
-def _labels_in(tables: dict[str, Entry]) -> list[Entry | None]:
+def labels_in(tables: dict[str, Entry]) -> list[Entry | None]:
     return [tables.get("labels"), tables.get("outcomes")]

@@ -107,7 +107,7 @@ def export(
         shutil.rmtree(job.scratch)
 
     reads = [
-        arrays.only(*inputs, "ids.parquet"),
+        arrays.only(*inputs, "ids.*"),
         trained.only("recipe.json", "weights.*"),
         id_column,
         samples and samples.only("probed.parquet"),

@@ -4,13 +4,14 @@
 `init`, `check`, the estimator and the Python API use `Runner` itself.
 """
 
+import copy
 import functools
 import tempfile
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from fnmatch import fnmatch
 from pathlib import Path
-from typing import Any, Concatenate, ParamSpec, TypeVar
+from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 
 from seqtab.data.capacity import DEFAULT, Capacity
 from seqtab.data.read.files import find_files
@@ -62,7 +63,7 @@ class Runner:
     """Runs each stage at once, in a new folder below `folder`."""
 
     def __init__(self, folder: Path, capacity: Capacity = DEFAULT) -> None:
-        self.folder, self.capacity = folder, capacity
+        self.folder, self.capacity, self.mark = folder, capacity, ""
 
     def call(self, function: Callable[..., Entry], *args: Any, **kwargs: Any) -> Entry:
         """Run a stage's function."""
@@ -87,6 +88,12 @@ class Runner:
     def attempt(self, what: str, work: Callable[[], T]) -> T | None:
         """Do work that the embeddings can go without. A subclass may return None if it fails."""
         return work()
+
+    def marked(self, mark: str) -> Self:
+        """Return a runner that shows this after the name of each stage, as a back-test's date."""
+        other = copy.copy(self)
+        other.mark = mark
+        return other
 
     def files_at(self, location: Path) -> AbstractContextManager[list[Path]]:
         """Provide the local files that a path, a glob or a URL stands for."""

@@ -10,13 +10,16 @@ from typing import Any
 
 from seqtab.ads.features.aggregates import duration
 from seqtab.data.capacity import Capacity
-from seqtab.data.tables import info_of
+from seqtab.data.outputs import count_rows
+from seqtab.data.tables import info_of, shard_path
 from seqtab.pipeline.ads import AdsPipeline
 from seqtab.pipeline.choice import pipeline_for
 from seqtab.pipeline.runner import Runner
+from seqtab.project.questions import question_lines
 from seqtab.registry import model_named
 from seqtab.schemas.project.ads import AdsProject, Project
 from seqtab.schemas.results.bertis import SequenceProfile
+from seqtab.schemas.results.questions import BACKTEST_PLAN, BacktestPlan
 from seqtab.schemas.tables import Profile
 
 _TIMED_STEPS = 3
@@ -34,6 +37,8 @@ def check(project: Project) -> Iterator[str]:
             yield from profile_lines(Profile.read(profile))
         else:
             yield from _sequence_lines(SequenceProfile.read(profile))
+        if isinstance(pipeline, AdsPipeline) and pipeline.project.questions:
+            yield from question_lines(pipeline.questions().folder)
         arrays = pipeline.encode().folder
         seconds = _PREFECT_START + time.monotonic() - began
         for name in project.models:
@@ -45,6 +50,8 @@ def check(project: Project) -> Iterator[str]:
             if isinstance(pipeline, AdsPipeline):
                 per_user = training / recipe.optimisation.steps / recipe.optimisation.batch
                 seconds += _seconds_after_training(pipeline, Profile.read(profile).users, per_user)
+                if name == project.models[0] and pipeline.project.questions:
+                    seconds += _seconds_for_questions(pipeline, seconds - _PREFECT_START)
         what = "A run" if isinstance(project, AdsProject) else "Without its rules and tests, a run"
         yield _estimate(what, seconds)
 
@@ -99,8 +106,17 @@ def _seconds_after_training(pipeline: AdsPipeline, users: int, per_user: float) 
     embedded = users + sampled if labels else users  # the untrained model embeds the sample too
     # Embedding a user costs about a third of training on it. The other figures were measured on
     # the benchmarks' data sets, with two cores.
-    seconds = per_user * embedded / 3 + labels * (15 + sampled / 450)
+    seconds = per_user * embedded / 3 + labels * (20 + sampled / 330)
     return seconds + 3 + sampled / 1000 if pipeline.project.bots else seconds
+
+
+def _seconds_for_questions(pipeline: AdsPipeline, so_far: float) -> float:
+    """Estimate the blends and the back-tests. `so_far` is the time from files to embeddings."""
+    plan = pipeline.questions().folder
+    backtests = len(BacktestPlan.read(plan / BACKTEST_PLAN).dates)
+    rows = count_rows(shard_path(plan, 0))
+    fits = len(pipeline.project.questions) * (1 + rows / 6000) + rows / 6000
+    return fits + backtests * (fits + 0.7 * so_far)
 
 
 def _recipe_lines(recipe: Any, seconds: float) -> Iterator[str]:

@@ -13,6 +13,7 @@ from seqtab.errors import InputError, bad_input
 from seqtab.pipeline.ads import AdsPipeline
 from seqtab.pipeline.runner import Runner
 from seqtab.project.draft import Draft, draft
+from seqtab.project.questions import suggested_question
 from seqtab.project.settings_text import apply_override, parse_yaml
 from seqtab.project.validation import validate_settings
 from seqtab.schemas.project.ads import AdsProject
@@ -43,16 +44,21 @@ def init(
         project = validate_settings(AdsProject, whole, "the arguments", overrides)
         with tempfile.TemporaryDirectory() as folder:
             run = Runner(Path(folder), Capacity(project.scale.memory))
-            profile = Profile.read(AdsPipeline(run, project).validate().folder / "profile.json")
+            pipeline = AdsPipeline(run, project)
+            profile = Profile.read(pipeline.validate().folder / "profile.json")
+            hint = (
+                [] if project.questions else suggested_question(pipeline.ingest()["events"].folder)
+            )
     except InputError as error:
         # There is no project file yet to put the key in.
         key = re.search(r"[Ss]et `([\w.]+)`[^`]*$", str(error))
         raise InputError(f"{error} Add --set {key[1]}=VALUE." if key else str(error)) from None
-    out.write_text("\n".join(_lines(found, settings, out.absolute().parent)) + "\n", "utf-8")
+    lines = _lines(found, settings, out.absolute().parent, hint)
+    out.write_text("\n".join(lines) + "\n", "utf-8")
     return profile
 
 
-def _lines(found: Draft, others: dict[str, Any], folder: Path) -> Iterator[str]:
+def _lines(found: Draft, others: dict[str, Any], folder: Path, hint: list[str]) -> Iterator[str]:
     yield "# Written by `seqtab init`. Roles and kinds are its guesses: correct any that is wrong."
     yield "version: 1"
     yield "flow: ads"
@@ -78,6 +84,7 @@ def _lines(found: Draft, others: dict[str, Any], folder: Path) -> Iterator[str]:
         yield "# after some day, name that day, so that no later event gives them away."
         yield "# as_of: 2024-03-01"
     yield from (f"{_shown(key)}: {_shown(value)}" for key, value in others.items())
+    yield from hint
     if "bots" not in others:
         yield "\n# To flag bots, list users who are known to be human, such as purchasers."
         yield "# bots: {humans: humans.csv, fpr: 0.01}"

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from seqtab.data.model_folder import SavedModel
+from seqtab.data.prepare.conditions import check_condition
 from seqtab.data.prepare.ingest import check_headers
 from seqtab.data.prepare.sources import sources_of
 from seqtab.data.read.files import find_files
@@ -25,10 +26,16 @@ def check_run(project: Project, path: Path, stage: str, folders: Sequence[Path])
     needs = {"probe": "labels", "bots": "bots"}.get(stage)
     if needs and getattr(project, needs) is None:
         raise bad_input(path, f"the stage {stage} needs `{needs}`", "Add it, or pick another stage")
+    if stage == "predict" and isinstance(project, AdsProject) and not project.predicts:
+        problem = "the stage predict needs `questions` or `labels`"
+        raise bad_input(path, problem, "Add one of them, or pick another stage")
     for folder in folders:
         check_writable(folder)
     if isinstance(project, AdsProject):
-        check_headers(sources_of(project).values())
+        check_headers((sources := sources_of(project)).values())
+        for name, question in project.questions.items():
+            for key, where in (("where", question.where), ("among.where", question.among.where)):
+                check_condition(sources["events"], where, f"questions.{name}.{key}")
         if project.start_from:
             _check_start(project, path, SavedModel.open(project.start_from))
         _check_bot_rules(project)
@@ -69,7 +76,9 @@ def _check_start(project: AdsProject, path: Path, saved: SavedModel) -> None:
         if json.dumps(ours) != json.dumps(theirs):  # the order counts too
             problem = f"`{key}` differs from that of the model in `start_from`"
             raise bad_input(path, problem, f"Write {json.dumps(theirs, ensure_ascii=False)}")
-    if (project.as_of is None) != (inputs.as_of is None):
-        had, cure = ("with", "Add one") if inputs.as_of else ("without", "Remove `as_of`")
+    if bool(project.as_of or project.window.ends_with_log) == inputs.own_clocks:
+        had, cure = "with", "Add one"
+        if inputs.own_clocks:
+            had, cure = "without", "Remove `as_of`, `questions` and `labels.time`"
         raise bad_input(path, f"the model in `start_from` was trained {had} `as_of`", cure)
     model_named(saved.description.recipe.name).load_saved(saved)  # refuses unfit weights

@@ -5,11 +5,12 @@ from pathlib import Path
 
 from seqtab.evaluate.paper import BASELINE
 from seqtab.evaluate.table import BaselineRuns, ModelRun, compare
-from seqtab.report import bots, plots
+from seqtab.predict.results import PredictionRuns
+from seqtab.report import bots, plots, predictions
 from seqtab.report.page import write_report
 from seqtab.report.tables import INTERVALS, LOSS_CAPTION, losses_table, shown
 from seqtab.schemas.features import Layout
-from seqtab.schemas.results.ads import BASELINES, REGRESSION, TREES, AdsMetrics
+from seqtab.schemas.results.ads import BASELINES, BLEND, REGRESSION, TREES, AdsMetrics
 from seqtab.schemas.results.report import Report, ReportTable
 from seqtab.schemas.tables import Profile
 
@@ -32,10 +33,11 @@ def report(
     layout: Layout,
     runs: Mapping[str, ModelRun],
     baselines: BaselineRuns | None,
+    answers: PredictionRuns,
     out: Path,
 ) -> AdsMetrics:
     """Write the report and metrics.json to `out`, and return the metrics."""
-    metrics = compare(profile, layout, runs, baselines)
+    metrics = answers.added_to(compare(profile, layout, runs, baselines))
     metrics.write(out / "metrics.json")
     # A table may be copied out of the page, so each one carries the mark.
     mark = " (simulated data)" if profile.simulated else ""
@@ -54,9 +56,12 @@ def report(
         _columns(profile, layout),
     ]
     gallery = _figures(metrics, runs, out)
+    sections = list(predictions.sections(metrics, answers, gallery, mark))
+    findings = [*_findings(metrics), *bots.findings(metrics)]
     content = Report(
-        title=f"seqtab: user embeddings{mark}",
-        summary="\n".join([_data(profile), *_findings(metrics), *bots.findings(metrics)]),
+        title=f"seqtab: {'predictions' if metrics.questions else 'user embeddings'}{mark}",
+        summary="\n".join([*predictions.findings(metrics, answers), _data(profile), *findings]),
+        sections=sections,
         headline=[table for table in headline if table.rows],
         warnings=metrics.warnings,
         figures=gallery.figures,
@@ -133,6 +138,7 @@ def _probe(metrics: AdsMetrics, mark: str) -> ReportTable:
         BASELINES["own-features"]: "is LightGBM on your `compare` table",
         f"{first}, untrained": "uses the embeddings from before training",
         f"{first} + aggregates": f"averages the predictions of {first} and the trees",
+        BLEND: "is the blend of trees and a network that wrote predictions.parquet",
     }
     rows_are = "".join(f'"{name}" {text}. ' for name, text in meanings.items() if name in present)
     return ReportTable(

@@ -20,7 +20,8 @@ def write_report(report: Report, folder: Path) -> None:
     environment = Environment(autoescape=True, undefined=StrictUndefined, trim_blocks=True)
     environment.filters["split_at_code"] = re.compile("`([^`]+)`").split
     page = environment.from_string(Path(__file__).with_suffix(".html").read_text(encoding="utf-8"))
-    images = [base64.b64encode((folder / f.file).read_bytes()).decode() for f in report.figures]
+    files = (figure.file for figure in report.all_figures)
+    images = {file: base64.b64encode((folder / file).read_bytes()).decode() for file in files}
     for content, place in ((report, folder), (report.public(), folder / "public")):
         place.mkdir(exist_ok=True)
         (place / "report.html").write_text(page.render(report=content, images=images), "utf-8")

@@ -29,11 +29,18 @@ class Gallery:
 
     def add(self, title: str, file: str, plot: Callable[[*Ts], "Plot"], *args: *Ts) -> None:
         """Save the result of `plot(*args)` as `file`, with `title` as its caption."""
+        self.figures += self.drawn(title, file, plot, *args)
+
+    def drawn(
+        self, title: str, file: str, plot: Callable[[*Ts], "Plot"], *args: *Ts
+    ) -> list[Figure]:
+        """Do as `add` does, but return the figure, if there is one, for a section of its own."""
         try:
             plot(*args).savefig(self.folder / file, dpi=110)
-            self.figures.append(Figure(title=title, file=file))
         except Exception as error:
             self.failures.append(Failure.of(f"The plot {file}", error))
+            return []
+        return [Figure(title=title, file=file)]
 
 
 def plot_losses(trainings: Mapping[str, TrainingRecord]) -> "Plot":
@@ -73,6 +80,34 @@ def plot_curves(
             axes.plot(*zip(*points, strict=True), "o-", ms=3, label=name)
         axes.set(xlabel=x_label, xscale=x_scale)
     panels[0].legend(frameon=False, fontsize=8)
+    return figure
+
+
+def plot_gains(curves: Mapping[str, Sequence[tuple[float, float]]], what: str) -> "Plot":
+    """Plot the share of `what` that the users with the highest scores hold, for each ranking."""
+    figure, (axes,) = _panels([""], 3.2)
+    for index, (name, points) in enumerate(curves.items()):
+        axes.plot(
+            *zip(*points, strict=True), label=name, lw=1.2 if index else 2.2, zorder=3 - index / 9
+        )
+    axes.plot([0, 1], [0, 1], ":", color="#5a6572", label="at random")
+    axes.set(xlabel="share of users, highest scores first", ylabel=f"share of {what}")
+    for axis in (axes.xaxis, axes.yaxis):
+        axis.set_major_formatter("{x:.0%}")
+    axes.legend(frameon=False, fontsize=8)
+    return figure
+
+
+def plot_calibration(points: Sequence[tuple[float, float]], shares: bool) -> "Plot":
+    """Plot what came true against what was predicted."""
+    figure, (axes,) = _panels([""], 3.2)
+    ends = [np.min(points), np.max(points)]
+    axes.plot(ends, ends, ":", color="#5a6572", label="exactly as predicted")
+    axes.plot(*zip(*points, strict=True), "o-", ms=4, label="a tenth of the users")
+    axes.set(xlabel="predicted", ylabel="came true")
+    for axis in (axes.xaxis, axes.yaxis) if shares else ():
+        axis.set_major_formatter(lambda share, _: f"{100 * share:.3g}%")
+    axes.legend(frameon=False, fontsize=8)
     return figure
 
 

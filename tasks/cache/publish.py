@@ -29,6 +29,10 @@ class Publication:
         """Remove these files of an earlier run, unless they are added again."""
         self.withdrawn += [self.out / name for name in names]
 
+    def would_change(self, name: str) -> bool:
+        """Tell whether `commit` would replace or add any file of this name."""
+        return any(self._differs(target) for target in self.files if target.name == name)
+
     def commit(self, outdated: Sequence[str] = ()) -> None:
         """Copy the files that have changed, and remove the withdrawn ones.
 
@@ -39,8 +43,8 @@ class Publication:
         drafts = {}
         with reporting_exhaustion(self.out), FileLock(self.store.folder / "publish.lock"):
             try:
-                for target, (source, digest) in self.files.items():
-                    if not (target.is_file() and self.store.digest(target) == digest):
+                for target, (source, _) in self.files.items():
+                    if self._differs(target):
                         target.parent.mkdir(parents=True, exist_ok=True)
                         drafts[target] = target.with_name(f".{target.name}.new")
                         shutil.copyfile(source, drafts[target])
@@ -54,3 +58,6 @@ class Publication:
             finally:
                 for draft in drafts.values():
                     draft.unlink(missing_ok=True)
+
+    def _differs(self, target: Path) -> bool:
+        return not (target.is_file() and self.store.digest(target) == self.files[target][1])

@@ -3,7 +3,7 @@
 import json
 from pathlib import Path
 
-from seqtab.pipeline.ads import Comparisons
+from seqtab.pipeline.ads import Comparisons, QuestionEntries
 from seqtab.pipeline.ads_stages import LEAKS, folders_of
 from seqtab.pipeline.runner import Entry, folder_of, stage
 from seqtab.tasks.stages.reporting import obtain_report, track
@@ -18,6 +18,7 @@ def report(
     tables: dict[str, Entry],
     models: dict[str, dict[str, Entry]],
     comparisons: Comparisons | None,
+    questions: QuestionEntries | None,
 ) -> Entry:
     """Write the page and the metrics. `models` has each model's entries by stage."""
 
@@ -26,6 +27,7 @@ def report(
         from seqtab.data.prepare.labels import read_labels
         from seqtab.data.prepare.samples import sample_of
         from seqtab.evaluate.table import BaselineRuns, ModelRun, headline_figures
+        from seqtab.predict.results import PredictionRuns
         from seqtab.report.ads import report
         from seqtab.schemas.tables import Profile
 
@@ -41,16 +43,19 @@ def report(
         }
         folders, baselines = folders_of(tables), None
         if comparisons:
-            fitted, untrained, leaks = comparisons
-            ids = sample_of(arrays.folder, valid.folder).ids
+            labelled, fitted, untrained, leaks, blend = comparisons
+            ids = sample_of(labelled.folder, valid.folder).ids
             baselines = BaselineRuns(
                 read_labels(ids, folders.labels, folders.outcomes),
                 {name: entry.folder for name, entry in fitted.items()},
                 folder_of(untrained),
                 json.loads((leaks.folder / LEAKS).read_bytes()) if leaks else [],
+                folder_of(blend),
             )
         profile = Profile.read(valid.folder / "profile.json")
-        metrics = report(profile, layout_of(arrays.folder), runs, baselines, out)
+        predicted = folder_of(next(iter(models.values())).get("predict"))
+        answers = PredictionRuns.read(predicted, *map(folder_of, questions or ()))
+        metrics = report(profile, layout_of(arrays.folder), runs, baselines, answers, out)
         track(run, out, headline_figures(metrics), {n: e["bundle"] for n, e in models.items()})
 
-    return obtain_report(run, "ads", build, [valid, arrays, tables, models, comparisons])
+    return obtain_report(run, "ads", build, [valid, arrays, tables, models, comparisons, questions])

@@ -57,6 +57,9 @@ class PrefectRunner(Runner):
     def call(self, function: Callable[..., Entry], *args: Any, **kwargs: Any) -> Entry:
         began, prefect_task = time.monotonic(), _task_of(function)
         name = inspect.signature(function).bind(self, *args, **kwargs).arguments.get("name", "")
+        if self.mark:
+            name += self.mark
+            prefect_task = prefect_task.with_options(task_run_name=f"{prefect_task.name} {name}")
         with ProgressBar(f"{prefect_task.name} {name}".strip()) as bar, watched_by(bar.show):
             entry: Entry = prefect_task(self, *args, **kwargs, return_state=True).result()
         outcome = "Cached" if entry.cached else f"Completed in {time.monotonic() - began:.1f} s"
@@ -94,7 +97,7 @@ class PrefectRunner(Runner):
         return self.trainer.has_gpu()
 
     def train(self, title: str, job: Job) -> None:
-        self.trainer.train(title, job, self.tracker)
+        self.trainer.train(title + self.mark, job, self.tracker)
 
     def export(self, job: Job, rows: int) -> None:
         self.trainer.export(job, shards=-(-rows // self.capacity.exported_users))

@@ -72,12 +72,15 @@ class Tracker:
             run = self._start("report", "report", {})
             stack.callback(run.finish)  # `with run` would print the traceback of any error
             run.notes = report.summary
-            tables = {
-                _slug(table.title): wandb.Table(columns=list(table.columns), data=table.rows)
-                for table in (*report.headline, *report.details)
-            }
-            images = {_slug(f.title): wandb.Image(folder / f.file) for f in report.figures}
-            run.log({**figures, **tables, **images})
+            logged: dict[str, Any] = dict(figures)
+            parts = [("", [*report.headline, *report.details], report.figures)]
+            parts += [(f"{_slug(s.title)[:60]}/", [*s.tables], s.figures) for s in report.sections]
+            for prefix, tables, images in parts:
+                for table in tables:
+                    columns: list[Any] = list(table.columns)
+                    logged[prefix + _slug(table.title)] = wandb.Table(columns, table.rows)
+                logged |= {prefix + _slug(f.title): wandb.Image(folder / f.file) for f in images}
+            run.log(logged)
             files = wandb.Artifact("report", "report")
             for name in ("public/report.html", "metrics.json"):
                 files.add_file(str(folder / name))

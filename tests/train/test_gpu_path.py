@@ -94,9 +94,9 @@ def test_training_says_why_it_does_not_use_the_gpu(arrays, old_driver, tmp_path,
 
 def test_a_model_that_has_moved_to_a_device_unpickles_on_the_cpu():
     model = seqtab.load(STORED / "seqtab/model")
-    weights = {name: value.clone() for name, value in model._network.state_dict().items()}
-    model._network.to(META.device)
-    restored = pickle.loads(pickle.dumps(model))._network.state_dict()
+    weights = {name: value.clone() for name, value in model._loaded.network.state_dict().items()}
+    model._loaded.network.to(META.device)
+    restored = pickle.loads(pickle.dumps(model))._loaded.network.state_dict()
     torch.testing.assert_close(restored, weights, atol=0, rtol=0)
 
 

@@ -3,13 +3,13 @@
 The default model reads them, and so do the baselines that the report compares it with.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from seqtab.ads.features.histories import Floats, HistoryWindow
-from seqtab.schemas.features import DAY, RESERVED, UNKNOWN, Numeric
+from seqtab.schemas.features import DAY, RESERVED, UNKNOWN, Numeric, Symbolic
 
 GAP_LIMITS = {"10 s": 10, "1 min": 60, "3 min": 180, "15 min": 900, "1 h": 3600, "1 day": 86_400}
 TIME_OF_DAY = "share of events "  # how the names of hours and weekdays start
@@ -17,6 +17,13 @@ _STATIC_VALUES = 24  # more would let a column tell users apart one by one
 _LARGEST_LOG = 60.0  # so that sums stay within float32
 
 Named = Iterator[tuple[Sequence[str], np.ndarray]]
+
+
+class ColumnAggregate(str):
+    """The name of an aggregate of one column, such as "highest price", with its two parts."""
+
+    template: str  # such as "highest {}"
+    column: str
 
 
 class Aggregates(NamedTuple):
@@ -29,8 +36,7 @@ def aggregate(past: HistoryWindow, horizons: Sequence[float]) -> Aggregates:
 
     `horizons`, in seconds, are how quickly the "recent" aggregates forget.
     """
-    recent = past.decay(horizons)
-    spans = [f"of the last {duration(seconds)} or so" for seconds in horizons]
+    recent, spans = past.decay(horizons), [span_of(seconds) for seconds in horizons]
     parts = [*_timing(past, recent, spans), *_numbers(past, recent, spans), *_symbols(past)]
     if not past.format_1:
         parts += _observations(past, recent, spans, horizons[-1])
@@ -56,12 +62,17 @@ def attributes(past: HistoryWindow, vocabularies: Sequence[list[str]] = ()) -> A
         if index in table.bags:
             codes, offsets = table.bags[index].take(codes.astype(np.int64))
             owners = owners.repeat(np.diff(offsets))
-        kept = min(column.size, RESERVED + _STATIC_VALUES)
+        kept = attribute_values(column)
         present = np.zeros((len(users), kept), np.float32)
         present[owners, np.where(codes < kept, codes, UNKNOWN)] = 1
         values = value_names(vocabularies[index])[:kept] if vocabularies else range(kept)
         parts.append(([f"{column.name} = {value}" for value in values], present))
     return _joined(parts, len(users))
+
+
+def attribute_values(column: Symbolic) -> int:
+    """Count the codes of an attribute that get a column of their own."""
+    return min(column.size, RESERVED + _STATIC_VALUES)
 
 
 def unscaled(scaled: Floats, columns: Sequence[Numeric]) -> Floats:
@@ -76,6 +87,11 @@ def value_names(vocabulary: Sequence[str]) -> list[str]:
     return ["(missing)", "(other)", "(masked)", *vocabulary]
 
 
+def span_of(seconds: float) -> str:
+    """Return how the names of the aggregates with this horizon end."""
+    return f"of the last {duration(seconds)} or so"
+
+
 def duration(seconds: float) -> str:
     unit, size = next(
         (unit, size)
@@ -83,6 +99,14 @@ def duration(seconds: float) -> str:
         if seconds >= 2 * size or size == 1
     )
     return f"{seconds / size:,.0f} {unit}" if seconds >= 1 else f"{seconds:.2g} s"
+
+
+def _named(template: str, columns: Iterable[Numeric | Symbolic]) -> list[str]:
+    names: list[str] = []
+    for column in columns:
+        names.append(name := ColumnAggregate(template.format(column.name)))
+        name.template, name.column = template, column.name
+    return names
 
 
 def _joined(parts: Sequence[tuple[Sequence[str], np.ndarray]], users: int) -> Aggregates:
@@ -140,11 +164,11 @@ def _numbers(past: HistoryWindow, recent: Floats, spans: list[str]) -> Named:
     numbers = past.numbers[:, :-1]
     of_vector = np.array([column.of_vector for column in every], bool)
     # A vector's components only mean something together, so their ranges and ends are left out.
-    components, names = numbers[:, of_vector], [c.name for c in every if c.of_vector]
-    yield [f"typical {name}" for name in names], past.mean(components)
+    components, columns = numbers[:, of_vector], [c for c in every if c.of_vector]
+    yield _named("typical {}", columns), past.mean(components)
     weights = recent[:, -1:] * (1 if past.format_1 else ~np.isnan(components))
     lately = past.sum(np.nan_to_num(components) * weights) / (past.sum(weights) + 1)
-    yield [f"typical {name} {spans[-1]}" for name in names], lately
+    yield _named("typical {} " + spans[-1], columns), lately
 
     columns, scaled = [c for c in every if not c.of_vector], numbers[:, ~of_vector]
     typical, values = past.mean(scaled), unscaled(scaled, columns)
@@ -164,7 +188,7 @@ def _numbers(past: HistoryWindow, recent: Floats, spans: list[str]) -> Named:
         "share missing in {}": past.mean(np.isnan(values)),
     }
     for name, figure in figures.items():
-        yield [name.format(column.name) for column in columns], figure
+        yield _named(name, columns), figure
 
 
 def _observations(past: HistoryWindow, recent: Floats, spans: list[str], longest: float) -> Named:
@@ -186,7 +210,7 @@ def _observations(past: HistoryWindow, recent: Floats, spans: list[str], longest
         mean = past.sum(weights * np.nan_to_num(scaled)) / _only(total > 0, total)
         figures["typical {} " + spans[i]] = unscaled(mean, columns)
     for name, figure in figures.items():
-        yield [name.format(column.name) for column in columns], figure
+        yield _named(name, columns), figure
 
     # In a column without empty cells, these would repeat the aggregates of the events.
     sparse = [i for i, column in enumerate(columns) if column.missing_share > 0]
@@ -196,7 +220,7 @@ def _observations(past: HistoryWindow, recent: Floats, spans: list[str], longest
         "age of the last {} in seconds": past.reduce(np.fmin, ages[:, sparse]),
     }
     for name, figure in figures.items():
-        yield [name.format(columns[i].name) for i in sparse], figure
+        yield _named(name, (columns[i] for i in sparse)), figure
 
 
 def _symbols(past: HistoryWindow) -> Named:
@@ -222,13 +246,13 @@ def _symbols(past: HistoryWindow) -> Named:
     if not past.format_1:
         figures["share missing in {}"] = past.mean(~filled)
     for name, figure in figures.items():
-        yield [name.format(column.name) for column in layout.symbolic], figure
+        yield _named(name, layout.symbolic), figure
     for index, stats in table.text_stats.items():
-        name = layout.symbolic[index].name
         own = _only(filled[:, [index]], stats[table.codes[past.events, index]])
-        mean, names = past.mean(own), [f"length of {name}", f"rarity of the words of {name}"]
-        yield names, mean
-        yield [f"spread of the {each}" for each in names], past.std(own, mean)
+        mean, text = past.mean(own), [layout.symbolic[index]]
+        for start, figure in (("", mean), ("spread of the ", past.std(own, mean))):
+            names = (f"{start}length of {{}}", f"{start}rarity of the words of {{}}")
+            yield [*_named(names[0], text), *_named(names[1], text)], figure
 
 
 def _only(counted: np.ndarray, values: np.ndarray) -> Floats:

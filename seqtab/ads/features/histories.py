@@ -29,8 +29,14 @@ _EVENTS_AT_ONCE, _COST_OF_A_ROW = 100_000, 20
 
 def in_chunks(arrays: Arrays, users: Ints) -> list[Ints]:
     """Split users into groups whose histories fit in memory together."""
-    chunks = offsets_of(arrays.lengths_of(users) + _COST_OF_A_ROW)[:-1] // _EVENTS_AT_ONCE
-    return np.split(users, np.flatnonzero(np.diff(chunks)) + 1)
+    return [users[some] for some in chunks_of(arrays, arrays.final_rows(users))]
+
+
+def chunks_of(arrays: Arrays, rows: Rows) -> list[Ints]:
+    """Split the indices of rows into groups whose histories fit in memory together."""
+    starts, ends = arrays.bounds(rows)
+    chunks = offsets_of(ends - starts + _COST_OF_A_ROW)[:-1] // _EVENTS_AT_ONCE
+    return np.split(np.arange(len(chunks)), np.flatnonzero(np.diff(chunks)) + 1)
 
 
 @dataclass(frozen=True)

@@ -35,6 +35,12 @@ class ValueCounts:
         patterns_width = _KINDS * _GAP_BINS * len(self.patterned)
         self.width = sum(self.sizes) + patterns_width + len(self.small) * _KINDS**2
 
+    def columns(self) -> Ints:
+        """Return [width]: the symbolic column that each of the table's columns is about."""
+        patterns = [_KINDS * _GAP_BINS] * len(self.patterned) + [_KINDS**2] * len(self.small)
+        about = [*range(len(self.sizes)), *self.patterned, *self.small]
+        return np.repeat(np.array(about, np.int64), self.sizes + patterns)
+
     def features(self, past: HistoryWindow, horizons: Sequence[float]) -> Floats:
         """Return [rows, width]: how often and how lately each row has had each value."""
         visits = self.visits(past)

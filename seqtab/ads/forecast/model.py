@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from seqtab.ads.contract import EventLogModel
+from seqtab.ads.contract import EventLogModel, Summariser
 from seqtab.ads.features.aggregates import TIME_OF_DAY, aggregate
 from seqtab.ads.features.histories import HistoryWindow, in_chunks
 from seqtab.ads.forecast.batches import (
@@ -129,6 +129,12 @@ class ForecastModel(EventLogModel):
     ) -> ForecastEmbedder:
         assert isinstance(network, Network)
         return ForecastEmbedder(network, arrays, recipe, ranks)
+
+    def summariser(self, network: nn.Module, recipe: Recipe) -> Summariser | None:
+        if not isinstance(network, ForecastNetwork) or "past" in network.without:
+            return None
+        assert recipe.forecast
+        return Summariser(recipe.forecast.horizons, network.summary.of_tables)
 
     def view(self, arrays: Arrays, recipe: Recipe, users: Ints, step: int) -> View:
         return latest_view(

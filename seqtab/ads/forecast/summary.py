@@ -10,6 +10,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from seqtab.ads.features.histories import Floats
 from seqtab.ads.forecast.batches import ForecastInputs
 from seqtab.ads.forecast.binning import PARTS, Binning
 from seqtab.schemas.recipes import Forecast
@@ -37,13 +38,19 @@ class PrincipalComponents(nn.Module):
 
     def forward(self, inputs: ForecastInputs) -> Tensor:
         """Return [rows, components], whose variances have a mean of 1 and fall steeply."""
-        return (self._joined(inputs) - self.mean).nan_to_num_() @ self.axes
+        return self._project(inputs.aggregates, inputs.value_counts, inputs.attributes)
+
+    def of_tables(self, aggregates: Floats, value_counts: Floats, attributes: Floats) -> Floats:
+        """Do as `forward` does, for NumPy's arrays."""
+        tables = (aggregates, value_counts, attributes)
+        device = self.axes.device
+        return self._project(*(torch.from_numpy(x).to(device) for x in tables)).cpu().numpy()
 
     @torch.no_grad()
     def fit(self, sample: Sequence[ForecastInputs], emphasis: Tensor) -> None:
         """Fit on a sample of rows. `emphasis` holds a weight for each aggregate."""
         self.binning.fit(torch.cat([inputs.aggregates for inputs in sample]))
-        x = torch.cat([self._joined(inputs) for inputs in sample])  # [rows, columns]
+        x = torch.cat([self._joined(i.aggregates, i.value_counts, i.attributes) for i in sample])
         self.mean = x.nanmean(0).nan_to_num()
         x.sub_(self.mean).nan_to_num_()
         weights = self._weights(torch.linalg.vector_norm(x, dim=0) / len(x) ** 0.5, emphasis)
@@ -58,9 +65,11 @@ class PrincipalComponents(nn.Module):
         axes = F.pad(axes, (0, count - axes.shape[1]))  # there may be few users or columns
         self.axes[used] = weights[used, None] * axes / (x @ axes).square().mean().sqrt()
 
-    def _joined(self, inputs: ForecastInputs) -> Tensor:
-        tables = self.binning(inputs.aggregates), inputs.value_counts, inputs.attributes.asinh()
-        return torch.cat(tables, 1)
+    def _project(self, *tables: Tensor) -> Tensor:
+        return (self._joined(*tables) - self.mean).nan_to_num_() @ self.axes
+
+    def _joined(self, aggregates: Tensor, value_counts: Tensor, attributes: Tensor) -> Tensor:
+        return torch.cat([self.binning(aggregates), value_counts, attributes.asinh()], 1)
 
     def _weights(self, spreads: Tensor, of_aggregates: Tensor) -> Tensor:
         """Weigh the columns within each table, and then the tables against each other."""

@@ -70,6 +70,9 @@ class Rows(NamedTuple):
     users: Ints
     moments: Ints  # microseconds, UTC. A row reads only what happened strictly before
 
+    def take(self, indices: Ints | slice) -> "Rows":
+        return Rows(self.users[indices], self.moments[indices])
+
 
 @dataclass(frozen=True)
 class EncodedTable:
@@ -129,6 +132,9 @@ class Arrays:
     times: Ints  # [events] microseconds, UTC
     events: EncodedTable
     static: EncodedTable  # the attributes of each user
+    # The rows to embed, if they are not everyone at `as_of`. Where `users` counts and `final_rows`
+    # takes indices, each of these rows then takes the place of a user.
+    chosen: Rows | None = None
 
     @classmethod
     def open(cls, folder: Path) -> Self:
@@ -143,11 +149,12 @@ class Arrays:
 
         layout, clock = layout_of(folder), Clock.read(folder / "clock.json")
         offsets, times = (_mapped(array_path(folder, name)) for name in ("offsets", "times"))
-        return cls(layout, clock, offsets, times, table("events"), table("static"))
+        chosen = Rows(*np.load(file)) if (file := array_path(folder, "rows")).exists() else None
+        return cls(layout, clock, offsets, times, table("events"), table("static"), chosen)
 
     @property
     def users(self) -> int:
-        return len(self.offsets) - 1
+        return len(self.chosen.users) if self.chosen else len(self.offsets) - 1
 
     @property
     def typical_users(self) -> Ints:
@@ -156,7 +163,11 @@ class Arrays:
 
     def final_rows(self, users: Ints) -> Rows:
         """Return the rows that a run embeds: at `as_of`, or else after the end of the log."""
-        moment = _END_OF_TIME if self.clock.as_of is None else self.clock.as_of
+        if self.chosen:
+            return self.chosen.take(users)
+        moment = next(
+            t for t in (self.clock.as_of, self.clock.until, _END_OF_TIME) if t is not None
+        )
         return Rows(users, np.full(len(users), moment))
 
     def bounds(self, rows: Rows) -> tuple[Ints, Ints]:

@@ -17,7 +17,7 @@ from seqtab.data.encode.arrays import TableName, log_ages
 from seqtab.data.encode.factoring import Factored, counts_of, first_uses
 from seqtab.data.encode.popularity import MAX_ENTRIES, MAX_USERS, Popularity, hashes_of
 from seqtab.data.encode.vectors import Projection, fit_projection
-from seqtab.data.model_folder import POPULARITY, PROJECTIONS, SavedModel
+from seqtab.data.model_folder import POPULARITY, PROJECTIONS, SavedEncoding
 from seqtab.data.scans import read, scan
 from seqtab.data.tables import aliases
 from seqtab.schemas.features import RESERVED, Features, Numeric, Symbolic, TableLayout
@@ -159,12 +159,12 @@ def _commonest(db: sql.Database, counts: str, fewest: int, most: int) -> pl.Data
         WHERE users >= {fewest} ORDER BY users DESC, value LIMIT {most}""").pl()
 
 
-def restore(features: Features, saved: SavedModel, name: TableName) -> TableEncoder:
+def restore(features: Features, saved: SavedEncoding, name: TableName) -> TableEncoder:
     """Load what `fit` learned from the files that a model was trained on."""
-    layout, columns = getattr(saved.description.layout, name), _columns(features)
+    layout, columns = getattr(saved.layout, name), _columns(features)
     counts = saved.tensors(POPULARITY) if name == "events" else {}
     popularity = [Popularity.load(counts, index) for index in range(len(layout.symbolic))]
-    tensors, text_model = saved.tensors(PROJECTIONS), saved.description.inputs.text_model
+    tensors, text_model = saved.tensors(PROJECTIONS), saved.inputs.text_model
     projections = {
         feature: Projection(
             tensors[f"{name}.{alias}.mean"],

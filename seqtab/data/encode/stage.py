@@ -11,7 +11,7 @@ import numpy as np
 from safetensors.numpy import save_file
 
 from seqtab.data.capacity import DEFAULT, Capacity
-from seqtab.data.encode.arrays import TableName, array_path, layout_path
+from seqtab.data.encode.arrays import TableName, array_path, layout_of, layout_path
 from seqtab.data.encode.coding import coded, reserved_bags
 from seqtab.data.encode.factoring import factored
 from seqtab.data.encode.fitting import (
@@ -25,11 +25,12 @@ from seqtab.data.encode.fitting import (
 )
 from seqtab.data.encode.popularity import tensors_of
 from seqtab.data.encode.shards import EventShard, Shard, UserShard
-from seqtab.data.ids import count_ids, write_ids
-from seqtab.data.model_folder import POPULARITY, PROJECTIONS, VOCABULARIES, SavedModel
+from seqtab.data.ids import count_ids, write_ids, write_row_ids
+from seqtab.data.model_folder import ENCODING, POPULARITY, VOCABULARIES, SavedEncoding
 from seqtab.data.npy import save_array
 from seqtab.data.tables import clock_of, info_of, shards_of
 from seqtab.schemas.features import GAP, RESERVED, Features, TableLayout, Vocabularies
+from seqtab.schemas.model_folder import InputSchema
 
 
 def encode(
@@ -37,14 +38,16 @@ def encode(
     users: Path | None,
     out: Path,
     text_model: str | None = None,
-    saved: SavedModel | None = None,
+    saved: SavedEncoding | None = None,
     capacity: Capacity = DEFAULT,
+    at: Path | None = None,
 ) -> None:
     """Write the arrays of the ingested events and attributes to `out`.
 
     Vocabularies and scalers are fitted on the events within `lookback`, or taken from `saved`.
+    `at` is a table of users and moments, which then become the rows that the arrays embed.
     """
-    write_ids(events, users, out, capacity.memory)
+    write_ids(events, users, at, out, capacity.memory)
     info, clock, count = info_of(events), clock_of(events), count_ids(out)
 
     def table(
@@ -64,7 +67,7 @@ def encode(
 
     shards = [EventShard(out, file, info.features, clock) for file in shards_of(events)]
     fitted = table("events", events, shards, {**info.features, GAP: "numeric"})
-    features = saved.description.inputs.static_features if saved else {}
+    features = saved.inputs.static_features if saved else {}
     features = info_of(users).features if users else features
     size = capacity.shard_rows(features)
     runs = [
@@ -74,14 +77,22 @@ def encode(
     static = table("static", users, runs, features)
 
     clock.write(out / "clock.json")
+    if at:
+        np.save(array_path(out, "rows"), np.stack(write_row_ids(at, out)))
     if saved:
-        saved.write(out, VOCABULARIES, POPULARITY, PROJECTIONS)
+        saved.write(out, *ENCODING)
     else:
         save_file(tensors_of(fitted.popularity), out / POPULARITY)
         save_projections({"events": fitted, "static": static}, out)
         Vocabularies(events=fitted.vocabularies, static=static.vocabularies).write(
             out / VOCABULARIES
         )
+
+
+def encoding_in(arrays: Path, inputs: InputSchema) -> SavedEncoding:
+    """Return what `encode` has fitted for the arrays in a folder."""
+    files = {name: (arrays / name).read_bytes() for name in ENCODING if (arrays / name).exists()}
+    return SavedEncoding(files, arrays, layout_of(arrays), inputs)
 
 
 def factor_shard(

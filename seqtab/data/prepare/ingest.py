@@ -26,7 +26,7 @@ from seqtab.schemas.tables import Source, TableInfo
 def ingest(source: Source, files: Sequence[Path], out: Path, capacity: Capacity = DEFAULT) -> None:
     if source.all_numeric:
         source = _with_every_column(source, files[0])
-    zone, columns = source.window.timezone if source.window else "UTC", len(source.columns)
+    zone, columns = source.timezone, len(source.columns)
     size = capacity.shard_rows(source.features)
     with tempfile.TemporaryDirectory(dir=out) as parts:  # in `out`, which every node can read
         with sql.database(out, zone, capacity.memory, columns) as db:
@@ -49,8 +49,10 @@ def _define_kept(db: sql.Database, source: Source, files: Sequence[Path], size: 
         loaded.notes += define_outcomes(db, source, source.window.end or 0, size)
     elif source.window:
         timing = _keep_events(db, source, source.window)
+    elif source.dated:
+        _keep_dated_rows(db, loaded, source)
     elif source.features:
-        _check_unique_users(db, loaded, source.columns[0].name)
+        _check_unique(db, loaded, source)
         db.execute("CREATE VIEW kept AS SELECT * EXCLUDE fault FROM source")
     else:
         _keep_listed_users(db, source)
@@ -59,6 +61,7 @@ def _define_kept(db: sql.Database, source: Source, files: Sequence[Path], size: 
         label_kinds=source.label_kinds,
         rows=sql.count(db, "kept"),
         id_types=sorted(loaded.id_types),
+        dated=source.dated,
         simulated=_is_simulated(db, loaded.tables),
         spelling=loaded.spelling,
         absent=loaded.absent,
@@ -96,7 +99,7 @@ def _keep_events(db: sql.Database, source: Source, window: Window) -> dict[str, 
         raise bad_input(source.location, problem, "Give `as_of` (--as-of)")
     if count := sql.count(db, "kept"):
         period = Calendar.query(db, "kept").period()
-        clock = period.clock(None if window.own_clocks else window.end, window.length)
+        clock = period.clock(window)
         if recent := sql.count(db, within_lookback("kept", clock)):
             return {"period": period, "clock": clock, "later": later, "older": count - recent}
     query = "SELECT make_timestamp(min(time)), make_timestamp(max(time)) FROM source"
@@ -105,6 +108,23 @@ def _keep_events(db: sql.Database, source: Source, window: Window) -> dict[str, 
     problem = f"there are no events before `as_of` ({window.as_of}){within}"
     problem += f"; they run from {first} to {last} UTC"
     raise bad_input(source.location, problem, "Move `as_of`", column=source.columns[1].name)
+
+
+def _keep_dated_rows(db: sql.Database, loaded: Loaded, source: Source) -> None:
+    """Keep labels that each have a moment, or else a list of rows to embed, in its own order."""
+    if not source.features:
+        db.execute("CREATE VIEW kept AS SELECT rowid AS position, id, time FROM source")
+        return
+    _check_unique(db, loaded, source)
+    known = "true" if source.until is None else f"time <= {source.until}"
+    db.execute(f"CREATE VIEW kept AS SELECT * EXCLUDE fault FROM source WHERE {known}")
+    if not sql.count(db, "kept"):
+        problem, column = "every label is dated after `as_of`", source.columns[1].name
+        raise bad_input(source.location, problem, "Move `as_of`, or remove it", column=column)
+    if later := sql.count(db, f"source WHERE NOT {known}"):
+        loaded.notes.append(
+            f"{later:,} rows of `labels` are dated after `as_of`, and are left out."
+        )
 
 
 def _keep_listed_users(db: sql.Database, source: Source) -> None:
@@ -130,14 +150,19 @@ def _is_simulated(db: sql.Database, tables: Sequence[RawTable]) -> bool:
     )
 
 
-def _check_unique_users(db: sql.Database, loaded: Loaded, user: str) -> None:
-    query = """SELECT id, min(rowid, 2) AS rows, count(*) OVER () FROM source
-        WHERE id IN (SELECT id FROM source GROUP BY id HAVING count(*) > 1)
-        GROUP BY id ORDER BY rows[2] LIMIT 1"""
+def _check_unique(db: sql.Database, loaded: Loaded, source: Source) -> None:
+    """Refuse a table that has a user twice or, if it is dated, twice at one moment."""
+    key, moment = ("id, time", " and moment") if source.dated else ("id", "")
+    query = f"""SELECT id, min(rowid, 2) AS rows, count(*) OVER () FROM source
+        SEMI JOIN (SELECT {key} FROM source GROUP BY {key} HAVING count(*) > 1) USING ({key})
+        GROUP BY {key} ORDER BY rows[2] LIMIT 1"""
     for id_, (first, second), count in db.execute(query).fetchall():
         (first_file, first_row), (file, row) = loaded.place(first), loaded.place(second)
         where = first_row if first_file == file else f"{first_row} of {first_file}"
         problem = f"duplicate user {excerpt(id_)}, also in {where}"
         if count > 1:
             problem += f" (one of {count:,} such users)"
-        raise bad_input(file, problem, "Keep one row for each user", column=user, row=row)
+        cure = f"Keep one row for each user{moment}"
+        if source.label_kinds and not source.dated:
+            cure += ", or set `labels.time` if each label has a date"
+        raise bad_input(file, problem, cure, column=source.columns[0].name, row=row)

@@ -39,7 +39,7 @@ def sample_of(arrays: Path, samples: Path | None = None, purpose: Purpose = "pro
         numbered = numbered.filter(pl.col("id").is_in(drawn["id"].implode()))
     found = numbered.collect(engine="streaming")
     weights = drawn["weight"].to_numpy() if "weight" in drawn else np.ones(len(found))
-    return Sample(found.select("id"), found["row"].to_numpy().astype(np.int64), weights)
+    return Sample(found.drop("row"), found["row"].to_numpy().astype(np.int64), weights)
 
 
 def true_shares(samples: Path | None) -> dict[str, float]:
@@ -50,7 +50,7 @@ def true_shares(samples: Path | None) -> dict[str, float]:
 
 def draw_samples(db: sql.Database, tables: Tables, size: int, out: Path) -> None:
     """Write samples of about `size` users to `out`. `db` must have the tables of `define_users`."""
-    if tables.labels or tables.outcomes:
+    if tables.outcomes or (tables.labels and not info_of(tables.labels).dated):
         _draw_labelled(db, tables, size, out)
     if tables.humans:
         humans = f"active SEMI JOIN {sql.table(tables.humans)} USING (id)"
@@ -62,6 +62,15 @@ def draw_samples(db: sql.Database, tables: Tables, size: int, out: Path) -> None
         bots = f"active SEMI JOIN {sql.table(tables.known_bots)} USING (id)"
         query = f"FROM {_sampled(db, bots, size // 5)} ORDER BY id"
         sql.write_parquet(db, query, out / "caught.parquet")
+
+
+def draw_dated(db: sql.Database, labels: Path, size: int, out: Path) -> None:
+    """If dated labels have more than `size` rows, sample users who have about so many in all."""
+    if info_of(labels).rows > size:
+        query = f"""SELECT id FROM {sql.table(labels)} GROUP BY id
+            QUALIFY sum(count(*)) OVER (ORDER BY hash(id), id) - count(*) < {size} ORDER BY id"""
+        sql.write_parquet(db, query, out / "probed.parquet")
+        (out / _SHARES).write_text("{}", encoding="utf-8")
 
 
 def _sampled(db: sql.Database, rows: str, size: int) -> str:

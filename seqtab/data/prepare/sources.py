@@ -30,13 +30,18 @@ def sources_of(project: AdsProject) -> dict[str, Source]:
             section=section,
             columns=[user, *columns],
             reading=Reading.of(table),
+            timezone=project.timezone,
             skips_anonymous=events.anonymous == "skip",
             **more,
         )
 
     columns = [Column(events.time, "time", "time", "events.time")]
     columns += columns_of(events.features, "events.features")
-    more = {"features": events.features, "window": project.window, "clock": events.clock}
+    more: dict[str, Any] = {
+        "features": events.features,
+        "window": project.window,
+        "clock": events.clock,
+    }
     sources = {"events": source("events", events, columns, **more)}
     if users:
         columns = columns_of(users.features, "users.features")
@@ -50,7 +55,11 @@ def sources_of(project: AdsProject) -> dict[str, Source]:
         if labels.fold:
             columns.append(Column(labels.fold, "fold", "id", "labels.fold"))
         features: Features = dict.fromkeys(kinds, "numeric")
-        sources["labels"] = source("labels", labels, columns, features=features, label_kinds=kinds)
+        more = {"features": features, "label_kinds": kinds}
+        if labels.time:
+            columns.insert(0, Column(labels.time, "time", "time", "labels.time"))
+            more |= {"dated": True, "until": project.window.end}
+        sources["labels"] = source("labels", labels, columns, **more)
     if labels and labels.derived:
         changes = {"outcomes": labels.derived, "features": dict.fromkeys(labels.derived, "numeric")}
         sources["outcomes"] = sources["events"].model_copy(update=changes)
@@ -90,6 +99,7 @@ def input_schema(project: AdsProject, tables: Tables) -> InputSchema:
         static_features=users.features if users else {},
         timezone=project.timezone,
         as_of=project.as_of,
+        ends_with_log=project.window.ends_with_log,
         lookback_seconds=int(lookback.total_seconds()) if lookback else None,
         text_model=project.text_model,
         spellings={name: info_of(folder).spelling for name, (_, folder) in read.items() if folder},

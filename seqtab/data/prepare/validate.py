@@ -11,7 +11,7 @@ from seqtab.data.capacity import DEFAULT, Capacity
 from seqtab.data.ids import define_users
 from seqtab.data.prepare.labels import Label, read_labels
 from seqtab.data.prepare.period import shown_time
-from seqtab.data.prepare.samples import draw_samples, file_of
+from seqtab.data.prepare.samples import draw_dated, draw_samples, file_of
 from seqtab.data.prepare.warnings import data_warnings
 from seqtab.data.scans import read
 from seqtab.data.tables import Tables, aliases, clock_of, info_of
@@ -53,7 +53,10 @@ def validate(
                     f"Probes and bot rules use samples of about {capacity.sampled_users:,} of the "
                     f"{users:,} users. Raise `scale.memory` for larger samples."
                 )
-        if tables.labels or tables.outcomes:
+        if tables.labels and info_of(tables.labels).dated:
+            draw_dated(db, tables.labels, capacity.sampled_users, out)
+            warnings += _check_dated_labels(db, tables.labels, events, sources["labels"], out)
+        elif tables.labels or tables.outcomes:
             warnings += _check_labels(db, tables, sources, out)
         warnings += _check_bots(db, tables, sources)
     warnings += [
@@ -126,7 +129,7 @@ def _check_users(db: sql.Database, tables: Tables, sources: Mapping[str, Path]) 
         if count := sql.count(db, "everyone") - active:
             yield f"{count:,} users have no events, so only their attributes describe them."
     for name in ("labels", "compare", "humans", "known_bots"):
-        if not (table := getattr(tables, name)):
+        if not (table := getattr(tables, name)) or info_of(table).dated:
             continue
         if count := info_of(table).rows - _count_matching(db, "everyone", table, sources[name]):
             yield (
@@ -150,6 +153,25 @@ def _check_labels(
         if count := sql.count(db, "everyone") - labelled:
             yield f"{count:,} users have no value of {name!r}, and are left out of its probe."
     yield from _users_after_as_of(db, tables)
+
+
+def _check_dated_labels(
+    db: sql.Database, labels: Path, events: TableInfo, source: Path, samples: Path
+) -> Iterator[str]:
+    _count_matching(db, "everyone", labels, source)
+    rows, file = sql.table(labels), file_of(samples, "probed")
+    sample = f"{rows} SEMI JOIN {sql.parquet(file)} USING (id)" if file else rows
+    ids = db.sql(f"SELECT id, time FROM {sample} ORDER BY ALL").pl()
+    for name, label in read_labels(ids, labels, None).items():
+        _check_label(name, label, source)
+    if file:
+        yield f"The labels are sampled down to {len(ids):,} rows. Raise `scale.memory` for more."
+    assert events.period
+    if count := sql.count(db, f"{rows} WHERE time > {events.period.last + DAY}"):
+        yield (
+            f"{count:,} rows of `labels` are dated over a day after the last event, so their "
+            "users look inactive. If the log is incomplete, take these rows out."
+        )
 
 
 def _users_after_as_of(db: sql.Database, tables: Tables) -> Iterator[str]:

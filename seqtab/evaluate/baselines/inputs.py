@@ -1,5 +1,6 @@
 """The default model's inputs as a table with a row for each user, which the baselines read."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -18,6 +19,15 @@ from seqtab.schemas.features import MISSING
 LATEST_EVENTS = 3
 
 
+class InputTables(NamedTuple):
+    """The inputs of some rows, each table as [rows, columns]."""
+
+    aggregates: Floats
+    attributes: Floats
+    latest: Floats  # the fields of the latest events
+    value_counts: Floats
+
+
 class ModelInputs(NamedTuple):
     statistics: Floats  # [users, columns] aggregates, attributes and the latest events; with NaN
     value_counts: sparse.csr_matrix  # [users, values] see `ValueCounts.features`
@@ -29,15 +39,20 @@ class ModelInputs(NamedTuple):
 def model_inputs(folder: Path, rows: Ints, horizons: tuple[float, ...] = ()) -> ModelInputs:
     """Return the inputs of the users at `rows`. By default, `horizons` are those of the model."""
     arrays = Arrays.open(folder)
-    horizons, layout = horizons or horizons_of(arrays), arrays.layout.events
-    counter = ValueCounts(layout, counted_values(layout), patterns=True)
-    statistics, counts = [], []
+    horizons, statistics, counts = horizons or horizons_of(arrays), [], []
     for users in in_chunks(arrays, rows):
-        past = HistoryWindow.final(arrays, users)
-        parts = aggregate(past, horizons).values, attributes(past).values, _latest(past)
+        *parts, value_counts = input_tables(HistoryWindow.final(arrays, users), horizons)
         statistics.append(np.hstack(parts))
-        counts.append(sparse.csr_matrix(counter.features(past, horizons)))
+        counts.append(sparse.csr_matrix(value_counts))
     return ModelInputs(np.concatenate(statistics), sparse.vstack(counts, "csr"))
+
+
+def input_tables(past: HistoryWindow, horizons: Sequence[float]) -> InputTables:
+    layout = past.arrays.layout.events
+    counts = ValueCounts(layout, counted_values(layout), patterns=True).features(past, horizons)
+    return InputTables(
+        aggregate(past, horizons).values, attributes(past).values, _latest(past), counts
+    )
 
 
 def _latest(past: HistoryWindow) -> Floats:
@@ -49,4 +64,4 @@ def _latest(past: HistoryWindow) -> Floats:
     fields = np.hstack([latest.ages[:, None], categories, latest.numbers])
     columns = np.full((len(past.users), LATEST_EVENTS, fields.shape[1]), np.nan, np.float32)
     columns[latest.owners, latest.from_end] = fields
-    return columns.reshape(len(past.users), -1)
+    return columns.reshape(len(past.users), LATEST_EVENTS * fields.shape[1])

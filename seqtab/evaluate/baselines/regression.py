@@ -30,10 +30,12 @@ class Regression:
         scales = _SCALES_OF_COUNTS if counts.nnz else _SCALES_OF_COUNTS[:1]
         self.candidates = [L2Regression(_joined(self.statistics, counts * each)) for each in scales]
 
-    def fit(self, rows: Ints, y: np.ndarray, numeric: bool) -> Callable[[Ints], Floats]:
+    def fit(
+        self, rows: Ints, y: np.ndarray, numeric: bool, users: Ints | None = None
+    ) -> Callable[[Ints], Floats]:
         """Fit on `rows`, and return the function that gives other rows' logits or values."""
         centre, spread = target_scale(y, numeric)
-        y, folds = (y - centre) / spread, inner_folds(y, numeric)
+        y, folds = (y - centre) / spread, inner_folds(y, numeric, users)
         tuned = ((each.tune(rows, y, numeric, folds), each) for each in self.candidates)
         (_, penalty, start), best = min(tuned, key=lambda pair: pair[0].loss)
         scores = best.predict(best.solve(rows, y, numeric, penalty, start))

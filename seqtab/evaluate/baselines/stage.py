@@ -16,7 +16,8 @@ from seqtab.evaluate.baselines.inputs import model_inputs
 from seqtab.evaluate.baselines.regression import Regression
 from seqtab.evaluate.baselines.trees import fit_trees
 from seqtab.evaluate.features import column_ranks, feature_table, leaking_column
-from seqtab.evaluate.folds import Fit, cross_validate
+from seqtab.evaluate.folds import Fit, FittedModels, cross_validate
+from seqtab.schemas.blends import SavedTrees
 from seqtab.schemas.results.ads import Baseline, BaselineResult
 
 
@@ -33,9 +34,19 @@ def baseline(
     fit, x = _learner(name, arrays, tables, sample, memory)
     labels = read_labels(sample.ids, tables.labels, tables.outcomes)
     for index, (title, label) in enumerate(labels.items()):
-        results[title], predictions = cross_validate(fit, x, label, few=name != "regression")
+        fitted: FittedModels = {}
+        results[title], predictions = cross_validate(fit, x, label, name != "regression", fitted)
         np.save(out / f"predictions-{index}.npy", predictions)
+        for (fold, output), trees in fitted.items() if name == "trees" else ():
+            text = trees.booster.model_to_string()
+            saved = SavedTrees(text=text, columns=None, offset=trees.centre, scale=trees.scale)
+            saved.write(trees_path(out, index, output, fold))
     BaselineResult(labels=results).write(out / "baseline.json")
+
+
+def trees_path(folder: Path, label: int, output: int, fold: int) -> Path:
+    """Return where the baseline keeps one fold's trees, which a label's blend uses too."""
+    return folder / f"trees-{label}-{output}-{fold}.json"
 
 
 def leaks(arrays: Path, tables: Tables, samples: Path | None = None) -> Iterator[str]:

@@ -1,10 +1,10 @@
 """The boosted-trees baseline: LightGBM, with a small search over its settings."""
 
-from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from seqtab.data.ragged import Ints
 from seqtab.evaluate.folds import inner_folds, target_scale
 from seqtab.evaluate.intervals import Floats
 
@@ -31,11 +31,24 @@ _MAX_ROUNDS, _PATIENCE = 1000, 25
 _DEFAULT_ROUNDS = 60
 
 
-def fit_trees(x: Any, y: np.ndarray, numeric: bool = False) -> Callable[[Any], Floats]:
+class FittedTrees(NamedTuple):
+    """When called on rows, it gives their logits, or their values for a numeric label."""
+
+    booster: Any
+    centre: float
+    scale: float
+
+    def __call__(self, rows: Any) -> Floats:
+        raw = self.booster.predict(rows, raw_score=True, num_threads=1)
+        return self.centre + self.scale * np.asarray(raw)
+
+
+def fit_trees(
+    x: Any, y: np.ndarray, numeric: bool = False, users: Ints | None = None
+) -> FittedTrees:
     """Fit boosted trees to a dense or sparse `x`, which may have NaN.
 
-    Their shape and number are chosen within these rows, by early stopping. Returns the function
-    that gives logits, or values if `numeric`.
+    Their shape and number are chosen within these rows, by early stopping.
     """
     import lightgbm  # late, so that only this baseline fails if the library cannot load
 
@@ -47,7 +60,7 @@ def fit_trees(x: Any, y: np.ndarray, numeric: bool = False) -> Callable[[Any], F
         "min_data_in_leaf": min(20, max(1, len(y) // 10)),
     }
     data = lightgbm.Dataset(x, (y - centre) / scale, params=settings)
-    folds = inner_folds(y, numeric)
+    folds = inner_folds(y, numeric, users)
 
     def validate(shape: dict[str, Any]) -> tuple[float, int, dict[str, Any]]:
         history = lightgbm.cv(
@@ -64,6 +77,4 @@ def fit_trees(x: Any, y: np.ndarray, numeric: bool = False) -> Callable[[Any], F
     if folds:
         _, rounds, shape = min(map(validate, _CANDIDATES), key=lambda found: found[0])
     model = lightgbm.train(settings | shape | {"learning_rate": _FINAL_RATE}, data, rounds)
-    return lambda rows: (
-        centre + scale * np.asarray(model.predict(rows, raw_score=True, num_threads=1))
-    )
+    return FittedTrees(model, float(centre), float(scale))

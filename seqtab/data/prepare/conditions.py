@@ -1,0 +1,45 @@
+"""Evaluates a user's SQL condition on events, as questions and derived labels need."""
+
+import duckdb
+import numpy as np
+import pyarrow as pa
+
+from seqtab.data import sql
+from seqtab.data.ragged import Ints
+from seqtab.data.read.values import FORMS
+from seqtab.errors import bad_input
+from seqtab.schemas.tables import Column, Source
+
+_ROW = "seqtab row"
+
+
+def matching_rows(events: pa.Table, source: Source, where: str, key: str) -> Ints:
+    """Return the indices of the ingested events that meet `where`. `key` names it in errors."""
+    named = [f"{_as_users_see(column)} AS {sql.name(column.name)}" for column in source.columns]
+    # The user's SQL runs in a database of its own, where it sees its own names and reads no file.
+    with sql.database(timezone=source.timezone) as db:
+        db.register("ingested", events.append_column(_ROW, pa.array(np.arange(len(events)))))
+        sql.seal(db)
+        rows = db.sql(f"SELECT {', '.join(named)}, {sql.name(_ROW)} FROM ingested")
+        try:
+            found = rows.filter(duckdb.SQLExpression(where)).project(sql.name(_ROW))
+            return np.sort(found.fetchnumpy()[_ROW]).astype(np.int64)
+        except duckdb.Error as error:
+            cure = (
+                f"Write an SQL condition on {', '.join(c.name for c in source.columns)}, with text "
+                "in single quotes. To use another column, add it to `events.features`"
+            )
+            raise bad_input(key, sql.reason(error), cure) from None
+
+
+def check_condition(source: Source, where: str, key: str) -> None:
+    """Raise an error if a condition is not valid, by evaluating it on no rows."""
+    columns = (f"NULL::{FORMS[c.form].type} AS {c.alias}" for c in source.columns)
+    with sql.database() as db:
+        empty = db.sql(f"SELECT {', '.join(columns)} LIMIT 0").to_arrow_table()
+    matching_rows(empty, source, where, key)
+
+
+def _as_users_see(column: Column) -> str:
+    is_time = column.form in ("time", "datetime")
+    return f"make_timestamp({column.alias}) AT TIME ZONE 'UTC'" if is_time else column.alias

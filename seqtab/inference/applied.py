@@ -1,0 +1,147 @@
+"""A saved model together with new data, from which each of its outputs is computed on demand."""
+
+import warnings
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+import polars as pl
+import pyarrow as pa
+
+from seqtab.data.encode.arrays import Arrays
+from seqtab.data.integrity import reporting_damage
+from seqtab.data.model_folder import BLENDS, CLUSTERS, PROBES, SavedModel
+from seqtab.errors import InputWarning
+from seqtab.inference.drift import Drift, drift_of
+from seqtab.registry import model_named
+from seqtab.schemas.tables import Source
+from seqtab.train.export import embed_in_batches, export_share, part_path
+from seqtab.train.ranks import Ranks
+
+if TYPE_CHECKING:
+    from seqtab.predict.predictor import Predictor
+
+MOMENT = "as_of"  # the column of moments, in a table of rows to embed and in the output for it
+_USERS_THAT_DATE_A_LOG = 100
+
+
+class LoadedModel:
+    """The files of a model folder, and what is built from them once."""
+
+    def __init__(self, saved: SavedModel) -> None:
+        self.saved, self.model = saved, model_named(saved.description.recipe.name)
+        self.network = self.model.load_saved(saved)
+
+    @cached_property
+    def predictors(self) -> dict[str, "Predictor"]:
+        from seqtab.predict.predictor import predictors_in  # late: it loads LightGBM
+
+        with reporting_damage(self.saved.folder / BLENDS):
+            return predictors_in(self.saved.files)
+
+
+class IngestedEvents(NamedTuple):
+    """The events as typed rows, on which the conditions of questions are evaluated."""
+
+    source: Source
+    shards: Callable[[], Iterable[pl.DataFrame]]
+    user_ids: Callable[[], pl.DataFrame]  # as text, in the order of the arrays' users
+
+
+@dataclass
+class AppliedModel:
+    loaded: LoadedModel
+    arrays: Arrays
+    events: IngestedEvents
+    ids: pa.Array  # of each row
+    absent: dict[str, list[str]]  # the features that each table lacks
+    notes: list[str]  # warnings from reading the tables
+    folder: Path | None  # where the arrays are, unless they are in memory
+
+    @cached_property
+    def keys(self) -> dict[str, pa.Array]:
+        """The first columns of every output: the id and, for chosen rows, the moment."""
+        keys = {self.events.source.columns[0].name: self.ids}
+        if self.arrays.chosen:
+            keys[MOMENT] = pa.array(self.arrays.chosen.moments, pa.timestamp("us", "UTC"))
+        return keys
+
+    @cached_property
+    def vectors(self) -> np.ndarray:
+        """The embeddings, [rows, width]. They are kept on disk if the arrays are."""
+        loaded, ranks = self.loaded, Ranks.alone()
+        recipe = loaded.saved.description.recipe
+        embed = loaded.model.embedder(loaded.network, self.arrays, recipe, ranks)
+        if not self.folder:
+            return np.concatenate(list(embed_in_batches(embed, range(len(embed)))))
+        export_share(embed, ranks, self.folder)
+        return np.load(part_path(self.folder, 0), mmap_mode="r")
+
+    def drift(self, brief: bool = False) -> list[Drift]:
+        described = self.loaded.saved.description
+        found = drift_of(self.arrays, self.absent, described.activity, brief)
+        return [each for each in found if described.recipe.static or each.table == "events"]
+
+    @property
+    def warnings(self) -> list[str]:
+        found = self.notes + [each.warning for each in self.drift(brief=True) if each.warning]
+        window, few = self.events.source.window, self.arrays.users < _USERS_THAT_DATE_A_LOG
+        if window and window.ends_with_log and few and not self.arrays.chosen:
+            found.append(
+                "Without `as_of`, the moment is that of the last event. With so few users that may "
+                "be long ago, which makes them look more active than they are. Give `as_of`."
+            )
+        return found
+
+    def warn(self) -> None:
+        for warning in self.warnings:
+            warnings.warn(warning, InputWarning, stacklevel=3)
+
+    def embeddings(self) -> pl.DataFrame:
+        return self.frame({"embedding": np.array(self.vectors)})
+
+    def score_columns(self) -> dict[str, Any]:
+        # Imported late, so that `embed` does not wait for SciPy and scikit-learn.
+        from scipy.special import expit
+
+        from seqtab.bots.scoring import saved_flags
+
+        saved, columns = self.loaded.saved, {}
+        described, probes = saved.description, saved.tensors(PROBES)
+        for i, (name, kind) in enumerate(zip(described.probes, described.probe_kinds, strict=True)):
+            values = self.vectors @ probes["weights"][i] + probes["bias"][i]
+            columns[f"probe_{name}"] = values if kind == "numeric" else expit(values)
+        if described.bots:
+            clusters = saved.tensors(CLUSTERS)
+            columns |= saved_flags(self.vectors, self.arrays.lengths, clusters, described.bots)
+        return columns | self._predictions() if described.predicted else columns
+
+    def frame(self, columns: dict[str, Any]) -> pl.DataFrame:
+        every = self.keys | columns
+        return pl.DataFrame([pl.Series(name, values) for name, values in every.items()])
+
+    def _predictions(self) -> dict[str, pa.Array]:
+        from seqtab.predict.apply import applied, predict_rows
+        from seqtab.predict.context import EncodedLog
+        from seqtab.predict.questions.matches import MatchingEvents, selections_of
+
+        loaded, (source, shards, user_ids) = self.loaded, self.events
+        inputs = {name: predictor.inputs for name, predictor in loaded.predictors.items()}
+        questions = {name: each.asked.question for name, each in inputs.items() if each.asked}
+        selections = {
+            selection: MatchingEvents.joined(
+                [MatchingEvents.find(shard, source, selection, key) for shard in shards()]
+            ).of_users(user_ids())
+            for selection, key in (selections_of(questions).items() if questions else ())
+        }
+        summariser = loaded.model.summariser(loaded.network, loaded.saved.description.recipe)
+        log = EncodedLog(self.arrays, loaded.saved.vocabularies, summariser, selections)
+        vectors = (
+            self.vectors if any(each.reads == "embedding" for each in inputs.values()) else None
+        )
+        rows = np.arange(self.arrays.users)
+        results = predict_rows(applied(loaded.predictors, log), log, rows, vectors).values()
+        return {name: column for result in results for name, column in result.columns.items()}

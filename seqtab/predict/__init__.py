@@ -1,0 +1,1 @@
+"""Predicts the answers to questions and the labels of users, and says why."""

@@ -1,0 +1,1 @@
+"""The blend of boosted trees and a neural network that makes a prediction."""

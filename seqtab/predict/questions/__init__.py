@@ -1,0 +1,1 @@
+"""Questions about the future: their events, their training rows and their back-tests."""

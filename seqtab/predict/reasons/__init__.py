@@ -1,0 +1,1 @@
+"""Turns the attributions of a prediction into sentences."""

@@ -1,0 +1,259 @@
+"""Says what each column of a feature table is about, and which fact about a user stands for it.
+
+Many columns, such as a decayed count, mean little to a reader. So each belongs to a topic, which
+is one of the user's columns or an aspect of timing, and may point to a fact that can be checked
+against the log, such as the number of events in the last 30 days.
+"""
+
+import itertools
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+from seqtab.ads.features.aggregates import (
+    GAP_LIMITS,
+    TIME_OF_DAY,
+    ColumnAggregate,
+    aggregate,
+    attribute_values,
+    span_of,
+    unscaled,
+)
+from seqtab.ads.features.histories import HistoryWindow
+from seqtab.ads.features.value_counts import ValueCounts, counted_values
+from seqtab.data.encode.arrays import Arrays
+from seqtab.errors import excerpt
+from seqtab.evaluate.baselines.inputs import LATEST_EVENTS, InputTables
+from seqtab.evaluate.units import duration, exact_duration, number, rounded_duration
+from seqtab.predict.reasons import phrases
+from seqtab.predict.reasons.phrases import Phrase
+from seqtab.schemas.features import RESERVED, Symbolic, TableLayout, Vocabularies
+
+EVENTS, GAP_MEAN, SILENCE = "events", "mean gap in seconds", "seconds since the last event"
+
+
+class Topic(NamedTuple):
+    title: str
+    table: str = ""  # `events` or `users`, if the topic is one of that table's columns
+
+
+RECENCY, ACTIVITY = Topic("Time since the last event"), Topic("Number of events")
+TENURE, GAPS = Topic("Time since the first event"), Topic("Gaps between events")
+HOURS = Topic("Hours and weekdays")
+
+
+class Fact(NamedTuple):
+    """Something that a sentence can state. Its values are looked up by its key."""
+
+    topic: Topic
+    phrase: Phrase
+    second: object = None  # the key of another value that the sentence needs
+    averaged: bool = False  # whether the usual value is the mean, and not the median
+    may_be_missing: bool = False  # whether the sentence can say that there is no value
+
+
+@dataclass
+class Meanings:
+    """The topic of each column of a feature table, and the key of its fact if it has one."""
+
+    topics: list[Topic] = field(default_factory=list)
+    keys: list[object] = field(default_factory=list)
+    facts: dict[object, Fact] = field(default_factory=dict)
+
+    def add(self, topic: Topic, key: object = None) -> None:
+        """Describe the next column."""
+        self.topics.append(topic)
+        self.keys.append(key)
+
+    def state(self, key: object, fact: Fact) -> None:
+        """Describe the next column, which has a fact of its own."""
+        self.facts[key] = fact
+        self.add(fact.topic, key)
+
+
+_TIMING_FACTS = {
+    EVENTS: Fact(ACTIVITY, phrases.count("event", " in all")),
+    "distinct times": Fact(ACTIVITY, phrases.count("different time", " with events")),
+    "active days": Fact(ACTIVITY, phrases.count("active day", " in all")),
+    "events per active day": Fact(
+        ACTIVITY, phrases.beside_typical(number, "", " events per active day")
+    ),
+    "seconds from first to last event": Fact(
+        TENURE, phrases.beside_typical(duration, "The events span ")
+    ),
+    "seconds since the first event": Fact(TENURE, phrases.first_event("")),
+    SILENCE: Fact(RECENCY, phrases.recency(""), GAP_MEAN, may_be_missing=True),
+    GAP_MEAN: Fact(GAPS, phrases.beside_typical(duration, "About ", " between events on average")),
+    **{
+        f"{which} gap in seconds": Fact(
+            GAPS, phrases.beside_typical(duration, f"The {which} gap between events is ")
+        )
+        for which in ("typical", "shortest", "longest", "last")
+    },
+    **{
+        f"share of gaps under {limit}": Fact(
+            GAPS,
+            phrases.share(f" of the gaps between events are under {exact_duration(seconds)}"),
+            averaged=True,
+        )
+        for limit, seconds in GAP_LIMITS.items()
+    },
+}
+# Aggregates without a sentence of their own. Any other is taken to be about the gaps.
+_TIMING_STAND_INS = {
+    "events per time": (ACTIVITY, "events per active day"),
+    "share of days that are active": (ACTIVITY, "active days"),
+    "silence over the mean gap": (RECENCY, SILENCE),
+}
+
+
+def column_topic(name: str, of_vector: bool = False, table: str = "events") -> Topic:
+    return Topic(name.rpartition("[")[0] if of_vector else name, table)
+
+
+def meanings_of(
+    nobody: HistoryWindow, horizons: Sequence[float], vocabularies: Vocabularies
+) -> Meanings:
+    """Describe the columns of `InputTables`, in their order. `nobody` is a window with no rows."""
+    meanings, layout = Meanings(), nobody.arrays.layout.events
+    topics = {column.name: column_topic(column.name) for column in layout.symbolic}
+    topics |= {
+        column.name: column_topic(column.name, column.of_vector) for column in layout.numeric
+    }
+    dates = {layout.numeric[i].name for i in nobody.arrays.events.dates}
+    for name in aggregate(nobody, horizons).names:
+        if not isinstance(name, ColumnAggregate):
+            _add_timing(meanings, name, horizons)
+        elif topics[name.column].title != name.column:  # a vector's components mean nothing alone
+            meanings.add(topics[name.column])
+        else:
+            _add_aggregate(meanings, name, name.column in dates, horizons)
+    _add_attributes(meanings, nobody.arrays, vocabularies)
+    fields = [column.name for column in layout.symbolic if column.kind != "text"]
+    fields += [column.name for column in layout.numeric[:-1]]
+    for topic in [RECENCY, *(topics[name] for name in fields), GAPS] * LATEST_EVENTS:
+        meanings.add(topic)
+    _add_value_counts(meanings, layout, vocabularies)
+    return meanings
+
+
+def fact_values(
+    past: HistoryWindow, horizons: Sequence[float], names: Sequence[str], tables: InputTables
+) -> dict[object, np.ndarray]:
+    """Return the values of the facts in `meanings_of`. `names` are those of the aggregates."""
+    layout = past.arrays.layout.events
+    values: dict[object, np.ndarray] = dict(zip(map(_key, names), tables.aggregates.T, strict=True))
+    for i, column in enumerate(tables.attributes.T):
+        # What a user is, and not what a user is not, makes a reason.
+        is_flag = i >= len(past.arrays.layout.static.numeric)
+        values["attribute", i] = np.where(column == 0, np.nan, column) if is_flag else column
+    amounts = np.nan_to_num(unscaled(past.numbers, layout.numeric))
+    for seconds in horizons:
+        recent = past.ages <= rounded_duration(seconds)
+        values[EVENTS, seconds] = past.sum(recent)
+        if seconds in (horizons[-1], horizons[-3]):
+            totals = past.sum(amounts * recent[:, None]).T
+            keys = (("total", column.name, seconds) for column in layout.numeric)
+            values |= dict(zip(keys, totals, strict=True))
+    counter = ValueCounts(layout, counted_values(layout))
+    (counts,) = counter.count(past, [np.ones((len(past.events), 1))])
+    shares = counts / np.where(past.lengths > 0, past.lengths, np.nan)[:, None]
+    return values | {("value", i): column for i, column in enumerate(shares.T)}
+
+
+def _key(name: str) -> object:
+    return (name.template, name.column) if isinstance(name, ColumnAggregate) else name
+
+
+def _add_timing(meanings: Meanings, name: str, horizons: Sequence[float]) -> None:
+    for seconds in horizons:
+        if name.endswith(span_of(seconds)):
+            phrase = phrases.count("event", f" in the last {_window(seconds)}")
+            return meanings.state((EVENTS, seconds), Fact(ACTIVITY, phrase))
+    if name in _TIMING_FACTS:
+        return meanings.state(name, _TIMING_FACTS[name])
+    if name.startswith(TIME_OF_DAY):
+        when = re.sub(r"from (\d+) to (\d+)", r"between \1:00 and \2:00", name[len(TIME_OF_DAY) :])
+        return meanings.state(
+            name, Fact(HOURS, phrases.share(f" of events are {when}"), averaged=True)
+        )
+    topic, stand_in = _TIMING_STAND_INS.get(name, (GAPS, GAP_MEAN))
+    meanings.add(topic, stand_in)
+
+
+def _add_aggregate(
+    meanings: Meanings, name: ColumnAggregate, is_date: bool, horizons: Sequence[float]
+) -> None:
+    topic, template = column_topic(name.column), name.template
+    column = f"age in days of {name.column}" if is_date else name.column
+    for seconds in (horizons[-1], horizons[-3]):
+        if template == "total {} " + span_of(seconds):
+            phrase = phrases.amount(f"The total {column} in the last {_window(seconds)} is ")
+            return meanings.state(("total", name.column, seconds), Fact(topic, phrase))
+    first = template.split()[0]
+    if template == f"{first} {{}}":  # typical, lowest, highest, first, last or total
+        phrase = phrases.amount(f"The {first} {column} is ")
+    elif template == "share of zeros in {}":
+        phrase = phrases.share(f" of the values of {column} are 0")
+    elif template == "share missing in {}":
+        phrase = phrases.share(f" of events have no {name.column}")
+    elif template == "distinct values of {}":
+        phrase = phrases.count("different value", f" of {column}")
+    elif template == "observations of {}":
+        phrase = phrases.count("event", f" with a value of {name.column}")
+    elif template == "age of the last {} in seconds":
+        phrase = phrases.beside_typical(duration, f"The last {name.column} was recorded ", " ago")
+    else:
+        return meanings.add(topic, ("typical {}", name.column) if first == "typical" else None)
+    meanings.state(_key(name), Fact(topic, phrase, averaged=first == "share"))
+
+
+def _add_attributes(meanings: Meanings, arrays: Arrays, vocabularies: Vocabularies) -> None:
+    layout, keys = arrays.layout.static, (("attribute", i) for i in itertools.count())
+    topics = [column_topic(column.name, column.of_vector, "users") for column in layout.numeric]
+    for i, column in enumerate(layout.numeric):
+        if column.of_vector:
+            meanings.add(topics[i], next(keys))
+        elif i in arrays.static.dates:
+            meanings.state(next(keys), Fact(topics[i], phrases.date(column.name)))
+        else:
+            meanings.state(next(keys), Fact(topics[i], phrases.amount(f"{column.name} is ")))
+    flags = [(topic, f"{topic.title} is missing") for topic in topics]
+    for symbols, vocabulary in zip(layout.symbolic, vocabularies.static, strict=True):
+        texts = _value_texts(
+            symbols, vocabulary, "{} is missing", "{} has a rare value", "{} is {}"
+        )
+        topic = column_topic(symbols.name, table="users")
+        flags += [(topic, text) for text in texts[: attribute_values(symbols)]]
+    for topic, text in flags:
+        meanings.state(next(keys), Fact(topic, phrases.attribute(text), averaged=True))
+
+
+def _add_value_counts(meanings: Meanings, layout: TableLayout, vocabularies: Vocabularies) -> None:
+    counter = ValueCounts(layout, counted_values(layout), patterns=True)
+    start, keys = len(meanings.topics), (("value", i) for i in itertools.count())
+    for column, size, vocabulary in zip(
+        layout.symbolic, counter.sizes, vocabularies.events, strict=True
+    ):
+        for text in _value_texts(column, vocabulary[:size], "no {}", "a rare {}", "{} = {}")[:size]:
+            fact = Fact(column_topic(column.name), phrases.value_share(text), EVENTS, averaged=True)
+            meanings.state(next(keys), fact)
+    for index in counter.columns()[len(meanings.topics) - start :]:
+        meanings.add(column_topic(layout.symbolic[index].name))
+
+
+def _value_texts(
+    column: Symbolic, vocabulary: Sequence[str], missing: str, rare: str, equal: str
+) -> list[str]:
+    """Put each code of a column into words, with the three templates."""
+    if column.kind == "text":
+        equal = "{} with the word {}" if "=" in equal else "{} has the word {}"
+    reserved = [missing.format(column.name), *[rare.format(column.name)] * (RESERVED - 1)]
+    return reserved + [equal.format(column.name, excerpt(value)) for value in vocabulary]
+
+
+def _window(seconds: float) -> str:
+    return exact_duration(rounded_duration(seconds))

@@ -1,0 +1,66 @@
+"""Sums up one predictor's output over all users, for the report."""
+
+from collections import Counter, defaultdict
+
+import numpy as np
+import polars as pl
+import pyarrow as pa
+
+from seqtab.predict.apply import Predicted
+from seqtab.predict.reasons.meanings import Topic
+from seqtab.schemas.results.questions import Driver, PredictionSummary, TopUser
+
+_TOP_USERS, _MOST_DRIVERS, _SMALLEST_DRIVER = 10, 8, 0.02
+
+
+class Tally:
+    def __init__(self, name: str) -> None:
+        self.name, self.users, self.total = name, 0, 0.0
+        self.classes = False
+        self.sizes = defaultdict[Topic, float](float)  # of each topic's attributions
+        self.firsts = Counter[Topic]()
+        self.examples = defaultdict[Topic, Counter[str]](Counter)
+        self.tops: list[pl.DataFrame] = []
+
+    def add(self, ids: pa.Array, result: Predicted) -> None:
+        reasons = pl.Series(result.columns[f"reasons_{self.name}"])
+        values = pl.Series(result.columns[f"predicted_{self.name}"])
+        self.users, self.classes = self.users + values.count(), not values.dtype.is_numeric()
+        if not self.classes:
+            self.total += float(values.sum())
+            table = pl.DataFrame({"id": pl.Series(ids), "value": values, "reasons": reasons})
+            self.tops.append(_highest(table.drop_nulls("value")))
+        for topics, (texts, by_topic, firsts) in result.explanations:
+            for index, topic in enumerate(topics):
+                self.sizes[topic] += float(np.abs(by_topic[:, index]).sum())
+                if count := int((firsts == index).sum()):
+                    self.firsts[topic] += count
+                    # The example is that of a user for whom the topic clearly raises the score.
+                    rows = np.flatnonzero((firsts == index) & (by_topic[:, index] > 0))
+                    if len(rows):
+                        row = rows[np.argsort(by_topic[rows, index])[3 * len(rows) // 4]]
+                        self.examples[topic][texts[row][0]] += len(rows)
+
+    def summary(self) -> PredictionSummary:
+        sizes = {topic: size for topic, size in self.sizes.items() if topic.title}
+        total = sum(sizes.values()) or 1
+        drivers = [
+            Driver(
+                topic=f"{topic.title} (in {topic.table})" if topic.table else topic.title,
+                share=sizes[topic] / total,
+                first_reason=self.firsts[topic] / self.users,
+                example=next((text for text, _ in self.examples[topic].most_common(1)), None),
+            )
+            for topic in sorted(sizes, key=lambda topic: -sizes[topic])[:_MOST_DRIVERS]
+            if sizes[topic] >= _SMALLEST_DRIVER * total
+        ]
+        mean = None if self.classes else self.total / self.users
+        return PredictionSummary(users=self.users, mean=mean, drivers=drivers)
+
+    def top_users(self) -> list[TopUser]:
+        rows = _highest(pl.concat(self.tops)).iter_rows() if self.tops else ()
+        return [TopUser(id=str(id_), predicted=value, reasons=texts) for id_, value, texts in rows]
+
+
+def _highest(table: pl.DataFrame) -> pl.DataFrame:
+    return table.sort("value", descending=True, maintain_order=True).head(_TOP_USERS)
