@@ -7,8 +7,8 @@ from prefect import flow
 from seqtab.errors import IncompleteError
 from seqtab.flows.projects import run_project
 from seqtab.project.loading import load_project
-from seqtab.project.preflight import check_run
-from seqtab.schemas.stages import Stage, stages_of
+from seqtab.project.preflight import check_run, unfit_stage
+from seqtab.schemas.stages import Stage
 from seqtab.tasks.cache.locations import DEMO_FOLDER, default_out, store_in
 
 
@@ -26,10 +26,11 @@ def full(
 
         demo = Path(out or DEMO_FOLDER).absolute()
         store = store_in(demo)
+        written = {write(demo / name / "data"): demo / name for name, write in PROJECTS.items()}
         out_folders = {
-            write(demo / name / "data"): demo / name
-            for name, write in PROJECTS.items()
-            if stage in stages_of(name)
+            path: folder
+            for path, folder in written.items()
+            if not unfit_stage(load_project(path, overrides or ()), stage)
         }
     else:
         path = Path(project).absolute()

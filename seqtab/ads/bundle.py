@@ -60,11 +60,13 @@ def bundle(
     ).write(out / DESCRIPTION)
 
 
-def add_predictors(model: Path, predicted: Path, out: Path) -> None:
+def add_predictors(model: Path, arrays: Path, predicted: Path, out: Path) -> None:
     """Copy a model folder to `out`, with the predictors from the predict stage's folder."""
     shutil.copytree(model, out, ignore=shutil.ignore_patterns(DESCRIPTION))
     for name in (BLENDS, NETWORKS):
         shutil.copyfile(predicted / name, out / name)
+    if (arrays / POPULARITY).exists():  # the predictors read it, even if the model does not
+        shutil.copyfile(arrays / POPULARITY, out / POPULARITY)
     names = list(SavedPredictors.read(out / BLENDS).predictors)
     changes = {"files": hashes_in(out), "predicted": names}
     ModelFolder.read(model / DESCRIPTION).model_copy(update=changes).write(out / DESCRIPTION)

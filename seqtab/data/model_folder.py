@@ -89,7 +89,8 @@ class SavedModel(SavedEncoding):
             raise bad_input(folder / DESCRIPTION, problem, "Upgrade seqtab")
         numerics = (*described.layout.events.numeric, *described.layout.static.numeric)
         optional = {
-            POPULARITY: MODELS[described.recipe.name].reads_aggregates,
+            POPULARITY: MODELS[described.recipe.name].reads_aggregates
+            or POPULARITY in described.files,
             PROJECTIONS: any(column.of_vector for column in numerics),
             PROBES: described.probes,
             CLUSTERS: described.bots,

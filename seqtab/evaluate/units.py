@@ -8,6 +8,8 @@ def number(value: float) -> str:
 
 
 def percent(value: float) -> str:
+    if 0 < value < 0.0005:
+        return "under 0.1%"
     return f"{value:.1%}" if 0 < value < 0.01 else f"{value:.0%}"
 
 

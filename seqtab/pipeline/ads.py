@@ -13,6 +13,7 @@ from seqtab.data.model_folder import (
     BLENDS,
     CLUSTERS,
     NETWORKS,
+    POPULARITY,
     PROBES,
     PROJECTIONS,
     WEIGHTS,
@@ -58,7 +59,10 @@ class AdsPipeline(Pipeline[AdsProject]):
     optional_files = (
         "bots.parquet",
         PREDICTIONS,
-        *(f"model/{name}" for name in (PROBES, CLUSTERS, PROJECTIONS, BLENDS, NETWORKS)),
+        *(
+            f"model/{name}"
+            for name in (PROBES, CLUSTERS, PROJECTIONS, POPULARITY, BLENDS, NETWORKS)
+        ),
     )
 
     def run_to(self, last: Stage) -> list[Entry]:
@@ -124,7 +128,11 @@ class AdsPipeline(Pipeline[AdsProject]):
         project, run = self.project, self.run
         plan = self.questions() if project.questions else None
         of_questions = self._blend_questions() if plan else None
-        of_labels = self._blend_labels() if project.labels else None
+        of_labels = None
+        if project.labels and plan:  # the answers can do without them
+            of_labels = run.attempt("The prediction of the labels", self._blend_labels)
+        elif project.labels:
+            of_labels = self._blend_labels()
         embeddings = self.export(model) if of_labels and not self._has_dated_labels else None
         return predict_stages.predict(
             run,
@@ -159,8 +167,8 @@ class AdsPipeline(Pipeline[AdsProject]):
         """Predict, and add the predictors to the first model's bundle, unless that fails."""
         model = self.project.models[0]
         if predicted := self.run.attempt("The prediction", partial(self.predict, model)):
-            bundle = stages.bundle_predictors(self.run, "predictors", self.bundle(model), predicted)
-            self.built["bundle", model] = bundle
+            parts = self.bundle(model), self.encode(), predicted
+            self.built["bundle", model] = stages.bundle_predictors(self.run, "predictors", *parts)
 
     def backtests(self) -> QuestionEntries:
         """Run the flow again at each earlier date, and score its predictions."""

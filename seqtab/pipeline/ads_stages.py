@@ -183,13 +183,17 @@ def bundle(
 
 
 @stage
-def bundle_predictors(run: Runner, name: str, bundle: Entry, predicted: Entry) -> Entry:
+def bundle_predictors(
+    run: Runner, name: str, bundle: Entry, arrays: Entry, predicted: Entry
+) -> Entry:
     def build(out: Path) -> None:
         from seqtab.ads.bundle import add_predictors
 
-        add_predictors(bundle.folder / "model", predicted.folder, out / "model")
+        add_predictors(bundle.folder / "model", arrays.folder, predicted.folder, out / "model")
 
-    return run.obtain("bundle", build, [bundle, predicted.only("blends.*")])
+    return run.obtain(
+        "bundle", build, [bundle, arrays.only("popularity.*"), predicted.only("blends.*")]
+    )
 
 
 def folders_of(tables: dict[str, Entry]) -> Tables:

@@ -68,7 +68,7 @@ def question_features(
     if question.where != EVERY_EVENT:
         every = own_history(arrays, about.selections[Selection()], rows, about.horizon, covered)
         features |= {(ALL, name): x for name, x in every.items() if "amount" not in name}
-        for name in ("events", "occasions", "recent rate 3"):
+        for name in ("events", "visits", "recent rate 3"):
             features[OWN, f"share of {name}"] = own[name] / (every[name] + np.float32(0.1))
     # With this, models can follow a drift up to the latest cut-off, and apply that one to today.
     return features | {(ALL, "age of the cut-off"): ages.astype(np.float32)}

@@ -1,7 +1,7 @@
 """Gives one predictor what it reads of any rows: its feature table, and the facts for reasons."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -82,7 +82,7 @@ class FeatureReader:
         meanings = meanings_of(self._nobody.past, self.inputs.horizons, self.vocabularies)
         if (kept := self.inputs.columns) is not None:
             topics, keys = [meanings.topics[i] for i in kept], [meanings.keys[i] for i in kept]
-            meanings = Meanings(topics, keys, meanings.facts)
+            meanings = replace(meanings, topics=topics, keys=keys)
         if self.inputs.asked:
             add_own_meanings(meanings, self.inputs.asked, self.own_features(self._nobody.rows))
         return meanings

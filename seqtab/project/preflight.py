@@ -19,16 +19,8 @@ from seqtab.schemas.stages import stages_of
 
 def check_run(project: Project, path: Path, stage: str, folders: Sequence[Path]) -> None:
     """Check the stage, the input files and their headers, and that `folders` can be written to."""
-    stages = stages_of(project.flow)
-    if stage not in stages:
-        problem = f"the {project.flow} flow has no stage {stage}"
-        raise bad_input(path, problem, f"Pick one of {', '.join(stages)}")
-    needs = {"probe": "labels", "bots": "bots"}.get(stage)
-    if needs and getattr(project, needs) is None:
-        raise bad_input(path, f"the stage {stage} needs `{needs}`", "Add it, or pick another stage")
-    if stage == "predict" and isinstance(project, AdsProject) and not project.predicts:
-        problem = "the stage predict needs `questions` or `labels`"
-        raise bad_input(path, problem, "Add one of them, or pick another stage")
+    if unfit := unfit_stage(project, stage):
+        raise bad_input(path, *unfit)
     for folder in folders:
         check_writable(folder)
     if isinstance(project, AdsProject):
@@ -43,6 +35,16 @@ def check_run(project: Project, path: Path, stage: str, folders: Sequence[Path])
         for source in (project.sequences, project.sample, project.labels):
             if source and not url_of(source.path):
                 find_files(source.path)
+
+
+def unfit_stage(project: Project, stage: str) -> tuple[str, str] | None:
+    """Return the problem and its cure, if the project has no such stage to stop at."""
+    if stage not in (stages := stages_of(project.flow)):
+        return f"the {project.flow} flow has no stage {stage}", f"Pick one of {', '.join(stages)}"
+    needs = {"probe": ["labels"], "predict": ["questions", "labels"], "bots": ["bots"]}.get(stage)
+    if needs and not any(getattr(project, key) for key in needs):
+        return f"the stage {stage} needs `{'` or `'.join(needs)}`", "Add it, or pick another stage"
+    return None
 
 
 def check_writable(folder: Path) -> None:

@@ -86,9 +86,9 @@ def plot_curves(
 def plot_gains(curves: Mapping[str, Sequence[tuple[float, float]]], what: str) -> "Plot":
     """Plot the share of `what` that the users with the highest scores hold, for each ranking."""
     figure, (axes,) = _panels([""], 3.2)
-    for index, (name, points) in enumerate(curves.items()):
+    for index, (name, points) in enumerate(curves.items()):  # later ones show on top of the first
         axes.plot(
-            *zip(*points, strict=True), label=name, lw=1.2 if index else 2.2, zorder=3 - index / 9
+            *zip(*points, strict=True), "--" if index else "-", label=name, lw=1.2 if index else 2.4
         )
     axes.plot([0, 1], [0, 1], ":", color="#5a6572", label="at random")
     axes.set(xlabel="share of users, highest scores first", ylabel=f"share of {what}")

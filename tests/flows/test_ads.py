@@ -143,6 +143,7 @@ def test_the_report_compares_with_trees_first(first):
         "seqtab, untrained",
         *MODELS,
         "seqtab + aggregates",
+        "predictions",
     ]
     gain = rows["sequence-mlm"]["score"]["value"] - rows[trees]["score"]["value"]
     assert rows["sequence-mlm"]["minus_trees"]["value"] == pytest.approx(gain) and gain < -0.1

@@ -25,6 +25,7 @@ def test_seqtab_full_completes_both_flows_on_simulated_data(server):
     for flow in ("ads", "bertis"):
         metrics = json.loads((server.folder / "seqtab-demo" / flow / "metrics.json").read_text())
         assert metrics["flow"] == flow and metrics["data"]["simulated"]
+    assert "back-test" in (server.folder / "seqtab-demo/shop/report.html").read_text()
 
 
 def test_seqtab_stage_runs_one_stage(server, tmp_path):

@@ -91,7 +91,7 @@ def _rules(
         titles = {
             "recency": f"the time since the last event{where}",
             "events": f"the number of events{where}",
-            "occasions": f"the number of visits with an event{where}"
+            "visits": f"the number of visits with an event{where}"
             if where
             else "the number of visits",
             "events of the last period": f"the number of events{where} {lately}",

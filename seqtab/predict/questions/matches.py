@@ -16,8 +16,8 @@ from seqtab.data.scans import read
 from seqtab.schemas.project.questions import EVERY_EVENT, UserQuestion
 from seqtab.schemas.tables import Source
 
-# The matching events that one user has at one time, such as the items of a basket.
-_VISIT = np.dtype([("time", np.int64), ("events", np.int64), ("amount", np.float64)])
+# A basket stands for the matching events that one user has at one time.
+_BASKET = np.dtype([("time", np.int64), ("events", np.int64), ("amount", np.float64)])
 
 
 class Selection(NamedTuple):
@@ -40,8 +40,8 @@ def selections_of(questions: Mapping[str, UserQuestion]) -> dict[Selection, str]
 class MatchingEvents:
     """Each user's matching events, in the order of time."""
 
-    users: pl.DataFrame  # `id`, and the `start` and `end` of that user's visits
-    visits: np.ndarray
+    users: pl.DataFrame  # `id`, and the `start` and `end` of that user's baskets
+    baskets: np.ndarray
 
     @classmethod
     def find(cls, events: pl.DataFrame, source: Source, selection: Selection, key: str) -> Self:
@@ -50,18 +50,18 @@ class MatchingEvents:
         amounts = events.select("id", "time", amount=pl.col(alias) if alias else pl.lit(0.0))
         if selection.where != EVERY_EVENT:
             amounts = amounts[matching_rows(events.to_arrow(), source, selection.where, key)]
-        visit = amounts.select(pl.struct("id", "time").rle_id()).to_series().to_numpy()
-        firsts = amounts[np.flatnonzero(np.diff(visit.astype(np.int64), prepend=-1))]
-        visits = np.empty(len(firsts), _VISIT)
-        visits["time"], visits["events"] = firsts["time"], np.bincount(visit)
-        visits["amount"] = np.bincount(visit, amounts["amount"].fill_null(0))
+        basket = amounts.select(pl.struct("id", "time").rle_id()).to_series().to_numpy()
+        firsts = amounts[np.flatnonzero(np.diff(basket.astype(np.int64), prepend=-1))]
+        baskets = np.empty(len(firsts), _BASKET)
+        baskets["time"], baskets["events"] = firsts["time"], np.bincount(basket)
+        baskets["amount"] = np.bincount(basket, amounts["amount"].fill_null(0))
         counts = firsts.group_by("id", maintain_order=True).len()
-        return cls(_with_bounds(counts), visits)
+        return cls(_with_bounds(counts), baskets)
 
     @classmethod
     def joined(cls, parts: Sequence[Self]) -> Self:
         users = _with_bounds(pl.concat([part.counts() for part in parts]))
-        return cls(users, np.concatenate([part.visits for part in parts]))
+        return cls(users, np.concatenate([part.baskets for part in parts]))
 
     def counts(self) -> pl.DataFrame:
         return self.users.select("id", len=pl.col("end") - pl.col("start"))
@@ -73,13 +73,13 @@ class MatchingEvents:
     def of_users(self, ids: pl.DataFrame) -> Self:
         """Number the users as the rows of `ids` do. Some may have no match."""
         users = ids.select("id").join(self.users, "id", "left", maintain_order="left")
-        return type(self)(users.fill_null(0), self.visits)
+        return type(self)(users.fill_null(0), self.baskets)
 
     def between(self, users: Ints, starts: Ints, ends: Ints) -> tuple[Ints, Ints]:
-        """Return where each user's visits from a time in `starts` to one in `ends` lie."""
+        """Return where each user's baskets from a time in `starts` to one in `ends` lie."""
         first, last = (self.users[name].to_numpy()[users] for name in ("start", "end"))
-        high = search_sorted_runs(self.visits["time"], first, last, ends)
-        return search_sorted_runs(self.visits["time"], first, high, starts), high
+        high = search_sorted_runs(self.baskets["time"], first, last, ends)
+        return search_sorted_runs(self.baskets["time"], first, high, starts), high
 
     def any_before(self, rows: Rows, length: int) -> np.ndarray:
         """Tell which rows have a match within `length` microseconds before their moment."""
@@ -89,7 +89,7 @@ class MatchingEvents:
     def total_after(self, rows: Rows, length: int, field: str) -> np.ndarray:
         """Add up the `events` or the `amount` within `length` microseconds from each moment."""
         low, high = self.between(rows.users, rows.moments, rows.moments + length)
-        values = self.visits[field][spans(low, high - low)]
+        values = self.baskets[field][spans(low, high - low)]
         return np.bincount(row_indices_of(high - low), values, len(low)).astype(np.float64)
 
 
@@ -99,7 +99,7 @@ def save_matches(parts: Iterable[MatchingEvents], stem: Path) -> None:
     for part in parts:
         counts.append(part.counts())
         files.append(stem.with_suffix(f".{len(files)}.npy"))
-        np.save(files[-1], part.visits)
+        np.save(files[-1], part.baskets)
 
     def taken() -> Iterator[np.ndarray]:
         for file in files:

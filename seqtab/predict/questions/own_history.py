@@ -9,9 +9,9 @@ from seqtab.data.encode.arrays import Arrays, Rows
 from seqtab.predict.questions.matches import MatchingEvents
 from seqtab.schemas.features import SECOND
 
-# Events that are closer together than this share of the horizon make one occasion, so that the
+# Events that are closer together than this share of the horizon make one visit, so that the
 # clicks of one session do not pass for a rhythm.
-_SAME_OCCASION = 1 / 32
+_SAME_VISIT = 1 / 32
 _MEMORIES = (0.25, 1, 3, 9)  # in horizons: how quickly each of the recent rates forgets
 
 
@@ -25,19 +25,19 @@ def own_history(
     """
     lookback = arrays.clock.lookback or 2**61
     starts, ends = matches.between(rows.users, rows.moments - lookback, rows.moments)
-    if not len(matches.visits):
-        matches = replace(matches, visits=np.zeros(1, matches.visits.dtype))
-    timeline = replace(arrays, times=matches.visits["time"])
+    if not len(matches.baskets):
+        matches = replace(matches, baskets=np.zeros(1, matches.baskets.dtype))
+    timeline = replace(arrays, times=matches.baskets["time"])
     past = HistoryWindow(timeline, rows.users, rows.moments, starts, ends, starts)
-    events, amounts = (matches.visits[name][past.events] for name in ("events", "amount"))
-    period, periods = horizon / SECOND, np.maximum(covered / horizon, _SAME_OCCASION)
+    events, amounts = (matches.baskets[name][past.events] for name in ("events", "amount"))
+    period, periods = horizon / SECOND, np.maximum(covered / horizon, _SAME_VISIT)
 
-    opens = ~(past.gaps < _SAME_OCCASION * period)  # the first event of each occasion
+    opens = ~(past.gaps < _SAME_VISIT * period)  # the first event of each visit
     gaps = np.where(opens, past.gaps, np.nan)
-    occasions, recency, tenure = past.sum(opens), past.at(past.ages, -1), past.at(past.ages, 0)
-    some, log_gap = np.where(occasions > 0, occasions, np.nan), past.mean(np.log(gaps))
+    visits, recency, tenure = past.sum(opens), past.at(past.ages, -1), past.at(past.ages, 0)
+    some, log_gap = np.where(visits > 0, visits, np.nan), past.mean(np.log(gaps))
     totals = opens.cumsum()
-    later = totals[np.arange(len(opens)) + past.from_end] - totals  # occasions after this one
+    later = totals[np.arange(len(opens)) + past.from_end] - totals  # visits after this one
     period_of = past.ages // period
     in_new_period = np.isnan(past.gaps) | (period_of != np.roll(period_of, 1))
     features = {
@@ -51,17 +51,18 @@ def own_history(
         "irregularity": past.std(np.log(gaps), log_gap),
         "longest gap": past.reduce(np.fmax, gaps),
         "last gap": past.known_at(gaps[:, None], -1)[:, 0],
-        "occasions": occasions,
+        "visits": visits,
         "events": past.sum(events),
-        "rate": occasions / periods,
-        "rate since the first": occasions / (tenure / period + _MEMORIES[0]),
+        "rate": visits / periods,
+        "rate since the first": visits / (tenure / period + _MEMORIES[0]),
         "share of periods": past.sum(in_new_period) / (tenure // period + 1),
         "events of the last period": past.sum(events * (period_of == 0)),
-        "events per occasion": past.sum(events) / some,
+        "visits of the last period": past.sum(opens * (period_of == 0)),
+        "events per visit": past.sum(events) / some,
         "total amount": past.sum(amounts),
         "amount": past.sum(amounts) / periods,
         "amount of the last period": past.sum(amounts * (period_of == 0)),
-        "amount per occasion": past.sum(amounts) / some,
+        "amount per visit": past.sum(amounts) / some,
     }
     weights = past.decay([period * memory for memory in _MEMORIES])
     for memory, weight in zip(_MEMORIES, weights.T, strict=True):

@@ -105,7 +105,7 @@ class _Log:
     @cached_property
     def start(self) -> int:
         """Where the log gets going. Many begin with a trickle."""
-        times = self.selections[Selection()].visits["time"]
+        times = self.selections[Selection()].baskets["time"]
         return max(self.period.first, int(np.quantile(times[:: 1 + len(times) // 10**6], 0.005)))
 
     def plan(self, name: str, question: UserQuestion, as_of: int) -> PlannedQuestion:
@@ -122,13 +122,13 @@ class _Log:
             raise bad_input(f"{key}.within", problem, cure)
         found = [self._cut_off(about, moment) for moment in moments]
         self._check_answers(key, question, found)
-        everything = self.selections[Selection()].visits["events"].sum()
+        everything = self.selections[Selection()].baskets["events"].sum()
         return PlannedQuestion(
             question=question,
             sentence=sentence_of(question),
             cut_offs=[each for each in found if each.users],
-            negative=bool((about.own.visits["amount"] < 0).any()),
-            share_of_events=about.own.visits["events"].sum() / everything,
+            negative=bool((about.own.baskets["amount"] < 0).any()),
+            share_of_events=about.own.baskets["events"].sum() / everything,
         )
 
     def warnings(self, name: str, planned: PlannedQuestion) -> list[str]:
@@ -203,10 +203,10 @@ class _Log:
     def _check_matches(self, key: str, about: QuestionEvents) -> None:
         among = about.question.among.where
         cure = "Correct it. Text must match exactly, in letter case too"
-        if not len(about.own.visits):
+        if not len(about.own.baskets):
             problem = f"no event before `as_of` meets {about.question.where!r}"
             raise bad_input(f"{key}.where", problem, cure)
-        if not len(self.selections[Selection(among)].visits):
+        if not len(self.selections[Selection(among)].baskets):
             raise bad_input(f"{key}.among.where", f"no event before `as_of` meets {among!r}", cure)
         if not len(about.asked_at(self.as_of).users):
             problem = "no user has a matching event so shortly before `as_of`"

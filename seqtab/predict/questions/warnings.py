@@ -11,8 +11,9 @@ from seqtab.schemas.project.sources import shown_date
 from seqtab.schemas.results.questions import CutOff
 
 # A base rate has jumped if its odds differ by this factor, and by this many standard errors.
-# Seasons and growing histories moved them by up to a factor of 2 in the benchmarks' logs.
+# Seasons and growing histories mostly move them by less than a factor of 2.
 _ODDS_RATIO, _STANDARD_ERRORS = 2.5, 4
+_LEAST_RATIO = 1.2  # of the rates themselves, because near 100% odds change easily
 
 
 def jump_warning(
@@ -28,10 +29,12 @@ def jump_warning(
     log_odds, variances = np.log(hits / misses), 1 / hits + 1 / misses
     rises = log_odds[:, None] - log_odds
     rises *= rises > _STANDARD_ERRORS * np.sqrt(variances[:, None] + variances)
+    rates = hits / (users + 1)
+    rises *= rates[:, None] > _LEAST_RATIO * rates
     if rises.max() < np.log(_ODDS_RATIO):
         return
     high, low = (cut_offs[i] for i in np.unravel_index(rises.argmax(), rises.shape))
-    times = events.visits["time"]
+    times = events.baskets["time"]
     silence = as_of - times[events.users["end"].to_numpy() - 1].min()
     if 2 * silence < as_of - times[events.users["start"].to_numpy()].min():
         cause = (

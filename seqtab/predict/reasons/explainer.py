@@ -19,7 +19,10 @@ MOST_REASONS = 3
 _SMALLEST_REASON = 0.25  # beside the row's first
 _STANDARD_ERRORS = 2.0  # by which a topic must lower the held-out loss, to be given as a reason
 _SMALLEST_TOPIC = 0.02  # its share of all attributions
-_AGAINST_THE_TREND = 0.02  # the priority of a fact that usually points the other way
+# A fact is dull unless it differs this much from the usual value, in the direction that explains
+# the score. Its priority is then multiplied by the second number.
+_NOTICEABLE, _DULL = 0.2, 0.001
+_ROUNDING = 1e-6
 _BENDS, _RIDGE = (0.1, 0.3, 0.5, 0.7, 0.9), 1e-3
 
 FactValues = Mapping[object, np.ndarray]
@@ -31,6 +34,7 @@ class ReasonStatistics(NamedTuple):
     bends: np.ndarray  # [activity measures, bends]
     from_activity: np.ndarray  # [basis functions, topics] see `Explainer.by_topic`
     trusted: np.ndarray  # [topics] whether each may be a reason
+    centres: np.ndarray  # [topics] the typical user's attributions, from which all others count
     usual: np.ndarray  # [facts] the typical user's value
     trends: np.ndarray  # [facts] 1 if values above the usual one raise the score, and else -1
 
@@ -80,7 +84,7 @@ class Explainer:
             t.table == "events" and t != column_topic(self.summed or "") for t in self.topics
         ]
         empty = np.zeros(0)
-        found = ReasonStatistics(bends, weights * of_events, empty, empty, empty)
+        found = ReasonStatistics(bends, weights * of_events, empty, empty, empty, empty)
 
         by_topic = self.by_topic(found, attributions, activity)
         gains = loss.of(scores[:, None] - by_topic, y[:, None]) - loss.of(scores, y)[:, None]
@@ -90,7 +94,9 @@ class Explainer:
         certain = gains.mean(0) > _STANDARD_ERRORS * gains.std(0) / len(gains) ** 0.5
         sizes = np.abs(by_topic).mean(0)
         named = [topic.title != "" and topic != EMBEDDING for topic in self.topics]
-        return found._replace(trusted=certain & (sizes > _SMALLEST_TOPIC * sizes.sum()) & named)
+        trusted = certain & (sizes > _SMALLEST_TOPIC * sizes.sum()) & named
+        # A column that tells more than activity does keeps all of its credit.
+        return found._replace(trusted=trusted, from_activity=found.from_activity * ~trusted)
 
     def with_usual_values(
         self, found: ReasonStatistics, by_topic: np.ndarray, values: FactValues
@@ -101,15 +107,17 @@ class Explainer:
             own = values[key]
             with warnings.catch_warnings(action="ignore"):  # nobody may have a value
                 usual[i] = np.nan_to_num(own).mean() if fact.averaged else np.nanmedian(own)
+                if usual[i] == 0:  # "none, where the typical user has none" would explain nothing
+                    usual[i] = np.nanmean(own)
             pushes = by_topic[:, self._topic_index[fact.topic]]
             sides = np.sign(np.nan_to_num(own - usual[i]))
             trends[i] = np.sign(sides @ (pushes - pushes.mean()))
-        return found._replace(usual=usual, trends=trends)
+        return found._replace(centres=np.median(by_topic, 0), usual=usual, trends=trends)
 
     def by_topic(
         self, found: ReasonStatistics, attributions: np.ndarray, activity: np.ndarray
     ) -> np.ndarray:
-        """Add up [rows, topics]. What mere activity explains of a column is credited to activity.
+        """Add up [rows, topics]. What a column only says about activity is credited to activity.
 
         The total or the highest value of any column, even of noise, grows with the number of
         events, and models use it to count them. That is no reason to name the column.
@@ -129,15 +137,16 @@ class Explainer:
         for_high: bool = False,
     ) -> Explanations:
         """Say why each score is above or below the usual one or, `for_high`, what raises it."""
-        by_topic = self.by_topic(found, attributions, activity)
+        by_topic = self.by_topic(found, attributions, activity) - found.centres
+        by_topic = self._with_fallbacks(by_topic, values)
         directions = np.where((by_topic.sum(1) >= 0) | for_high, 1, -1)
         pushes = by_topic * found.trusted * directions[:, None]
         # Near the usual score, all that can be named may point the other way.
-        turned = np.where((pushes.max(1) <= 0) & (not for_high), -1, 1)
+        turned = np.where((pushes.max(1) <= _ROUNDING) & (not for_high), -1, 1)
         pushes, directions = pushes * turned[:, None], directions * turned
         ranked = np.argsort(-pushes, 1, kind="stable")[:, :MOST_REASONS]
         sizes = np.take_along_axis(pushes, ranked, 1)
-        ranked[(sizes <= 0) | (sizes < _SMALLEST_REASON * sizes[:, :1])] = -1
+        ranked[(sizes <= _ROUNDING) | (sizes < _SMALLEST_REASON * sizes[:, :1])] = -1
 
         texts = np.full(ranked.shape, "", object)
         by_fact = attributions[:, :-1] @ self._to_facts * directions[:, None]
@@ -158,29 +167,42 @@ class Explainer:
     ) -> list[str]:
         """State, for each of the rows, the topic's fact that pushes its score the most."""
         title, table = self.topics[topic]
-        general = (
-            f"The user's {'value' if table == 'users' else 'values'} of {title}" if table else title
-        )
-        own = [i for i, fact in enumerate(self._facts) if fact.topic == self.topics[topic]]
+        general = f"The user's {'value' if table == 'users' else 'values'} of {title}"
+        general, own = general if table else title, self._facts_of[topic]
         if not own:
             return [general] * len(rows)
-        shown = np.stack([values[self.keys[i]][rows] for i in own], 1)
-        against = (
-            np.sign(shown - found.usual[own]) * found.trends[own] * directions[rows, None] <= 0
-        )
-        priority = (by_fact[rows[:, None], own].clip(min=0) + 1e-6) * np.where(
-            against, _AGAINST_THE_TREND, 1
-        )
-        priority[np.isnan(shown) & [not self._facts[i].may_be_missing for i in own]] = 0
+        shown, usual = np.stack([values[self.keys[i]][rows] for i in own], 1), found.usual[own]
+        lead = (shown - usual) * found.trends[own] * directions[rows, None]
+        telling = lead > _NOTICEABLE * np.abs(usual)
+        priority = (by_fact[rows[:, None], own].clip(min=0) + 1e-4) * np.where(telling, 1, _DULL)
+        priority[np.isnan(shown)] = 0
         sentences = []
-        for place, (row, best) in enumerate(
-            zip(rows.tolist(), priority.argmax(1).tolist(), strict=True)
-        ):
+        for place, best in enumerate(priority.argmax(1).tolist()):
             fact = self._facts[own[best]]
-            second = float(values[fact.second][row]) if fact.second else np.nan
-            arguments = float(shown[place, best]), float(found.usual[own[best]]), second
+            second = float(values[fact.second][rows[place]]) if fact.second else np.nan
+            arguments = float(shown[place, best]), float(usual[best]), second
             sentences.append(fact.phrase(*arguments) if priority[place, best] else general)
         return sentences
+
+    def _with_fallbacks(self, by_topic: np.ndarray, values: FactValues) -> np.ndarray:
+        """Move the attributions of a topic about which a row has no fact to its fallback."""
+        for topic, fallback in self.meanings.fallbacks.items():
+            if topic in self._topic_index and fallback in self._topic_index:
+                index = self._topic_index[topic]
+                blank = np.ones(len(by_topic), bool)
+                for i in self._facts_of[index]:
+                    blank &= np.isnan(values[self.keys[i]])
+                by_topic[blank, self._topic_index[fallback]] += by_topic[blank, index]
+                by_topic[blank, index] = 0
+        return by_topic
+
+    @cached_property
+    def _facts_of(self) -> list[list[int]]:
+        """For each topic, the indices of its facts."""
+        found: list[list[int]] = [[] for _ in self.topics]
+        for i, fact in enumerate(self._facts):
+            found[self._topic_index[fact.topic]].append(i)
+        return found
 
     @cached_property
     def _facts(self) -> list[Fact]:

@@ -33,6 +33,7 @@ from seqtab.predict.reasons.phrases import Phrase
 from seqtab.schemas.features import RESERVED, Symbolic, TableLayout, Vocabularies
 
 EVENTS, GAP_MEAN, SILENCE = "events", "mean gap in seconds", "seconds since the last event"
+_DISTINCT, _FEW_VALUES = "distinct values of {}", 64
 
 
 class Topic(NamedTuple):
@@ -52,7 +53,6 @@ class Fact(NamedTuple):
     phrase: Phrase
     second: object = None  # the key of another value that the sentence needs
     averaged: bool = False  # whether the usual value is the mean, and not the median
-    may_be_missing: bool = False  # whether the sentence can say that there is no value
 
 
 @dataclass
@@ -62,6 +62,10 @@ class Meanings:
     topics: list[Topic] = field(default_factory=list)
     keys: list[object] = field(default_factory=list)
     facts: dict[object, Fact] = field(default_factory=dict)
+    # A user with too few events has no gaps to speak of, and the reason is then the few events.
+    fallbacks: dict[Topic, Topic] = field(
+        default_factory=lambda: dict.fromkeys((RECENCY, TENURE, GAPS, HOURS), ACTIVITY)
+    )
 
     def add(self, topic: Topic, key: object = None) -> None:
         """Describe the next column."""
@@ -75,9 +79,9 @@ class Meanings:
 
 
 _TIMING_FACTS = {
-    EVENTS: Fact(ACTIVITY, phrases.count("event", " in all")),
-    "distinct times": Fact(ACTIVITY, phrases.count("different time", " with events")),
-    "active days": Fact(ACTIVITY, phrases.count("active day", " in all")),
+    EVENTS: Fact(ACTIVITY, phrases.count("event", " so far")),
+    "distinct times": Fact(ACTIVITY, phrases.count("distinct event time", " so far")),
+    "active days": Fact(ACTIVITY, phrases.count("active day", " so far")),
     "events per active day": Fact(
         ACTIVITY, phrases.beside_typical(number, "", " events per active day")
     ),
@@ -85,7 +89,7 @@ _TIMING_FACTS = {
         TENURE, phrases.beside_typical(duration, "The events span ")
     ),
     "seconds since the first event": Fact(TENURE, phrases.first_event("")),
-    SILENCE: Fact(RECENCY, phrases.recency(""), GAP_MEAN, may_be_missing=True),
+    SILENCE: Fact(RECENCY, phrases.recency(""), GAP_MEAN),
     GAP_MEAN: Fact(GAPS, phrases.beside_typical(duration, "About ", " between events on average")),
     **{
         f"{which} gap in seconds": Fact(
@@ -123,11 +127,14 @@ def meanings_of(
     topics |= {
         column.name: column_topic(column.name, column.of_vector) for column in layout.numeric
     }
+    few_values = {column.name for column in layout.symbolic if column.size <= _FEW_VALUES}
     dates = {layout.numeric[i].name for i in nobody.arrays.events.dates}
     for name in aggregate(nobody, horizons).names:
         if not isinstance(name, ColumnAggregate):
             _add_timing(meanings, name, horizons)
-        elif topics[name.column].title != name.column:  # a vector's components mean nothing alone
+        elif topics[name.column].title != name.column or (
+            name.column in few_values and name.template == _DISTINCT
+        ):  # a vector's components mean nothing alone
             meanings.add(topics[name.column])
         else:
             _add_aggregate(meanings, name, name.column in dates, horizons)
@@ -200,7 +207,7 @@ def _add_aggregate(
         phrase = phrases.share(f" of the values of {column} are 0")
     elif template == "share missing in {}":
         phrase = phrases.share(f" of events have no {name.column}")
-    elif template == "distinct values of {}":
+    elif template == _DISTINCT:
         phrase = phrases.count("different value", f" of {column}")
     elif template == "observations of {}":
         phrase = phrases.count("event", f" with a value of {name.column}")
@@ -216,7 +223,8 @@ def _add_attributes(meanings: Meanings, arrays: Arrays, vocabularies: Vocabulari
     topics = [column_topic(column.name, column.of_vector, "users") for column in layout.numeric]
     for i, column in enumerate(layout.numeric):
         if column.of_vector:
-            meanings.add(topics[i], next(keys))
+            next(keys)
+            meanings.add(topics[i])
         elif i in arrays.static.dates:
             meanings.state(next(keys), Fact(topics[i], phrases.date(column.name)))
         else:

@@ -20,6 +20,7 @@ from seqtab.schemas.blends import AskedQuestion
 
 # If this share of all events match, a reason about them and one about all events would be the same.
 _NEARLY_ALL = 0.8
+_NEED_EVENTS = ("recency", "tenure", "mean gap")
 # For the features that no sentence states, a word of their name and the fact that stands for them.
 _STAND_INS = {
     "recency": "recency",
@@ -27,11 +28,14 @@ _STAND_INS = {
     "amount 0.25": "amount of the last period",
     "amount 1": "amount of the last period",
     "amount": "total amount",
-    " 0.25": "events of the last period",
-    " 1": "events of the last period",
+    "events 0.25": "events of the last period",
+    "events 1": "events of the last period",
+    "rate 0.25": "visits of the last period",
+    "rate 1": "visits of the last period",
+    "events": "events",
     "gap": "mean gap",
     "irregularity": "mean gap",
-    "": "events",
+    "": "visits",
 }
 
 
@@ -44,6 +48,8 @@ def add_own_meanings(
         OWN: _facts(asked, OWN, clause_of(question.where), asked.share_of_events >= _NEARLY_ALL),
         ALL: _facts(asked, ALL, "", general=True),
     }
+    for own in facts.values():
+        meanings.fallbacks |= {own[name].topic: own["events"].topic for name in _NEED_EVENTS}
     for events, name in features:
         if name == "age of the cut-off":  # it is the same for everyone
             meanings.add(Topic(""))
@@ -60,16 +66,19 @@ def _facts(asked: AskedQuestion, events: str, where: str, general: bool) -> dict
         topic if general else Topic(topic.title + where)
         for topic in (RECENCY, ACTIVITY, TENURE, GAPS)
     )
-    lately = f"{where} in the last {exact_duration(asked.question.within.total_seconds())}"
+    period = f" in the last {exact_duration(asked.question.within.total_seconds())}"
+    lately, with_event = where + period, f" with an event{where}" if where else ""
     between = phrases.beside_typical(duration, "About ", f" between events{where} on average")
     column = asked.question.of or ""
     amounts = column_topic(column) if general else Topic(f"{column}{where}")
     return {
-        "recency": Fact(recency, phrases.recency(where), (events, "mean gap"), may_be_missing=True),
+        "recency": Fact(recency, phrases.recency(where), (events, "mean gap")),
         "tenure": Fact(tenure, phrases.first_event(where)),
         "mean gap": Fact(gaps, between),
-        "events": Fact(activity, phrases.count("event", f"{where} in all")),
+        "events": Fact(activity, phrases.count("event", f"{where} so far")),
         "events of the last period": Fact(activity, phrases.count("event", lately)),
+        "visits": Fact(activity, phrases.count("visit", f"{with_event} so far")),
+        "visits of the last period": Fact(activity, phrases.count("visit", with_event + period)),
         "total amount": Fact(amounts, phrases.amount(f"The total {column}{where} is ")),
         "amount of the last period": Fact(
             amounts, phrases.amount(f"The total {column}{lately} is ")

@@ -19,7 +19,7 @@ def count(noun: str, after: str) -> Phrase:
 
     def phrase(value: float, usual: float, _: float) -> str:
         start = {0: f"No {noun}", 1: f"1 {noun}"}.get(round(value), f"{value:,.0f} {noun}s")
-        return f"{start}{after}{_typical(lambda x: f'{x:,.0f}', usual)}"
+        return f"{start}{after}{_typical(_count, usual)}"
 
     return phrase
 
@@ -28,8 +28,6 @@ def recency(where: str) -> Phrase:
     """Return the phrase for the time since the last event. Its second value is the mean gap."""
 
     def phrase(value: float, usual: float, gap: float) -> str:
-        if math.isnan(value):
-            return f"No event{where} so far"
         beside = (
             _typical(duration, usual) if math.isnan(gap) else f" (usually every {duration(gap)})"
         )
@@ -75,6 +73,10 @@ def date(column: str) -> Phrase:
 
 def amount(before: str) -> Phrase:
     return beside_typical(lambda value: number(round(value, 4) + 0.0), before)
+
+
+def _count(value: float) -> str:
+    return f"{value:.1g}" if value < 0.95 else f"{value:,.0f}"
 
 
 def _typical(show: Callable[[float], str], usual: float) -> str:
