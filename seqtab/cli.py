@@ -275,7 +275,7 @@ def _cache(options: argparse.Namespace) -> None:
 
 
 def _demo(options: argparse.Namespace) -> None:
-    """Run both pipelines, for event logs and for integer sequences, on simulated data."""
+    """Run both pipelines on simulated data: a shop, ad clicks, and integer sequences."""
     from seqtab.flows.local import run_flow
 
     run_flow(store_in(options.out), out=str(options.out))

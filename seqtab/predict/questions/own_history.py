@@ -9,9 +9,9 @@ from seqtab.data.encode.arrays import Arrays, Rows
 from seqtab.predict.questions.matches import MatchingEvents
 from seqtab.schemas.features import SECOND
 
-# Events that are closer together than this share of the horizon make one visit, so that the
-# clicks of one session do not pass for a rhythm.
-_SAME_VISIT = 1 / 32
+# A pause of this share of the horizon, or of this many seconds, starts a new visit. Otherwise the
+# clicks of one session would pass for a rhythm.
+_SHORT_PAUSE, _LONG_PAUSE = 1 / 32, 6 * 3600
 _MEMORIES = (0.25, 1, 3, 9)  # in horizons: how quickly each of the recent rates forgets
 
 
@@ -30,9 +30,9 @@ def own_history(
     timeline = replace(arrays, times=matches.baskets["time"])
     past = HistoryWindow(timeline, rows.users, rows.moments, starts, ends, starts)
     events, amounts = (matches.baskets[name][past.events] for name in ("events", "amount"))
-    period, periods = horizon / SECOND, np.maximum(covered / horizon, _SAME_VISIT)
+    period, periods = horizon / SECOND, np.maximum(covered / horizon, _SHORT_PAUSE)
 
-    opens = ~(past.gaps < _SAME_VISIT * period)  # the first event of each visit
+    opens = ~(past.gaps < min(_SHORT_PAUSE * period, _LONG_PAUSE))  # the first event of each visit
     gaps = np.where(opens, past.gaps, np.nan)
     visits, recency, tenure = past.sum(opens), past.at(past.ages, -1), past.at(past.ages, 0)
     some, log_gap = np.where(visits > 0, visits, np.nan), past.mean(np.log(gaps))
