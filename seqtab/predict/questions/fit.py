@@ -24,8 +24,8 @@ from seqtab.predict.questions.training_sets import TrainingSet, training_sets
 from seqtab.schemas.results.questions import CUT_OFFS_USED
 
 # Of the trees on all columns, the trees on the own history, and the network. Weights that were
-# fitted on held-out users did no better forward in time.
-_WEIGHTS = np.array([0.4, 0.2, 0.4])
+# fitted, on held-out users or on the latest cut-off, did no better forward in time.
+_WEIGHTS, _WEIGHTS_FOR_AMOUNTS = np.array([0.4, 0.2, 0.4]), np.full(3, 1 / 3)
 _FOLDS = 3
 _HIDDEN, _STEPS, _EMBEDDING_SIZE = 64, 600, 0.3
 _QUICK_RATE = 0.25
@@ -65,7 +65,8 @@ def fit_blend(data: TrainingSet) -> tuple[ExplainedBlend, int]:
     fitted = run_all(jobs, "fits")
     by_fold = (fitted[i::_FOLDS] for i in range(_FOLDS))
     models = [FoldModels([wide, narrow], perceptron) for wide, perceptron, narrow in by_fold]
-    blend = Blend(loss, encoder, embeddings.mean(0), models, _WEIGHTS)
+    weights = _WEIGHTS if loss.name == "binary" else _WEIGHTS_FOR_AMOUNTS
+    blend = Blend(loss, encoder, embeddings.mean(0), models, weights)
     latest = np.flatnonzero(moments == moments.max())
     scores = blend.scores(data.examples.take(latest), folds[latest])
     blend, rows = blend.calibrated(scores, y[latest]), np.flatnonzero(kept)
