@@ -14,7 +14,8 @@ _HOUR = 3600 * SECOND
 _HORIZONS = {f"{n}d": n * DAY for n in (365, 180, 90, 60, 28, 14, 7, 3, 2, 1)}
 _HORIZONS |= {f"{n}h": n * _HOUR for n in (12, 6, 3, 1)} | {"10m": _HOUR // 6, "1m": _HOUR // 60}
 _HORIZONS_IN_A_LOG = 3  # one to learn from, one to back-test on, and one of history before those
-_LAPSING = 0.35  # the share of users that a good horizon sees lapse
+# The longest horizon is suggested in which such a share of the users lapse.
+_LAPSING, _LONGEST_USUAL = (0.05, 0.7), 90 * DAY
 
 
 def suggested_question(events: Path) -> list[str]:
@@ -38,7 +39,9 @@ def suggested_question(events: Path) -> list[str]:
     useful = [text for text, share in shares.items() if share and share < 1]
     if not useful:
         return []
-    best = min(useful, key=lambda text: abs(shares[text] - _LAPSING))
+    low, high = _LAPSING
+    good = [t for t in useful if low <= shares[t] <= high and fitting[t] <= _LONGEST_USUAL]
+    best = good[0] if good else min(useful, key=lambda text: abs(shares[text] - (low + high) / 2))
     recent = f"{3 * int(best[:-1])}{best[-1]}"
     among = "" if info.clock and info.clock.lookback else f", among: {{within: {recent}}}"
     return [

@@ -37,6 +37,7 @@ def fit_questions(arrays: Path, trained: Path, plan: Path, out: Path) -> None:
     for name, data in training_sets(arrays, trained, plan):
         blend, used[name] = fit_blend(data)
         predictors[name] = Predictor(data.reader.inputs, [blend])
+        del data  # or it would stay in memory while the next question's rows are described
     write_predictors(predictors, out)
     (out / CUT_OFFS_USED).write_text(json.dumps(used), encoding="utf-8")
 
