@@ -1,39 +1,65 @@
-"""Bot flags where they are hardest: rare bots, few known humans, and many splits."""
+"""Bot flags where they are hardest: biased and few known humans, rare bots, and many splits."""
 
-from dataclasses import fields, replace
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
 import sets
 from sets import FPR, row
 
-from seqtab.bots.detector import BotDetector, BotScorer, Method
+import seqtab
+from seqtab.bots.clusters import assign
+from seqtab.bots.detector import BotDetector, Method
+from seqtab.bots.learning import Picker, Reviewed
 from seqtab.bots.stage import build_detector
 from seqtab.data.encode.arrays import Arrays
 from seqtab.data.outputs import read_embeddings
 from seqtab.data.prepare.samples import sample_of
-from seqtab.evaluate.intervals import weighted_mean
+from seqtab.evaluate.linear import mean_and_scale
 from seqtab.evaluate.threads import in_threads
 from seqtab.schemas.project.bots import BotRule
 
-RARE, KNOWN, SAMPLES = 0.02, 0.05, 20
+RARE, SAMPLES, VERDICTS = 0.02, 20, 50
+# The events that make a visitor a known human, in the sets that have such events.
+HUMAN_EVENTS = {"apachelogs": "extension = 'css'"}
 
 
-def detector_and_bots(
-    settings: dict[str, Any], labels: pl.DataFrame, stem: Path
-) -> tuple[BotDetector, np.ndarray]:
-    """Return a detector for the project's embeddings, and which users are bots."""
+class Case(NamedTuple):
+    detector: BotDetector
+    positive: np.ndarray  # [users] those with label 1
+    unseen: BotDetector | None = None  # the bots that were thinned out, as new users
+
+
+def case_of(
+    settings: dict[str, Any], labels: pl.DataFrame, stem: Path, unseen: pl.DataFrame | None = None
+) -> Case:
+    """Train on a project's events. `unseen` are the events of other users to describe."""
     project = sets.saved(settings | {"labels": None, "bots": None}, Path(f"{stem}.yaml"))
-    file = sets.seqtab("run", project, stem, "--stage=export") / "seqtab/embeddings.parquet"
-    users = pl.read_parquet(file, columns=["user_id"])
-    bots = users.join(labels, "user_id", "left", maintain_order="left")["label"] == 1
+    folder = sets.seqtab("run", project, stem, "--stage=bundle") / "seqtab"
+    users = pl.read_parquet(folder / "embeddings.parquet", columns=["user_id"])
+    positive = users.join(labels, "user_id", "left", maintain_order="left")["label"] == 1
+    vectors, rule = (
+        read_embeddings(folder / "embeddings.parquet"),
+        BotRule(fpr=FPR, unit="users", method="combined"),
+    )
     with sets.encoded(project) as (arrays, _):
-        rule = BotRule(fpr=FPR, unit="users", method="combined")
-        return build_detector(
-            read_embeddings(file), Arrays.open(arrays), sample_of(arrays), rule, 0
-        ), bots.to_numpy()
+        detector = build_detector(vectors, Arrays.open(arrays), sample_of(arrays), rule, 0)
+    if unseen is None:
+        return Case(detector, positive.to_numpy())
+    table = (
+        seqtab.load(folder / "model")
+        .embed(unseen)
+        .join(unseen.group_by("user_id").len(), "user_id")
+    )
+    mean, scale = mean_and_scale(vectors)
+    standard = (table["embedding"].to_numpy() - mean) / scale
+    clusterings = [assign(standard, each.centres) for each in detector.clusterings]
+    others = replace(
+        detector, vectors=standard, clusterings=clusterings, events=table["len"].to_numpy()
+    )
+    return Case(detector, positive.to_numpy(), others)
 
 
 def flags_of(detector: BotDetector, known: np.ndarray, method: Method = "combined") -> np.ndarray:
@@ -41,73 +67,162 @@ def flags_of(detector: BotDetector, known: np.ndarray, method: Method = "combine
     return fitted.scores > detector.thresholds(fitted, [FPR])
 
 
-def print_few_humans(title: str, detector: BotDetector, bots: np.ndarray) -> None:
-    """A human is known with a probability in proportion to the square root of its events."""
-    humans, figures = np.flatnonzero(~bots), []
-    weights = np.sqrt(detector.events[humans])
-    for seed in range(SAMPLES):
-        rng, known = np.random.default_rng(seed), np.zeros(len(bots), bool)
-        count = round(KNOWN * len(humans))
-        known[rng.choice(humans, count, replace=False, p=weights / weights.sum())] = True
-        both = [
-            flags_of(replace(detector, seed=seed), known, m) for m in ("combined", "rate limit")
+def print_shop(title: str, case: Case) -> None:
+    """A shop has no bots, and its known humans are those who buy in the next period."""
+
+    def shares(seed: int) -> list[float]:
+        ours = replace(case.detector, seed=seed)
+        return [
+            flags_of(each, case.positive).mean() for each in (ours, replace(ours, activity=None))
         ]
-        figures.append([flags[of].mean() for flags in both for of in (bots, ~bots & ~known)])
-    below = sum(ours < limit for ours, _, limit, _ in figures)
-    row(title, count, *np.mean(figures, 0).tolist(), f"{below} of {SAMPLES}")
+
+    row("Set", "Flagged", "Without weights")
+    row(title, *np.mean(in_threads(shares, range(6)), 0).tolist())
 
 
-def print_promise(title: str, detector: BotDetector, bots: np.ndarray, splits: int) -> None:
-    """Half of the humans are known, and the rate is measured on the others."""
-    units = {"users": detector.sizes, "events": detector.events}
+def print_few_humans(title: str, case: Case) -> None:
+    """A twentieth of the humans are known, with chances as the square roots of their events."""
+    (detector, bots, _), humans = case, np.flatnonzero(~case.positive)
+    chances = np.sqrt(detector.events[humans])
 
-    def measured(seed: int) -> list[tuple[float, float]]:
-        known = ~bots & (np.random.default_rng(seed).random(len(bots)) < 0.5)
-        others, figures, fitted = ~bots & ~known, [], {}
+    def measured(seed: int) -> list[float]:
+        rng, known = np.random.default_rng(seed), np.zeros(len(bots), bool)
+        known[rng.choice(humans, len(humans) // 20, replace=False, p=chances / chances.sum())] = (
+            True
+        )
+        ours = replace(detector, seed=seed)
+        every = (
+            flags_of(ours, known),
+            flags_of(replace(ours, activity=None), known),
+            flags_of(ours, known, "rate limit"),
+        )
+        return [flags[of].mean() for flags in every for of in (bots, ~bots & ~known)]
 
-        # The score is slow to fit, and the same for both units.
-        class CachingDetector(BotDetector):
-            def _fit_combined(self, humans: np.ndarray) -> BotScorer:
-                if (key := humans.tobytes()) not in fitted:
-                    fitted[key] = super()._fit_combined(humans)
-                return fitted[key]
+    figures = np.array(in_threads(measured, range(SAMPLES)))
+    row(
+        "Set",
+        "Known",
+        "Recall",
+        "True rate",
+        "Unweighted",
+        "Its rate",
+        "Rate limit",
+        "Its rate",
+        "Above 5%",
+    )
+    row(
+        title,
+        len(humans) // 20,
+        *figures.mean(0).tolist(),
+        f"{(figures[:, 1] > FPR).sum()} of {SAMPLES}",
+    )
 
-        for sizes in units.values():
-            given = {field.name: getattr(detector, field.name) for field in fields(detector)}
-            flags = flags_of(CachingDetector(**given | {"seed": seed, "sizes": sizes}), known)
-            rate = weighted_mean(flags[others], sizes[others])
-            figures.append((rate.value, float(np.std(rate.draws))))
+
+def print_verdicts(title: str, case: Case) -> None:
+    """A tenth of the humans are known at random, and the review page's queue gets true verdicts."""
+    _, bots, unseen = case
+    assert unseen
+
+    def measured(seed: int) -> list[float]:
+        detector, figures = replace(case.detector, seed=seed), []
+        known = ~bots & (np.random.default_rng(seed).random(len(bots)) < 0.1)
+        picker = Picker(detector.vectors, detector.fit(known, "combined").scores, known)
+        reviewed = Reviewed.nobody(len(bots))
+        for count in (0, VERDICTS):
+            for _ in range(count):
+                pick = picker.pick(picker.scores(reviewed), reviewed, detector.events > 0)
+                assert pick
+                (reviewed.bots if bots[pick.user] else reviewed.humans)[pick.user] = True
+                reviewed.random[pick.user] = pick.at_random
+            fitted = detector.fit(known, "combined", reviewed)
+            (threshold,), new = detector.thresholds(fitted, [FPR]), unseen.scores(fitted.scorer)
+            flags, waiting = fitted.scores > threshold, ~(reviewed.bots | reviewed.humans | known)
+            exact = np.quantile(fitted.scores[waiting & ~bots], 1 - FPR)
+            figures += [
+                (new > threshold).mean(),
+                flags[waiting & bots].mean(),
+                flags[waiting & ~bots].mean(),
+                (new > exact).mean(),
+            ]
         return figures
 
-    by_unit = np.transpose(in_threads(measured, range(splits)), (1, 2, 0))
-    for unit, (rates, errors) in zip(units, by_unit, strict=True):
-        row(f"{title}, {unit}", rates.mean(), (rates > FPR).sum(), (rates - errors > FPR).sum())
+    row(
+        "Set",
+        "Verdicts",
+        "Recall: new bots",
+        "The log's bots",
+        "True rate",
+        "New bots at a true 5%",
+    )
+    for count, figures in zip(
+        (0, VERDICTS), np.mean(in_threads(measured, range(SAMPLES)), 0).reshape(2, -1), strict=True
+    ):
+        row(title, count, *figures.tolist())
+
+
+def print_promise(title: str, case: Case, splits: int) -> None:
+    """A random half of the humans are known, and the rate is measured on the others."""
+    detector, bots, _ = case
+
+    def measured(seed: int) -> float:
+        known = ~bots & (np.random.default_rng(seed).random(len(bots)) < 0.5)
+        flags = flags_of(replace(detector, seed=seed, sizes=sizes, activity=None), known)
+        return float(np.average(flags[~bots & ~known], weights=sizes[~bots & ~known]))
+
+    row("Set, unit", "Mean rate", "Splits above the asked rate")
+    for unit, sizes in {"users": detector.sizes, "events": detector.events}.items():  # noqa: B007
+        rates = np.array(in_threads(measured, range(splits)))
+        row(f"{title}, {unit}", rates.mean(), f"{(rates > FPR).sum()} of {splits}")
+
+
+def print_by_event(folder: Path, work: Path, seeds: int = 3) -> None:
+    """The known humans are those with a certain event, and each seed is a whole run."""
+    bots = {"humans": {"where": HUMAN_EVENTS[folder.name]}, "fpr": FPR, "unit": "users"}
+    settings, figures = sets.project_for(folder) | {"labels": None, "bots": bots}, []
+    project = sets.saved(settings, work / f"{folder.name}-by-event.yaml")
+    for seed in range(seeds):
+        out = sets.seqtab(
+            "run", project, project.with_suffix(""), "--stage=bots", f"--set=train.seed={seed}"
+        )
+        table = pl.read_parquet(out / "seqtab/bots.parquet").join(
+            pl.read_parquet(folder / "labels.parquet"), "user_id"
+        )
+        figures.append(
+            [
+                each["flagged"].mean()
+                for each in (table, table.filter(label=0), table.filter(label=1))
+            ]
+        )
+    row("Set", "Flagged: all", "Label 0", "Label 1")
+    row(folder.name, *np.mean(figures, 0).tolist())
 
 
 def main() -> None:
     parser = sets.parser_for(__doc__)
-    parser.add_argument("--splits", type=int, default=100)
+    parser.add_argument("--splits", type=int, default=100, help="0 leaves that test out")
     options = parser.parse_args()
-    whole, rare = {}, {}
-    for folder in sets.chosen_sets(options, "bot"):
-        settings, stem = sets.project_for(folder), options.work.absolute() / folder.name
+    for folder in sets.chosen_sets(options):
+        settings, work, name = sets.project_for(folder), options.work.absolute(), folder.name
         labels = pl.read_parquet(folder / "labels.parquet").sort("user_id")
-        whole[folder.name] = detector_and_bots(settings, labels, Path(f"{stem}-whole"))
+        if sets.meta_of(folder)["task"] == "purchase":
+            print_shop(name, case_of(settings, labels, work / f"{name}-whole"))
+        if sets.meta_of(folder)["task"] != "bot":
+            continue
+        print_few_humans(name, whole := case_of(settings, labels, work / f"{name}-whole"))
+        if options.splits:
+            print_promise(name, whole, options.splits)
+        if name in HUMAN_EVENTS:
+            print_by_event(folder, work)
         humans, bots = (labels.filter(label=value) for value in (0, 1))
         kept = pl.concat([humans, bots.sample(round(len(humans) * RARE / (1 - RARE)), seed=0)])
-        settings["events"]["path"] = file = f"{stem}-rare.parquet"
+        settings["events"]["path"] = file = str(work / f"{name}-rare.parquet")
         events = pl.read_parquet(folder / "events.parquet")
         events.join(kept, "user_id", "semi", maintain_order="left").write_parquet(file)
-        rare[folder.name] = detector_and_bots(settings, labels, Path(f"{stem}-rare"))
-
-    row("Set", "Known humans", "Recall", "True FPR", "Rate limit", "Its true FPR", "Below it in")
-    for name in whole:
-        print_few_humans(f"{name}, {RARE:.0%} bots", *rare[name])
-        print_few_humans(f"{name}, all bots", *whole[name])
-    print()
-    row("Set, unit", "Mean FPR", "Splits above the asked rate", "By over a standard error")
-    for name, (detector, bots) in whole.items():
-        print_promise(name, detector, bots, options.splits)
+        rare = case_of(
+            settings, labels, work / f"{name}-rare", events.join(kept, "user_id", "anti")
+        )
+        print_few_humans(f"{name}, {RARE:.0%} bots", rare)
+        print_verdicts(f"{name}, {RARE:.0%} bots", rare)
 
 
 if __name__ == "__main__":

@@ -62,7 +62,7 @@ def score_others(embeddings: Path, project: Path, bots: bool) -> dict[str, float
         labels = ProbeResult.read(out / "probe.json").labels
         figures = {label: result.score.value for label, result in labels.items()}
         if bots:
-            rule = BotRule(fpr=sets.FPR, unit="users", method="combined")
+            rule = BotRule(fpr=sets.FPR, unit="users", method="combined", representative=True)
             find_bots(file, arrays, tables, rule, "user_id", 0, out)
             figures["recall"] = BotsResult.read(out / "bots.json").methods["combined"].recall.value
     return figures

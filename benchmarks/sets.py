@@ -70,6 +70,7 @@ def project_for(folder: Path) -> dict[str, Any]:
             "known_bots": {"label": "label", "value": 1},
             "fpr": FPR,
             "unit": "users",
+            "representative": True,
         }
     return project
 

@@ -44,6 +44,8 @@ class SavedBotRule(Schema):
     limit: float | None  # users with more events than this rank above all others
     fpr: float
     unit: Literal["events", "users"]
+    hidden: str | None = None  # the condition of the events that the score does not read
+    explained: float | None = None  # higher scores get reasons. None gives them to the flagged
 
 
 class Described(Schema):

@@ -37,6 +37,7 @@ class Source(Schema):
     dated: bool = False  # whether each row is a user at a moment, in the column `time`
     until: int | None = None  # dated rows after this moment are left out
     select: ByLabel | None = None
+    having: str | None = None  # an SQL condition: only list the users with such an event
     label_kinds: dict[str, LabelKind] = Field(default_factory=dict)
     outcomes: dict[str, Outcome] = Field(default_factory=dict)  # to derive, instead of keeping rows
     all_numeric: bool = False  # whether every other column of the files is a numeric feature

@@ -101,6 +101,12 @@ def _parser() -> argparse.ArgumentParser:
     )
     add("--at", **_FILE, help=text)
 
+    add = command(_review)
+    _add_project(add)
+    add("--out", **_DIR, help="The folder with the results of its run. The default is runs/NAME.")
+    text = "The port of the page, on 127.0.0.1. The default is %(default)s."
+    add("--port", type=int, default=4300, help=text)
+
     add = command(_predict)
     add("model", type=Path, help="A model folder that was trained on integer sequences.")
     add("file", type=Path, help="A file with one sequence on each line, each with one `?`.")
@@ -214,6 +220,17 @@ def _embed(options: argparse.Namespace) -> None:
     inputs = options.model, options.events, options.users, options.as_of
     warnings, summary = embed_files(*inputs, options.out, options.scores, options.set, options.at)
     print(*(f"Warning: {warning}" for warning in warnings), summary, sep="\n", file=sys.stderr)
+
+
+def _review(options: argparse.Namespace) -> None:
+    """Serve a page on which you judge users to be bots or humans.
+
+    The verdicts go to the file `bots.verdicts`, and the next run learns from them.
+    """
+    from seqtab.review.server import serve
+
+    path = options.project.absolute()
+    serve(path, options.set, options.out or default_out(path), options.port)
 
 
 def _predict(options: argparse.Namespace) -> None:

@@ -123,7 +123,9 @@ class AdsProject(Schema):
     def _tables_agree(self) -> Self:
         if self.users and (self.users.user or self.events.user) in self.users.features:
             raise ValueError("the user id column cannot be one of `users.features`")
-        if self.events.user in ("embedding", "cluster", "score", "flagged"):
+        if self.events.user in ("embedding", "cluster", "score", "flagged") or (
+            self.bots and self.events.user == "reasons"
+        ):
             raise ValueError(
                 f"the outputs have a column {self.events.user!r}: rename the id column"
             )

@@ -1,16 +1,26 @@
 """The `bots` section of the project file."""
 
+from pathlib import Path
 from typing import Annotated, Literal
 
-from pydantic import Discriminator, Field, Tag
+from pydantic import Discriminator, Field, Tag, field_validator
 
 from seqtab.registry import MODELS
 from seqtab.schemas.base import Schema
-from seqtab.schemas.project.sources import ByLabel, Location, UserTable
+from seqtab.schemas.project.sources import ByLabel, Location, UserTable, url_of
+
+
+class ByEvent(Schema):
+    """The users who have an event before `as_of` that meets a condition."""
+
+    where: str = Field(
+        description="An SQL condition on an event, such as `kind = 'purchase'`. Its users are the "
+        "known humans, and the bot score reads no event that meets it"
+    )
 
 
 def _form(value: object) -> str:
-    """Tell in which of its three forms a set of users is given."""
+    """Tell in which form a set of users is given."""
     if isinstance(value, UserTable) or (isinstance(value, dict) and "path" in value):
         return "<table>"
     return "<label>" if isinstance(value, dict | ByLabel) else "<path>"
@@ -21,6 +31,17 @@ Members = Annotated[
     | Annotated[UserTable, Tag("<table>")]
     | Annotated[ByLabel, Tag("<label>")],
     Discriminator(_form),  # Without this, one mistake is reported once for each form.
+]
+
+
+def _form_of_humans(value: object) -> str:
+    by_event = isinstance(value, ByEvent) or (isinstance(value, dict) and "where" in value)
+    return "<event>" if by_event else "<members>"
+
+
+Humans = Annotated[
+    Annotated[Members, Tag("<members>")] | Annotated[ByEvent, Tag("<event>")],
+    Discriminator(_form_of_humans),
 ]
 
 
@@ -36,6 +57,11 @@ class BotRule(Schema):
     unit: Literal["events", "users"] = Field(
         default="events",
         description="Whether the false-positive rate and recall are shares of events or of users",
+    )
+    representative: bool = Field(
+        default=False,
+        description="Whether the known humans are a random sample of all humans. If they are not, "
+        "they are weighted by their activity",
     )
     clusters: int | None = Field(
         default=None,
@@ -57,15 +83,34 @@ class BotRule(Schema):
 
 
 class Bots(BotRule):
-    humans: Members = Field(
+    humans: Humans | None = Field(
+        default=None,
         description="Users who are known to be human, usually purchasers. Give the path of a table "
-        "of their ids, a section with `path`, or a section with `label`"
+        "of their ids, or a section with `path`, `label` or `where`. Without them, users are only "
+        "ranked",
     )
     known_bots: Members | None = Field(
         default=None,
-        description="Users who are known to be bots, in the same forms as `humans`. They are used "
-        "only to measure recall",
+        description="Users who are known to be bots, as a path, or a section with `path` or "
+        "`label`. They are used only to measure recall",
     )
+    verdicts: Location | None = Field(
+        default=None,
+        description="A CSV file with the user id column and `verdict`, which is `bot` or `human`. "
+        "`seqtab review` writes it, and the score learns from it",
+    )
+
+    @field_validator("verdicts")
+    @classmethod
+    def _is_local_text(cls, path: Path | None) -> Path | None:
+        if path and (url_of(path) or path.suffix.lower() not in (".csv", ".tsv", ".txt")):
+            raise ValueError("expected a .csv file on this machine")
+        return path
+
+    @property
+    def hidden(self) -> str | None:
+        """The condition of the events that the bot score must not read."""
+        return self.humans.where if isinstance(self.humans, ByEvent) else None
 
     def rule_for(self, model: str) -> BotRule:
         method = self.method or ("clusters" if MODELS[model].from_paper else "combined")

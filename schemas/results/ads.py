@@ -8,7 +8,7 @@ from seqtab.schemas.base import Schema
 from seqtab.schemas.project.sources import LabelKind
 from seqtab.schemas.recipes import Recipe
 from seqtab.schemas.results.estimates import Estimate, Measured
-from seqtab.schemas.results.questions import PredictionSummary, QuestionMetrics
+from seqtab.schemas.results.questions import PredictionSummary, QuestionMetrics, TopUser
 from seqtab.schemas.results.report import Failure
 from seqtab.schemas.tables import Profile
 
@@ -68,13 +68,35 @@ class Flags(Schema):
     curve: list[tuple[float, float]]  # (false-positive rate, recall) at several target rates
 
 
+class BotExamples(Schema):
+    """The users whom the report names. They stay out of metrics.json, which is uploaded."""
+
+    by_cluster: dict[int, list[str]]
+    highest: list[TopUser]
+
+
+class ReviewSummary(Schema):
+    """What the verdicts say. Only those on users who were drawn at random measure anything."""
+
+    bots: int = 0
+    humans: int = 0
+    random: int = 0
+    random_humans: int = 0
+    random_flagged: int = 0
+    precision: Estimate | None = None  # the share of bots among the flagged ones of those
+
+
 class BotsResult(Schema):
     """The bots stage's result. All but `methods` describes the rule fitted on all known humans."""
 
     asked_fpr: float
     unit: Literal["events", "users"]
     method: str
-    methods: dict[str, Flags]
+    methods: dict[str, Flags]  # empty if there are no known humans to measure them on
+    known_humans: int
+    weighted: bool  # whether those are weighted by their activity
+    hidden: str | None  # the condition of the events that the score does not read
+    verdicts: ReviewSummary
     clusters: int
     cut: float | None  # the threshold of the bot score; None if nobody can be flagged
     limit: float | None  # users with more events than this rank above all others
@@ -82,6 +104,7 @@ class BotsResult(Schema):
     flagged_users: int
     flagged_clusters: list[FlaggedCluster]
     warnings: list[str]
+    alarms: list[str]  # the warnings that must come before all others
 
 
 class Comparison(Schema):
@@ -104,6 +127,9 @@ class BotMetrics(Schema):
     unit: Literal["events", "users"]
     method: str
     methods: dict[str, MethodMetrics]
+    known_humans: int
+    weighted: bool
+    verdicts: ReviewSummary
     clusters: int
     heuristic_weights: dict[str, float]
     flagged_users: int

@@ -59,6 +59,7 @@ class Report(Schema):
     summary: str
     sections: Sequence[ReportSection] = ()  # the page shows them first
     headline: Sequence[ReportTable] = ()  # the tables that the terminal and Prefect show too
+    alarms: Sequence[str] = ()  # warnings that are shown before anything else
     warnings: Sequence[str] = ()
     figures: Sequence[Figure] = ()
     details: Sequence[ReportTable] = ()
@@ -67,7 +68,7 @@ class Report(Schema):
     def public(self) -> "Report":
         """Return the report without anything that may name a user, including errors' texts."""
         withheld = tuple(Failure(what=f.what, why="see report.html") for f in self.failures)
-        details = [table.public() for table in self.details]
+        details = [shown for table in self.details if (shown := table.public()).columns]
         sections = [section.public() for section in self.sections]
         changes = {"sections": sections, "details": details, "failures": withheld}
         return self.model_copy(update=changes)

@@ -21,7 +21,7 @@ from seqtab.registry import MODELS
 from seqtab.schemas.blends import SavedPredictors
 from seqtab.schemas.model_folder import InputSchema, ModelFolder, SavedBotRule
 from seqtab.schemas.recipes import Recipe
-from seqtab.schemas.results.ads import BotsResult, ProbeResult
+from seqtab.schemas.results.ads import ProbeResult
 
 
 def bundle(
@@ -41,10 +41,7 @@ def bundle(
         files.append(probe / PROBES)
     if bots:
         files.append(bots / CLUSTERS)
-        result = BotsResult.read(bots / "bots.json")
-        rule = SavedBotRule(
-            cut=result.cut, limit=result.limit, fpr=result.asked_fpr, unit=result.unit
-        )
+        rule = SavedBotRule.read(bots / "rule.json")
     out.mkdir()
     for file in files:
         shutil.copyfile(file, out / file.name)

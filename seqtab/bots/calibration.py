@@ -7,7 +7,7 @@ import math
 from collections.abc import Sequence
 
 import numpy as np
-from scipy.stats import beta
+from scipy.stats import beta, binom
 
 from seqtab.evaluate.intervals import Floats
 
@@ -27,13 +27,18 @@ def uneven_humans_needed(fpr: float, sizes: np.ndarray) -> float:
 
 
 def calibrate(
-    scores: Floats, sizes: np.ndarray, calibration_set: np.ndarray, rates: Sequence[float]
+    scores: Floats,
+    sizes: np.ndarray,
+    calibration_set: np.ndarray,
+    rates: Sequence[float],
+    weights: Floats | None = None,
 ) -> Floats:
     """Return, for each false-positive rate, the lowest threshold that keeps it.
 
     The arrays cover all users. The threshold moves down through the scores of the calibration set
     and stops before the upper bound on the rate exceeds the asked rate. Because it stops at the
     first failure, trying many thresholds costs no confidence. A threshold of infinity flags nobody.
+    `weights` say how many humans each of the calibration set stands for.
     """
     order = np.argsort(-scores, kind="stable")
     largest_so_far = np.maximum.accumulate(sizes[order])
@@ -43,10 +48,31 @@ def calibrate(
     human_sizes = sizes[order[ranks]].astype(np.float64)
     # A flagged human that we have not seen is no larger than the largest flagged user.
     unseen_sizes = np.minimum(largest_so_far[ranks], human_sizes.max(initial=1))
+    if weights is not None:
+        own = weights[order[ranks]]
+        # An unseen human is drawn from all humans, and so is likelier to be of a heavy weight.
+        human_sizes, unseen_sizes = (
+            human_sizes * own,
+            unseen_sizes * (own @ own / max(own.sum(), 1e-9)),
+        )
     bounds = np.maximum.accumulate(_upper_bounds(human_sizes, unseen_sizes))
     thresholds = np.concatenate([[math.inf], scores[order[ranks]]])
     enough = [len(ranks) >= humans_needed(rate) for rate in rates]
     return np.where(enough, thresholds[np.searchsorted(bounds, rates, side="right")], math.inf)
+
+
+def calibrate_at_random(
+    scores: Floats, sizes: np.ndarray, humans: np.ndarray, rates: Sequence[float]
+) -> Floats:
+    """Return the lowest thresholds that humans who were drawn at random allow.
+
+    If they are enough to guarantee a rate, they do. Fewer only rule out the thresholds at which
+    more of them are flagged than chance explains.
+    """
+    own = np.append(np.sort(scores[humans])[::-1], -math.inf)
+    tolerated = binom.ppf(CONFIDENCE, humans.sum(), rates).astype(np.int64)
+    guaranteed = calibrate(scores, sizes, humans, rates)
+    return np.where(np.isfinite(guaranteed), guaranteed, own[tolerated])
 
 
 def _upper_bounds(sizes: Floats, unseen_sizes: Floats) -> Floats:

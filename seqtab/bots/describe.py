@@ -46,13 +46,14 @@ class Describer:
         sentences = [self._contrast(column, members) for column in chosen]
         return " ".join(sentences) or "No single aggregate sets these users apart."
 
-    def doubts(self, humans: Mask) -> Iterator[str]:
+    def doubts(self, humans: Mask, weighted: bool = False) -> Iterator[str]:
         """Yield a warning if the known humans do not look like a fair sample of all humans."""
         consequence = "the true false-positive rate may be higher than shown"
         if column := leaking_column(self.names, self.ranks, humans):
             yield (
                 f"The aggregate {column!r} alone identifies the known humans, so {consequence}. "
-                "Leave out the feature or the events that record a purchase."
+                "Leave out that feature, or name the events that make a user human as "
+                "`bots.humans.where`."
             )
         elif min(humans.sum(), (~humans).sum()) >= MIN_GROUP:
             auc = np.abs(column_aucs(self.known_ranks, humans) - 0.5) + 0.5
@@ -62,9 +63,10 @@ class Describer:
             # Prefer column 0, the number of events: it is the usual bias, and easy to picture.
             index = 0 if auc[0] >= _BIASED_AUC else int((auc * self.clarity).argmax())
             if auc[index] >= _BIASED_AUC:
+                unless = "they differ only in activity, or " if weighted else ""
                 yield (
                     f"Your known humans are unlike other users. {self._contrast(index, humans)} "
-                    f"Unless the other users are mostly bots, {consequence}."
+                    f"Unless {unless}the other users are mostly bots, {consequence}."
                 )
 
     def _is_redundant(self, column: int, chosen: list[int]) -> bool:

@@ -15,6 +15,7 @@ from seqtab.evaluate.intervals import Floats
 
 Mask = NDArray[np.bool_]
 HEURISTICS = ("volume", "speed", "regularity", "repetition", "tightness")
+UNFITTED_WEIGHTS = (1.0, 1.0, 1.0, 1.0, 0.0)  # where there are no known humans to fit them on
 _PRIOR_HUMANS = 2.0  # the heuristics' prediction weighs as much as this many known humans
 
 
@@ -62,30 +63,49 @@ def cluster_means(values: Floats, clustering: Clustering) -> Floats:
 
 def cluster_heuristics(behaviours: Floats, clustering: Clustering) -> Floats:
     """Return the mean z-score of each cluster's users, as [clusters, heuristics]."""
-    values = np.ma.masked_invalid(np.column_stack([behaviours, -clustering.distance]))
-    standard = (values - values.mean(0)) / np.ma.masked_less(values.std(0), 1e-9)
-    return np.nan_to_num(cluster_means(standard.filled(np.nan), clustering))
+    values = z_scores(np.column_stack([behaviours, -clustering.distance]))
+    return np.nan_to_num(cluster_means(values, clustering))
 
 
-def score_clusters(heuristics: Floats, cluster: Ints, humans: Mask) -> ClusterScores:
+def automation(behaviours: Floats) -> Floats:
+    """Return how automated each user looks, in standard deviations, from `behaviour` alone."""
+    total = np.nan_to_num(z_scores(behaviours)).clip(-3, 3) @ UNFITTED_WEIGHTS[:-1]
+    return np.nan_to_num(z_scores(total[:, None]))[:, 0]
+
+
+def z_scores(values: Floats) -> Floats:
+    """Standardise each column. One that never varies becomes NaN."""
+    known = np.ma.masked_invalid(values)
+    return ((known - known.mean(0)) / np.ma.masked_less(known.std(0), 1e-9)).filled(np.nan)
+
+
+def score_clusters(
+    heuristics: Floats, cluster: Ints, humans: Mask, weights: Floats | None = None
+) -> ClusterScores:
     """Score each cluster by how few known humans it holds.
 
     A small cluster may lack them by chance, so its share is shrunk towards what a logistic
     regression predicts from its heuristics. Their weights are fitted here, and are never negative.
+    With `weights`, the known humans count for so much each, and are set against all users.
     """
     users = np.bincount(cluster, minlength=len(heuristics))
     known = np.bincount(cluster[humans], minlength=len(heuristics))
+    overall = humans.mean()
+    if weights is not None:
+        known = np.bincount(cluster[humans], weights[humans], len(heuristics))
+        users = users + known
+        overall = known.sum() / users.sum()
 
     def loss_and_gradient(parameters: Floats) -> tuple[float, Floats]:
-        bias, weights = parameters[0], parameters[1:]
-        logit = bias - heuristics @ weights
-        loss = (users * np.logaddexp(0, logit) - known * logit).sum() + weights @ weights / 2
+        bias, slopes = parameters[0], parameters[1:]
+        logit = bias - heuristics @ slopes
+        loss = (users * np.logaddexp(0, logit) - known * logit).sum() + slopes @ slopes / 2
         excess = users * expit(logit) - known
-        return loss, np.concatenate([[excess.sum()], weights - excess @ heuristics])
+        return loss, np.concatenate([[excess.sum()], slopes - excess @ heuristics])
 
     bounds = [(None, None)] + [(0, None)] * heuristics.shape[1]
     fitted = minimize(loss_and_gradient, np.zeros(len(bounds)), jac=True, bounds=bounds).x
     predicted = expit(fitted[0] - heuristics @ fitted[1:])
-    prior_users = _PRIOR_HUMANS / humans.mean()
+    prior_users = _PRIOR_HUMANS / overall
     share = (known + prior_users * predicted) / (users + prior_users)
-    return ClusterScores(np.log(humans.mean() / share), fitted[1:])
+    return ClusterScores(np.log(overall / share), fitted[1:])

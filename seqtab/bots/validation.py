@@ -4,15 +4,18 @@ from pathlib import Path
 
 import numpy as np
 import polars as pl
+from scipy.stats import binomtest
 
 from seqtab.bots.detector import BotDetector, Method
 from seqtab.bots.heuristics import Mask
+from seqtab.bots.learning import Reviewed
 from seqtab.data.prepare.labels import FOLDS
 from seqtab.data.ragged import Ints
 from seqtab.data.scans import aligned
 from seqtab.evaluate.intervals import Floats, weighted_mean
 from seqtab.evaluate.threads import in_threads
-from seqtab.schemas.results.ads import Flags
+from seqtab.schemas.results.ads import Flags, ReviewSummary
+from seqtab.schemas.results.estimates import Estimate
 
 _CURVE_RATES = (0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.2)
 
@@ -32,18 +35,40 @@ def assign_folds(ids: pl.DataFrame, labels: Path | None, humans: Mask, seed: int
 
 
 def held_out_flags(
-    detector: BotDetector, method: Method, humans: Mask, folds: Ints, rates: list[float]
+    detector: BotDetector,
+    method: Method,
+    humans: Mask,
+    folds: Ints,
+    rates: list[float],
+    reviewed: Reviewed | None = None,
 ) -> Mask:
     """Flag each fold with a score and thresholds from the other folds, as [rates, users]."""
     flags = np.zeros((len(rates), len(humans)), bool)
 
     def flag(fold: int) -> None:
         held_out = folds == fold
-        fitted = detector.fit(humans & ~held_out, method)
+        fitted = detector.fit(humans & ~held_out, method, reviewed and reviewed.without(held_out))
         flags[:, held_out] = fitted.scores[held_out] > detector.thresholds(fitted, rates)[:, None]
 
     in_threads(flag, np.unique(folds), detector.vectors.nbytes)
     return flags
+
+
+def review_summary(reviewed: Reviewed, flagged: Mask) -> ReviewSummary:
+    """Count the verdicts. `flagged` are the users whose scores lie above the threshold."""
+    drawn, precision = reviewed.random & flagged, None
+    if drawn.any():
+        test = binomtest(int((drawn & reviewed.bots).sum()), int(drawn.sum()))
+        low, high = test.proportion_ci()  # Clopper and Pearson's, which suits small counts
+        precision = Estimate(value=test.statistic, low=low, high=high)
+    return ReviewSummary(
+        bots=int(reviewed.bots.sum()),
+        humans=int(reviewed.humans.sum()),
+        random=int(reviewed.random.sum()),
+        random_humans=int((reviewed.random & reviewed.humans).sum()),
+        random_flagged=int(drawn.sum()),
+        precision=precision,
+    )
 
 
 def measure_method(
@@ -54,15 +79,20 @@ def measure_method(
     folds: Ints,
     sample_weights: Floats,
     bot_sample: BotDetector | None,
+    reviewed: Reviewed,
 ) -> Flags:
     """Measure the false-positive rate on `humans`, and recall on `bot_sample` or else on `bots`."""
     rates, sizes = [detector.fpr, *_CURVE_RATES], detector.sizes
-    flags = held_out_flags(detector, method, humans, folds, rates)
+    flags = held_out_flags(detector, method, humans, folds, rates, reviewed)
     caught, bot_sizes, bot_folds = flags[:, bots], sizes[bots], folds[bots]
     if bot_sample:
-        fitted = detector.fit(humans, method)
+        fitted = detector.fit(humans, method, reviewed)
         caught = bot_sample.scores(fitted.scorer) > detector.thresholds(fitted, rates)[:, None]
         bot_sizes, bot_folds = bot_sample.sizes, np.zeros_like(bot_sample.sizes)
+
+    if (weights := detector.weights(humans, method)) is not None:
+        sizes = sizes * weights  # type: ignore[assignment]
+    humans = humans & ~reviewed.bots
 
     def share(flagged: Mask, sizes: Ints) -> float:
         return float(np.average(flagged, weights=sizes))

@@ -131,7 +131,9 @@ def _cluster_shapes(described: ModelFolder, tensors: _Tensors) -> dict[str, Shap
     for i in range(max(1, sum(name.startswith("centres.") for name in tensors))):
         count = _size(tensors, f"scores.{i}")
         shapes |= {f"centres.{i}": (count, width), f"scores.{i}": (count,)}
-    return shapes
+    # Format 1 has neither of these, and in later ones the file's hash covers them.
+    added = ("verdicts", "reasons.") if described.format_version > 1 else ()
+    return shapes | {name: x.shape for name, x in tensors.items() if name.startswith(added)}
 
 
 def _popularity_shapes(described: ModelFolder, tensors: _Tensors) -> dict[str, Shape]:

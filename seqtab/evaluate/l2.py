@@ -56,8 +56,19 @@ class L2Regression:
                 break
         return best
 
-    def solve(self, rows: Ints, y: Floats, numeric: bool, penalty: float, start: Floats) -> Floats:
-        """Minimise the loss by L-BFGS, in coordinates where it curves alike in all directions."""
+    def solve(
+        self,
+        rows: Ints,
+        y: Floats,
+        numeric: bool,
+        penalty: float,
+        start: Floats,
+        counts: Floats | float = 1.0,
+    ) -> Floats:
+        """Minimise the loss by L-BFGS, in coordinates where it curves alike in all directions.
+
+        `counts` says how many times each row counts.
+        """
         curvature = 1.0 if numeric else max(y.var(), 1e-3)
         scales = (curvature * self.variances + penalty / len(y)) ** -0.5
 
@@ -68,7 +79,7 @@ class L2Regression:
         def objective(step: Floats) -> tuple[float, Floats]:
             weights = start + precondition(step)
             slopes, shrunk = np.zeros(self.table.shape[0], np.float32), np.append(weights[:-1], 0)
-            loss, slopes[rows] = _loss(self.predict(weights)[rows], y, numeric)
+            loss, slopes[rows] = _loss(self.predict(weights)[rows], y, numeric, counts)
             gradient = np.append(self.table.T @ slopes, slopes.sum()) + penalty * shrunk
             return (loss + penalty / 2 * shrunk @ shrunk) / len(y), precondition(gradient) / len(y)
 
@@ -77,11 +88,14 @@ class L2Regression:
         return start + precondition(found.x)
 
 
-def _loss(scores: Floats, y: Floats, numeric: bool) -> tuple[float, Floats]:
+def _loss(
+    scores: Floats, y: Floats, numeric: bool, counts: Floats | float = 1.0
+) -> tuple[float, Floats]:
     """Return the summed loss, and its derivative by each score."""
     if numeric:
-        return float(np.square(scores - y).sum() / 2), scores - y
-    return float((np.logaddexp(0, scores) - y * scores).sum()), expit(scores) - y
+        return float((counts * np.square(scores - y)).sum() / 2), counts * (scores - y)
+    losses = counts * (np.logaddexp(0, scores) - y * scores)
+    return float(losses.sum()), counts * (expit(scores) - y)
 
 
 def _principal_axes(table: Any) -> tuple[Floats, Floats]:

@@ -14,7 +14,7 @@ def score_users(probe: Path | None, bots: Path | None, trained: Path, out: Path)
     labels = ProbeResult.read(probe / "probe.json").labels if probe else {}
     results = {f"{r.metric}: {label}": (r.score, r.by_fold) for label, r in labels.items()}
     found = BotsResult.read(bots / "bots.json") if bots else None
-    if found and (flags := found.methods[found.method]).recall:
+    if found and found.methods and (flags := found.methods[found.method]).recall:
         results["bot recall"] = flags.recall, flags.recall_by_fold
     figures = {title: estimate(score) for title, (score, _) in results.items()}
     write_scores(figures, {title: folds for title, (_, folds) in results.items()}, trained, out)

@@ -1,6 +1,5 @@
 """Gathers the results of all models and baselines into the content of metrics.json."""
 
-import json
 from collections.abc import Iterator, Mapping
 from itertools import chain
 from pathlib import Path
@@ -26,6 +25,7 @@ from seqtab.schemas.results.ads import (
     Baseline,
     BaselineResult,
     BlendResult,
+    BotExamples,
     BotMetrics,
     BotsResult,
     Comparison,
@@ -53,7 +53,7 @@ class ModelRun(NamedTuple):
     probe: ProbeResult | None
     predictions: Path | None  # the probe's folder
     bots: BotsResult | None
-    examples: dict[str, list[str]]  # ids of flagged users, by cluster
+    examples: BotExamples | None
 
     @classmethod
     def read(
@@ -67,7 +67,7 @@ class ModelRun(NamedTuple):
             ProbeResult.read(probe / "probe.json") if probe else None,
             probe,
             BotsResult.read(bots / "bots.json") if bots else None,
-            json.loads((bots / "examples.json").read_bytes()) if bots else {},
+            BotExamples.read(bots / "examples.json") if bots else None,
         )
 
 
@@ -112,7 +112,7 @@ def headline_figures(metrics: AdsMetrics) -> dict[str, float]:
             f"{name}/{metric}/{label}": row.score.value for name, row in result.rows.items()
         }
     for name, model in metrics.models.items():
-        if model.bots:
+        if model.bots and model.bots.methods:
             flags = model.bots.methods[model.bots.method]
             figures[f"{name}/fpr"] = flags.fpr.value
             if flags.recall:
@@ -202,6 +202,9 @@ def _bots(name: str, bots: BotsResult, base: BotsResult | None) -> BotMetrics:
         unit=bots.unit,
         method=bots.method,
         methods=methods,
+        known_humans=bots.known_humans,
+        weighted=bots.weighted,
+        verdicts=bots.verdicts,
         clusters=bots.clusters,
         heuristic_weights=bots.weights,
         flagged_users=bots.flagged_users,

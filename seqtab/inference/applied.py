@@ -1,8 +1,9 @@
 """A saved model together with new data, from which each of its outputs is computed on demand."""
 
+import tempfile
 import warnings
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -14,6 +15,7 @@ import pyarrow as pa
 from seqtab.data.encode.arrays import Arrays
 from seqtab.data.integrity import reporting_damage
 from seqtab.data.model_folder import BLENDS, CLUSTERS, PROBES, SavedModel
+from seqtab.data.tables import Tables
 from seqtab.errors import InputWarning
 from seqtab.inference.drift import Drift, drift_of
 from seqtab.registry import model_named
@@ -22,6 +24,7 @@ from seqtab.train.export import embed_in_batches, export_share, part_path
 from seqtab.train.ranks import Ranks
 
 if TYPE_CHECKING:
+    from seqtab.bots.scoring import AppliedRule
     from seqtab.predict.predictor import Predictor
 
 MOMENT = "as_of"  # the column of moments, in a table of rows to embed and in the output for it
@@ -60,6 +63,7 @@ class AppliedModel:
     absent: dict[str, list[str]]  # the features that each table lacks
     notes: list[str]  # warnings from reading the tables
     folder: Path | None  # where the arrays are, unless they are in memory
+    tables: Tables | None = None  # the ingested tables, unless they are in memory
 
     @cached_property
     def keys(self) -> dict[str, pa.Array]:
@@ -107,17 +111,32 @@ class AppliedModel:
         # Imported late, so that `embed` does not wait for SciPy and scikit-learn.
         from scipy.special import expit
 
-        from seqtab.bots.scoring import saved_flags
-
         saved, columns = self.loaded.saved, {}
         described, probes = saved.description, saved.tensors(PROBES)
         for i, (name, kind) in enumerate(zip(described.probes, described.probe_kinds, strict=True)):
             values = self.vectors @ probes["weights"][i] + probes["bias"][i]
             columns[f"probe_{name}"] = values if kind == "numeric" else expit(values)
         if described.bots:
-            clusters = saved.tensors(CLUSTERS)
-            columns |= saved_flags(self.vectors, self.arrays.lengths, clusters, described.bots)
+            rule, vectors = self.bot_rule()
+            columns |= rule.columns(np.arange(self.arrays.users), vectors)
         return columns | self._predictions() if described.predicted else columns
+
+    def bot_rule(self) -> tuple["AppliedRule", np.ndarray]:
+        """Return the model's bot rule on the events that it reads, and their embeddings."""
+        from seqtab.bots.hiding import encode_without
+        from seqtab.bots.scoring import AppliedRule
+
+        saved, seen = self.loaded.saved, self
+        rule = saved.description.bots
+        assert rule
+        if rule.hidden:
+            assert self.folder and self.tables
+            out = Path(tempfile.mkdtemp(dir=self.folder))
+            encode_without(rule.hidden, self.events.source, self.tables, self.folder, saved, out)
+            seen = replace(self, arrays=Arrays.open(out), folder=out)
+        return AppliedRule(
+            rule, saved.tensors(CLUSTERS), seen.arrays, saved.vocabularies
+        ), seen.vectors
 
     def frame(self, columns: dict[str, Any]) -> pl.DataFrame:
         every = self.keys | columns

@@ -74,11 +74,14 @@ class EventModel:
     ) -> pl.DataFrame:
         """Return the id, and whichever the model has of probes, bot flags and predictions.
 
-        Their columns are `probe_LABEL`; `cluster`, `score` and `flagged`; and `predicted_NAME` and
-        `reasons_NAME` for each question and label.
+        Their columns are `probe_LABEL`; `cluster`, `score`, `flagged` and `reasons`; and
+        `predicted_NAME` and `reasons_NAME` for each question and label.
         """
         self._check_scores()
-        with self._applied(events, users, as_of, at) as applied:
+        bots = self._saved.description.bots  # hiding events from it takes the full stages
+        with self._applied(
+            events, users, as_of, at, in_memory=not (bots and bots.hidden)
+        ) as applied:
             applied.warn()
             return applied.frame(applied.score_columns())
 
@@ -102,6 +105,7 @@ class EventModel:
         as_of: Moment,
         at: object = None,
         overrides: Sequence[str] = (),
+        in_memory: bool = True,
     ) -> Iterator[AppliedModel]:
         """Encode the tables for this model. Any temporary files last until the block ends."""
         given = {"events": events} | ({} if users is None else {"users": users})
@@ -116,7 +120,7 @@ class EventModel:
                 "users": [inputs.static_user, *inputs.static_features],
             }
             given = {n: as_arrow(f, n, list(filter(None, wanted[n]))) for n, f in given.items()}
-            if applied := self._in_memory(given, as_of):
+            if in_memory and (applied := self._in_memory(given, as_of)):
                 yield applied
                 return
         with scratch() as folder:
@@ -143,7 +147,7 @@ class EventModel:
         )
         arrays, notes = Arrays.open(encoded), _notes(sources, tables, folder)
         return AppliedModel(
-            self._loaded, arrays, events, original_ids(encoded), absent, notes, encoded
+            self._loaded, arrays, events, original_ids(encoded), absent, notes, encoded, tables
         )
 
     def _in_memory(self, frames: dict[str, Any], as_of: Moment) -> AppliedModel | None:

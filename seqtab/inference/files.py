@@ -11,13 +11,10 @@ from seqtab.data.ids import ROW_GROUP
 from seqtab.data.model_folder import SavedModel
 from seqtab.data.outputs import Columns, as_lists, write_columns
 from seqtab.data.read.files import find_files
+from seqtab.data.spreadsheets import escape_formulas
 from seqtab.errors import bad_input
 from seqtab.inference.applied import AppliedModel
 from seqtab.inference.events import EventModel
-
-# A spreadsheet runs a cell that starts like this as a formula, so it is escaped with an apostrophe.
-# A cell that already starts with an apostrophe is escaped too, so that escaping can be undone.
-_FORMULA, _NUMBER = r"^\s*[=+\-@]|^['\t\r]", r"^-\d+(\.\d+)?$"
 
 
 def embed_files(
@@ -100,7 +97,7 @@ def _replacing(file: Path) -> Iterator[Path]:
 def _write_csv(table: pl.DataFrame, draft: Path, name: Path) -> list[str]:
     """Write a table with its texts escaped, and return a warning if any id changed."""
     ids = table.to_series(0)
-    safe = ids if ids.dtype.is_numeric() else _escape_formulas(ids.cast(pl.String))
+    safe = ids if ids.dtype.is_numeric() else escape_formulas(ids.cast(pl.String))
     changed = int((safe != ids.cast(safe.dtype)).sum())
     texts = (
         column
@@ -108,16 +105,11 @@ def _write_csv(table: pl.DataFrame, draft: Path, name: Path) -> list[str]:
         if column.dtype in (pl.String, pl.List(pl.String))
     )
     joined = (each if each.dtype == pl.String else each.list.join("; ") for each in texts)
-    table = table.with_columns(safe, *map(_escape_formulas, joined))
-    table.columns = _escape_formulas(pl.Series(table.columns)).to_list()
+    table = table.with_columns(safe, *map(escape_formulas, joined))
+    table.columns = escape_formulas(pl.Series(table.columns)).to_list()
     table.write_csv(draft)
     warning = (
         f"In {name}, {changed:,} ids got an apostrophe in front, so that a spreadsheet does not "
         "run them as formulas."
     )
     return [warning] if changed else []
-
-
-def _escape_formulas(cells: pl.Series) -> pl.Series:
-    risky = cells.str.contains(_FORMULA) & ~cells.str.contains(_NUMBER)
-    return ("'" + cells).zip_with(risky, cells).alias(cells.name)

@@ -70,6 +70,8 @@ class AdsPipeline(Pipeline[AdsProject]):
         if self.project.questions and reaches(last, "validate"):
             self.validate()
             self.questions()  # before any training, since a question may not fit the data
+        if reaches(last, "views"):
+            self.check_verdicts()
         if last != "predict":
             return super().run_to(last)
         super().run_to("export")
@@ -148,10 +150,15 @@ class AdsPipeline(Pipeline[AdsProject]):
 
     @once
     def bots(self, model: str) -> Entry:
-        assert self.project.bots
-        rule, user = self.project.bots.rule_for(model), self.project.events.user
-        data = self.export(model), self.encode(), self.ingest(), self.validate()
-        return stages.bots(self.run, model, *data, rule, user, self.project.train.seed)
+        project, arrays, embeddings = self.project, self.encode(), self.export(model)
+        bots = project.bots
+        assert bots
+        if bots.hidden:
+            arrays = self._encode_for_bots()
+            embeddings = self._export(f"{model}/bots", model, self.pretrain(model), arrays)
+        data = embeddings, arrays, self.ingest(), self.validate()
+        settings = bots.rule_for(model), project.events.user, project.train.seed
+        return stages.bots(self.run, model, *data, *settings, bots.verdicts, bots.hidden)
 
     @once
     def bundle(self, model: str) -> Entry:
@@ -162,6 +169,16 @@ class AdsPipeline(Pipeline[AdsProject]):
         if self.project.bots:
             bots = self.run.attempt(f"The bot detection of {model}", partial(self.bots, model))
         return stages.bundle(self.run, model, self._inputs, self.encode(), trained, probe, bots)
+
+    def check_verdicts(self) -> None:
+        """Refuse a bad file of verdicts before any training. It is no input of an earlier stage."""
+        project = self.project
+        if project.bots and project.bots.verdicts:
+            from seqtab.bots.verdicts import verdicts_in
+            from seqtab.data.ids import text_ids
+
+            ids = text_ids(self.encode().folder)
+            verdicts_in(project.bots.verdicts, project.events.user, ids, bool(project.lookback))
 
     def add_predictions(self) -> None:
         """Predict, and add the predictors to the first model's bundle, unless that fails."""
@@ -263,6 +280,13 @@ class AdsPipeline(Pipeline[AdsProject]):
         tables, dated = self.ingest(), self._has_dated_labels
         arrays = self._encode_rows("labels", tables["labels"]) if dated else self.encode()
         return arrays, tables, self.validate()
+
+    @once
+    def _encode_for_bots(self) -> Entry:
+        assert self.project.bots and self.project.bots.hidden
+        where, source = self.project.bots.hidden, sources_of(self.project)["events"]
+        data = self.ingest(), self._inputs, self.encode()
+        return stages.encode_without(self.run, "bots", where, source, *data)
 
     def _encode_rows(self, title: str, at: Entry) -> Entry:
         tables, arrays = self.ingest(), self.encode()

@@ -146,18 +146,53 @@ def bots(
     rule: BotRule,
     id_column: str,
     seed: int,
+    verdicts: Path | None,
+    hidden: str | None,
 ) -> Entry:
     def build(out: Path) -> None:
         from seqtab.bots.stage import find_bots
 
         file = embeddings.folder / "embeddings.parquet"
-        find_bots(file, arrays.folder, folders_of(tables), rule, id_column, seed, out, valid.folder)
+        data = file, arrays.folder, folders_of(tables)
+        find_bots(*data, rule, id_column, seed, out, valid.folder, verdicts, hidden)
 
     read_tables = [tables.get(table) for table in ("labels", "humans", "known_bots")]
     samples = valid.only("judged.*", "caught.*")
-    return run.obtain(
-        "bots", build, [embeddings, arrays, read_tables, samples, rule, id_column, seed]
-    )
+    reads = [embeddings, arrays, read_tables, samples, rule, id_column, seed, hidden]
+    files = [verdicts] if verdicts and verdicts.exists() else []
+    return run.obtain("bots", build, [reads, verdicts and verdicts.name], files=files)
+
+
+@stage
+def encode_without(
+    run: Runner,
+    name: str,
+    where: str,
+    source: Source,
+    tables: dict[str, Entry],
+    inputs: InputSchema,
+    arrays: Entry,
+) -> Entry:
+    """Encode the log as `arrays` did, without the events that define the known humans."""
+
+    def build(out: Path) -> None:
+        from seqtab.bots.hiding import encode_without
+        from seqtab.data.encode.stage import encoding_in
+
+        saved = encoding_in(arrays.folder, inputs)
+        encode_without(where, source, folders_of(tables), arrays.folder, saved, out, run.capacity)
+
+    fitted = arrays.only("*.json", "*.safetensors", "ids.*")
+    reads = [
+        where,
+        source,
+        tables["events"],
+        tables.get("users"),
+        inputs,
+        fitted,
+        run.capacity.memory,
+    ]
+    return run.obtain("encode", build, reads)
 
 
 @stage

@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from seqtab.ads.features.aggregates import aggregate, span_of
+from seqtab.ads.features.aggregates import Aggregates, aggregate, span_of
 from seqtab.data.encode.arrays import Arrays, Rows
 from seqtab.data.ragged import Ints
 from seqtab.predict.blend.blend import Blend, Examples
@@ -56,7 +56,12 @@ class FeatureReader:
         horizons = self.inputs.horizons
         if horizons not in described.facts:
             tables = described.tables(horizons)
-            described.facts[horizons] = fact_values(described.past, horizons, self._names, tables)
+            described.facts[horizons] = fact_values(
+                described.past,
+                horizons,
+                Aggregates(self._names, tables.aggregates),
+                tables.attributes,
+            )
         return _SomeRows(described.facts[horizons], rows, own.items())
 
     def activity(self, table: np.ndarray) -> np.ndarray:

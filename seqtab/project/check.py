@@ -40,6 +40,8 @@ def check(project: Project) -> Iterator[str]:
         if isinstance(pipeline, AdsPipeline) and pipeline.project.questions:
             yield from question_lines(pipeline.questions().folder)
         arrays = pipeline.encode().folder
+        if isinstance(pipeline, AdsPipeline):
+            pipeline.check_verdicts()
         seconds = _PREFECT_START + time.monotonic() - began
         for name in project.models:
             model = model_named(name)

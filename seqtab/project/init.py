@@ -87,7 +87,7 @@ def _lines(found: Draft, others: dict[str, Any], folder: Path, hint: list[str]) 
     yield from hint
     if "bots" not in others:
         yield "\n# To flag bots, list users who are known to be human, such as purchasers."
-        yield "# bots: {humans: humans.csv, fpr: 0.01}"
+        yield "# bots: {humans: humans.csv, fpr: 0.01, verdicts: verdicts.csv}"
 
 
 def _beside(path: str, folder: Path) -> str:

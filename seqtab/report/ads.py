@@ -38,6 +38,9 @@ def report(
 ) -> AdsMetrics:
     """Write the report and metrics.json to `out`, and return the metrics."""
     metrics = answers.added_to(compare(profile, layout, runs, baselines))
+    first = next(iter(runs.values()))
+    alarms = first.bots.alarms if first.bots else []
+    metrics = metrics.model_copy(update={"warnings": [*alarms, *metrics.warnings]})
     metrics.write(out / "metrics.json")
     # A table may be copied out of the page, so each one carries the mark.
     mark = " (simulated data)" if profile.simulated else ""
@@ -48,6 +51,7 @@ def report(
         _table_1(metrics, mark),
     ]
     details = [
+        bots.highest_table(runs),
         bots.clusters_table(runs),
         _few_labels(metrics),
         _paper(metrics),
@@ -57,13 +61,14 @@ def report(
     ]
     gallery = _figures(metrics, runs, out)
     sections = list(predictions.sections(metrics, answers, gallery, mark))
-    findings = [*_findings(metrics), *bots.findings(metrics)]
+    findings = [*_findings(metrics), *bots.findings(metrics, runs)]
     content = Report(
         title=f"seqtab: {'predictions' if metrics.questions else 'user embeddings'}{mark}",
         summary="\n".join([*predictions.findings(metrics, answers), _data(profile), *findings]),
         sections=sections,
         headline=[table for table in headline if table.rows],
-        warnings=metrics.warnings,
+        alarms=alarms,
+        warnings=metrics.warnings[len(alarms) :],
         figures=gallery.figures,
         details=[table for table in details if table.rows],
         failures=tuple(gallery.failures),
@@ -181,7 +186,7 @@ def _table_1(metrics: AdsMetrics, mark: str) -> ReportTable:
         figures = {
             f"{label} ({metrics.labels[label].metric})": c for label, c in model.probe.items()
         }
-        if model.bots and (recall := model.bots.methods["clusters"].recall):
+        if model.bots and model.bots.methods and (recall := model.bots.methods["clusters"].recall):
             figures["bots (recall)"] = recall
         for title, figure in figures.items():
             papers = f"{figure.paper_relative:.2f}" if figure.paper_relative else "-"

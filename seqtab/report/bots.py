@@ -2,9 +2,10 @@
 
 from collections.abc import Iterator, Mapping
 
+from seqtab.bots.calibration import humans_needed
 from seqtab.evaluate.table import ModelRun
 from seqtab.report.tables import INTERVALS, shown
-from seqtab.schemas.results.ads import AdsMetrics, BotMetrics, MethodMetrics
+from seqtab.schemas.results.ads import AdsMetrics, BotMetrics, MethodMetrics, ReviewSummary
 from seqtab.schemas.results.report import ReportTable
 
 _METHODS = {"combined": "the user's embedding and clusters", "clusters": "the user's cluster"}
@@ -20,21 +21,78 @@ def methods(metrics: AdsMetrics) -> dict[str, MethodMetrics]:
     return rows
 
 
-def findings(metrics: AdsMetrics) -> Iterator[str]:
-    """Yield the summary's paragraph on the users that the first model flags."""
+def findings(metrics: AdsMetrics, runs: Mapping[str, ModelRun]) -> Iterator[str]:
+    """Yield the summary's paragraphs on the first model's flags, its promise and the verdicts."""
     name = next(iter(metrics.models))
-    bots = metrics.models[name].bots
-    if bots and not bots.flagged_users:
-        yield f"{name} flags no user as a bot. The warnings say why."
-    elif bots:
-        share, recall = bots.flagged_users / metrics.data.users, bots.methods[bots.method].recall
-        text = f"{name} flags {share:.1%} of users ({bots.flagged_users:,}) as bots"
-        if recall:
-            text += f", and catches {recall.absolute.value:.0%} of {_of('known bots', bots)}"
+    bots, result = metrics.models[name].bots, runs[name].bots
+    if not (bots and result):
+        return
+    if result.cut is None and not bots.known_humans:
         yield (
-            f"{text}. If you expect far fewer bots, your known humans are not typical of your "
-            "users, and the false-positive rate is higher than shown."
+            "There are no known humans, so users are only ranked by how automated they look. No "
+            "false-positive rate is promised, and no score flags anyone. Judge some of them with "
+            "`seqtab review`: the ranking learns from your verdicts, and once "
+            f"{humans_needed(bots.asked_fpr):,} or more users who were drawn at random are judged "
+            "human, a threshold can be set."
         )
+    elif result.cut is None or not bots.flagged_users:
+        yield f"{name} flags no user as a bot by its score. The warnings say why."
+    else:
+        share = bots.flagged_users / metrics.data.users
+        text = f"{name} flags {share:.1%} of users ({bots.flagged_users:,}) as bots"
+        if bots.methods and (recall := bots.methods[bots.method].recall):
+            text += f", and catches {recall.absolute.value:.0%} of {_of('known bots', bots)}"
+        yield f"{text}. {_promise(bots, result.hidden)}"
+    if bots.verdicts.bots or bots.verdicts.humans:
+        yield _verdicts(bots.verdicts)
+
+
+def _promise(bots: BotMetrics, hidden: str | None) -> str:
+    """Say what is promised, for whom, and what would break it."""
+    share = f"{100 * bots.asked_fpr:g}% of {_of('humans', bots)}"
+    rate = f"With 90% confidence, at most {share} are flagged"
+    if not bots.known_humans:
+        return f"{rate}. That rests on your verdicts about users who were drawn at random."
+    known = f"your {bots.known_humans:,} known humans"
+    if bots.weighted:
+        text = (
+            f"{rate}. That holds for all humans, as long as {known} differ from the others only in "
+            "how active they are. It breaks if they also differ in what they do, as when they all "
+            "use one app or pass through one checkout page."
+        )
+    else:
+        text = (
+            f"{rate}. That holds for people who are like {known}. It breaks if those are not a "
+            "random sample of all humans: purchasers, for example, are more active than the rest."
+        )
+    return f"{text} The score does not read the events where {hidden}." if hidden else text
+
+
+def _verdicts(review: ReviewSummary) -> str:
+    text = (
+        f"You have judged {review.bots:,} users to be bots and {review.humans:,} to be human, and "
+        f"their flags follow your verdicts. {review.random:,} of them were drawn at random."
+    )
+    if not review.precision:
+        return f"{text} None of those is above the threshold, so the precision is not measured yet."
+    return (
+        f"{text} Of those, {review.random_flagged:,} are above the threshold, and "
+        f"{review.precision.shown('.0%')} of these are bots. That is the precision of the flags."
+    )
+
+
+def highest_table(runs: Mapping[str, ModelRun]) -> ReportTable:
+    examples = next(iter(runs.values())).examples
+    return ReportTable(
+        title="Who looks most like a bot, and why?",
+        note="bots.parquet has every user, and the reasons for each who is flagged.",
+        columns=["User", "Score", "Reasons"],
+        rows=[
+            [user.id, f"{user.predicted:.1f}", "\n".join(user.reasons)]
+            for user in (examples.highest if examples else ())
+        ],
+        private_columns=3,
+    )
 
 
 def flags_table(metrics: AdsMetrics, mark: str) -> ReportTable:
@@ -45,9 +103,9 @@ def flags_table(metrics: AdsMetrics, mark: str) -> ReportTable:
             basis, count = _METHODS[bots.method], bots.flagged_users
             note = (
                 f"Recall is the share of {_of('known bots', bots)} that are flagged, and the "
-                f"false-positive rate is the share of {_of('known humans', bots)} that are. The "
-                f"threshold keeps that rate at or below {100 * bots.asked_fpr:g}%, with 90% "
-                "confidence, for people like your known humans. Both figures are measured on "
+                f"false-positive rate is the share of {_of('known humans', bots)} that are. Except "
+                "with whole clusters or `bots.representative`, the known humans are weighted by "
+                "their activity for that. Both figures are measured on "
                 "users who helped neither to train the score nor to calibrate the threshold. The "
                 f"rate limit is a baseline that flags the busiest users. {INTERVALS}"
             )
@@ -64,6 +122,7 @@ def flags_table(metrics: AdsMetrics, mark: str) -> ReportTable:
 
 def clusters_table(runs: Mapping[str, ModelRun]) -> ReportTable:
     found = {name: run.bots.flagged_clusters for name, run in runs.items() if run.bots}
+    examples = {name: run.examples.by_cluster for name, run in runs.items() if run.examples}
     more = sum(max(0, len(clusters) - _MAX_CLUSTERS) for clusters in found.values())
     counts = ["Cluster", "Users", "Flagged", "Known humans"]
     return ReportTable(
@@ -78,7 +137,7 @@ def clusters_table(runs: Mapping[str, ModelRun]) -> ReportTable:
                 name,
                 *(f"{count:,}" for count in (c.cluster, c.users, c.flagged, c.known_humans)),
                 c.description,
-                ", ".join(runs[name].examples[str(c.cluster)]),
+                ", ".join(examples[name][c.cluster]),
             ]
             for name, clusters in found.items()
             for c in clusters[:_MAX_CLUSTERS]
@@ -88,7 +147,8 @@ def clusters_table(runs: Mapping[str, ModelRun]) -> ReportTable:
 
 
 def _by_model(metrics: AdsMetrics) -> dict[str, BotMetrics]:
-    return {name: model.bots for name, model in metrics.models.items() if model.bots}
+    """Return the results that were measured, which takes known humans."""
+    return {name: m.bots for name, m in metrics.models.items() if m.bots and m.bots.methods}
 
 
 def _of(group: str, bots: BotMetrics) -> str:

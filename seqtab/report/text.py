@@ -27,10 +27,14 @@ def print_report(report: Report) -> None:
         console.print(Text(f"\n{table.title}", "bold"), Text(table.note, "dim"), shown, sep="\n")
     for warning in report.warnings:
         console.print(Text(f"Warning: {warning}", "yellow"))
+    for alarm in report.alarms:  # last, since a terminal shows the end
+        console.print(Text(f"WARNING: {alarm}", "bold red"))
 
 
 def markdown(report: Report) -> str:
     lines = [f"# {_escape(report.title)}"]
+    for alarm in report.alarms:
+        lines += ["", f"**{_escape(alarm)}**"]
     for paragraph in report.summary.splitlines():
         lines += ["", _escape(paragraph)]
     for failure in report.failures:

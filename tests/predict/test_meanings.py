@@ -10,6 +10,7 @@ from seqtab.ads.features.horizons import horizons_of
 from seqtab.data.encode.arrays import Arrays
 from seqtab.evaluate.baselines.inputs import input_tables
 from seqtab.predict.reasons.meanings import fact_values, meanings_of
+from seqtab.predict.reasons.phrases import Observed
 from seqtab.schemas.features import Vocabularies
 
 
@@ -19,9 +20,9 @@ def test_the_meanings_line_up_with_the_table_for_every_kind_of_column(tmp_path, 
         (tmp_path / file.name).write_bytes(file.read_bytes())
     arrays = Arrays.open(folder := build_arrays(tmp_path / "ads.yaml", *overrides))
     past, horizons = HistoryWindow.final(arrays, np.arange(arrays.users)), horizons_of(arrays)
-    tables, names = input_tables(past, horizons), aggregate(past, horizons).names
+    tables, aggregates = input_tables(past, horizons), aggregate(past, horizons)
     meanings = meanings_of(past, horizons, Vocabularies.read(folder / "vocabularies.json"))
-    table, values = np.hstack(tables), fact_values(past, horizons, names, tables)
+    table, values = np.hstack(tables), fact_values(past, horizons, aggregates, tables.attributes)
     assert len(meanings.topics) == table.shape[1]
     assert set(meanings.keys) - {None} <= meanings.facts.keys() <= values.keys()
     for column, key in enumerate(meanings.keys):
@@ -32,4 +33,4 @@ def test_the_meanings_line_up_with_the_table_for_every_kind_of_column(tmp_path, 
     for key, fact in meanings.facts.items():
         for row in np.flatnonzero(~np.isnan(values[key]))[:2]:
             second = values[fact.second][row] if fact.second else np.nan
-            assert "nan" not in fact.phrase(values[key][row], 0.5, second).split()
+            assert "nan" not in fact.phrase(Observed(values[key][row], 0.5, second)).split()

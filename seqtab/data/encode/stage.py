@@ -1,6 +1,7 @@
 """The encode stage: turns validated tables into arrays, one shard at a time."""
 
 import pickle
+import shutil
 import tempfile
 from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
@@ -25,7 +26,7 @@ from seqtab.data.encode.fitting import (
 )
 from seqtab.data.encode.popularity import tensors_of
 from seqtab.data.encode.shards import EventShard, Shard, UserShard
-from seqtab.data.ids import count_ids, write_ids, write_row_ids
+from seqtab.data.ids import IDS, count_ids, write_ids, write_row_ids
 from seqtab.data.model_folder import ENCODING, POPULARITY, VOCABULARIES, SavedEncoding
 from seqtab.data.npy import save_array
 from seqtab.data.tables import clock_of, info_of, shards_of
@@ -41,13 +42,18 @@ def encode(
     saved: SavedEncoding | None = None,
     capacity: Capacity = DEFAULT,
     at: Path | None = None,
+    users_of: Path | None = None,
 ) -> None:
     """Write the arrays of the ingested events and attributes to `out`.
 
     Vocabularies and scalers are fitted on the events within `lookback`, or taken from `saved`.
     `at` is a table of users and moments, which then become the rows that the arrays embed.
+    `users_of` is the folder of other arrays, whose users these must have even if they lack events.
     """
-    write_ids(events, users, at, out, capacity.memory)
+    if users_of:
+        shutil.copy(users_of / IDS, out)
+    else:
+        write_ids(events, users, at, out, capacity.memory)
     info, clock, count = info_of(events), clock_of(events), count_ids(out)
 
     def table(

@@ -1,4 +1,6 @@
-"""Evaluates a user's SQL condition on events, as questions and derived labels need."""
+"""Evaluates a user's SQL condition on events, for questions, derived labels and known humans."""
+
+from collections.abc import Iterator
 
 import duckdb
 import numpy as np
@@ -30,6 +32,16 @@ def matching_rows(events: pa.Table, source: Source, where: str, key: str) -> Int
                 "in single quotes. To use another column, add it to `events.features`"
             )
             raise bad_input(key, sql.reason(error), cure) from None
+
+
+def batches_of(db: sql.Database, period: str, size: int) -> Iterator[pa.Table]:
+    """Yield the loaded events that meet the SQL `period`, at most `size` at a time."""
+    for start in range(0, sql.one_row(db, "SELECT max(rowid) FROM source")[0] + 1, size):
+        batch = f"rowid >= {start} AND rowid < {start + size} AND {period}"
+        if len(
+            rows := db.sql(f"SELECT * EXCLUDE fault FROM source WHERE {batch}").to_arrow_table()
+        ):
+            yield rows
 
 
 def check_condition(source: Source, where: str, key: str) -> None:

@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 
 from seqtab.data import sql
-from seqtab.data.prepare.conditions import check_condition, matching_rows
+from seqtab.data.prepare.conditions import batches_of, check_condition, matching_rows
 from seqtab.data.prepare.period import Calendar, shown_time
 from seqtab.data.tables import aliases
 from seqtab.errors import bad_input
@@ -28,12 +28,8 @@ def define_outcomes(db: sql.Database, source: Source, as_of: int, batch_size: in
     warnings = list(_check_horizons(Calendar.query(db, "source"), source, as_of))
     flags = aliases(source.outcomes)
     db.execute(f"CREATE TABLE found (id VARCHAR, {', '.join(f'{f} DOUBLE' for f in flags)})")
-    for start in range(0, sql.one_row(db, "SELECT max(rowid) FROM source")[0] + 1, batch_size):
-        batch = f"rowid >= {start} AND rowid < {start + batch_size} AND time >= {as_of}"
-        rows = db.sql(f"SELECT * EXCLUDE fault FROM source WHERE {batch}").to_arrow_table()
-        if len(rows):
-            met = db.from_arrow(_evaluate(rows, source, as_of))
-            met.distinct().insert_into("found")
+    for rows in batches_of(db, f"time >= {as_of}", batch_size):
+        db.from_arrow(_evaluate(rows, source, as_of)).distinct().insert_into("found")
     maxima = ", ".join(f"coalesce(max({flag}), 0) AS {flag}" for flag in flags)
     db.execute(f"""CREATE VIEW kept AS SELECT id, {maxima}
         FROM (SELECT DISTINCT id FROM source WHERE time < {as_of}) LEFT JOIN found USING (id)

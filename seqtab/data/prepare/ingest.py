@@ -7,6 +7,7 @@ from typing import Any
 
 from seqtab.data import sql
 from seqtab.data.capacity import DEFAULT, Capacity
+from seqtab.data.prepare.conditions import batches_of, check_condition, matching_rows
 from seqtab.data.prepare.derived_labels import check_outcomes, define_outcomes
 from seqtab.data.prepare.period import Calendar
 from seqtab.data.prepare.sharding import partition, sort_parts, write_sorted
@@ -22,6 +23,8 @@ from seqtab.schemas.features import Features
 from seqtab.schemas.project.sources import Window, url_of
 from seqtab.schemas.tables import Source, TableInfo
 
+_HUMANS = "bots.humans.where"
+
 
 def ingest(source: Source, files: Sequence[Path], out: Path, capacity: Capacity = DEFAULT) -> None:
     if source.all_numeric:
@@ -31,7 +34,7 @@ def ingest(source: Source, files: Sequence[Path], out: Path, capacity: Capacity 
     with tempfile.TemporaryDirectory(dir=out) as parts:  # in `out`, which every node can read
         with sql.database(out, zone, capacity.memory, columns) as db:
             info = _define_kept(db, source, files, size)
-            if source.window and not source.outcomes and info.rows > size:
+            if source.window and not (source.outcomes or source.having) and info.rows > size:
                 partition(db, "kept", size, Path(parts))
             else:
                 write_sorted(db, "kept", shard_path(out, 0))
@@ -47,6 +50,8 @@ def _define_kept(db: sql.Database, source: Source, files: Sequence[Path], size: 
     timing: dict[str, Any] = {}
     if source.window and source.outcomes:
         loaded.notes += define_outcomes(db, source, source.window.end or 0, size)
+    elif source.window and source.having:
+        _keep_users_having(db, source, source.having, source.window.end, size)
     elif source.window:
         timing = _keep_events(db, source, source.window)
     elif source.dated:
@@ -57,7 +62,7 @@ def _define_kept(db: sql.Database, source: Source, files: Sequence[Path], size: 
     else:
         _keep_listed_users(db, source)
     return TableInfo(
-        features=source.features,
+        features={} if source.having else source.features,
         label_kinds=source.label_kinds,
         rows=sql.count(db, "kept"),
         id_types=sorted(loaded.id_types),
@@ -77,6 +82,8 @@ def check_headers(sources: Iterable[Source]) -> None:
             open_source(file, source)
         if source.outcomes:
             check_outcomes(source)
+        if source.having:
+            check_condition(source, source.having, _HUMANS)
 
 
 def _with_every_column(source: Source, file: Path) -> Source:
@@ -125,6 +132,20 @@ def _keep_dated_rows(db: sql.Database, loaded: Loaded, source: Source) -> None:
         loaded.notes.append(
             f"{later:,} rows of `labels` are dated after `as_of`, and are left out."
         )
+
+
+def _keep_users_having(
+    db: sql.Database, source: Source, where: str, as_of: int | None, size: int
+) -> None:
+    """Keep the ids of the users who have an event before `as_of` that meets the condition."""
+    db.execute("CREATE TABLE found (id VARCHAR)")
+    for events in batches_of(db, "true" if as_of is None else f"time < {as_of}", size):
+        met = events.select(["id"]).take(matching_rows(events, source, where, _HUMANS))
+        db.from_arrow(met).distinct().insert_into("found")
+    db.execute("CREATE VIEW kept AS SELECT DISTINCT id FROM found")
+    if not sql.count(db, "kept"):
+        cure = "Correct it. Text must match exactly, in letter case too"
+        raise bad_input(_HUMANS, f"no event before `as_of` meets {where!r}", cure)
 
 
 def _keep_listed_users(db: sql.Database, source: Source) -> None:

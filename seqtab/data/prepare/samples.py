@@ -58,6 +58,9 @@ def draw_samples(db: sql.Database, tables: Tables, size: int, out: Path) -> None
         taken = min(sql.count(db, humans), max(size // 2, size - sql.count(db, others)))
         both = (_sampled(db, humans, taken), _sampled(db, others, size - taken))
         sql.write_parquet(db, f"{' UNION ALL '.join(both)} ORDER BY id", out / "judged.parquet")
+    else:
+        query = f"FROM {_sampled(db, 'everyone', size)} ORDER BY id"
+        sql.write_parquet(db, query, out / "judged.parquet")
     if tables.known_bots:
         bots = f"active SEMI JOIN {sql.table(tables.known_bots)} USING (id)"
         query = f"FROM {_sampled(db, bots, size // 5)} ORDER BY id"

@@ -8,6 +8,7 @@ from seqtab.data.tables import Tables, aliases, info_of
 from seqtab.schemas.features import Features
 from seqtab.schemas.model_folder import InputSchema
 from seqtab.schemas.project.ads import AdsProject
+from seqtab.schemas.project.bots import ByEvent
 from seqtab.schemas.project.reading import Reading
 from seqtab.schemas.project.sources import ByLabel, Events, Labels, UserTable
 from seqtab.schemas.tables import Column, Form, Source
@@ -74,6 +75,8 @@ def sources_of(project: AdsProject) -> dict[str, Source]:
         if isinstance(members, ByLabel) and labels:
             label = Column(members.label, "label", "text", f"bots.{name}")
             sources[name] = source("labels", labels, [label], select=members)
+        elif isinstance(members, ByEvent):
+            sources[name] = sources["events"].model_copy(update={"having": members.where})
         elif members:
             table = UserTable(path=members) if isinstance(members, Path) else members
             sources[name] = source(f"bots.{name}", table, [])

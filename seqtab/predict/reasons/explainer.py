@@ -12,6 +12,7 @@ from scipy import sparse
 from seqtab.data.ragged import Ints
 from seqtab.predict.blend.losses import Loss
 from seqtab.predict.reasons.meanings import ACTIVITY, Fact, Meanings, Topic, column_topic
+from seqtab.predict.reasons.phrases import Observed
 
 EMBEDDING = Topic("The embedding")
 NO_REASON = "Nothing that predicts this reliably sets this user apart"
@@ -180,8 +181,8 @@ class Explainer:
         for place, best in enumerate(priority.argmax(1).tolist()):
             fact = self._facts[own[best]]
             second = float(values[fact.second][rows[place]]) if fact.second else np.nan
-            arguments = float(shown[place, best]), float(usual[best]), second
-            sentences.append(fact.phrase(*arguments) if priority[place, best] else general)
+            seen = Observed(float(shown[place, best]), float(usual[best]), second)
+            sentences.append(fact.phrase(seen) if priority[place, best] else general)
         return sentences
 
     def _with_fallbacks(self, by_topic: np.ndarray, values: FactValues) -> np.ndarray:

@@ -16,6 +16,7 @@ import numpy as np
 from seqtab.ads.features.aggregates import (
     GAP_LIMITS,
     TIME_OF_DAY,
+    Aggregates,
     ColumnAggregate,
     aggregate,
     attribute_values,
@@ -26,7 +27,7 @@ from seqtab.ads.features.histories import HistoryWindow
 from seqtab.ads.features.value_counts import ValueCounts, counted_values
 from seqtab.data.encode.arrays import Arrays
 from seqtab.errors import excerpt
-from seqtab.evaluate.baselines.inputs import LATEST_EVENTS, InputTables
+from seqtab.evaluate.baselines.inputs import LATEST_EVENTS
 from seqtab.evaluate.units import duration, exact_duration, number, rounded_duration
 from seqtab.predict.reasons import phrases
 from seqtab.predict.reasons.phrases import Phrase
@@ -34,6 +35,7 @@ from seqtab.schemas.features import RESERVED, Symbolic, TableLayout, Vocabularie
 
 EVENTS, GAP_MEAN, SILENCE = "events", "mean gap in seconds", "seconds since the last event"
 _DISTINCT, _FEW_VALUES = "distinct values of {}", 64
+_VARIETY = (_DISTINCT, "share of {} repeating")
 
 
 class Topic(NamedTuple):
@@ -90,6 +92,7 @@ _TIMING_FACTS = {
     ),
     "seconds since the first event": Fact(TENURE, phrases.first_event("")),
     SILENCE: Fact(RECENCY, phrases.recency(""), GAP_MEAN),
+    "irregularity of gaps": Fact(GAPS, phrases.irregularity()),
     GAP_MEAN: Fact(GAPS, phrases.beside_typical(duration, "About ", " between events on average")),
     **{
         f"{which} gap in seconds": Fact(
@@ -133,8 +136,9 @@ def meanings_of(
         if not isinstance(name, ColumnAggregate):
             _add_timing(meanings, name, horizons)
         elif topics[name.column].title != name.column or (
-            name.column in few_values and name.template == _DISTINCT
-        ):  # a vector's components mean nothing alone
+            name.column in few_values and name.template.startswith(_VARIETY)
+        ):
+            # A vector's components mean nothing alone, and a few values are better named.
             meanings.add(topics[name.column])
         else:
             _add_aggregate(meanings, name, name.column in dates, horizons)
@@ -148,12 +152,14 @@ def meanings_of(
 
 
 def fact_values(
-    past: HistoryWindow, horizons: Sequence[float], names: Sequence[str], tables: InputTables
+    past: HistoryWindow, horizons: Sequence[float], aggregates: Aggregates, attributes: np.ndarray
 ) -> dict[object, np.ndarray]:
-    """Return the values of the facts in `meanings_of`. `names` are those of the aggregates."""
+    """Return the values of the facts in `meanings_of`."""
     layout = past.arrays.layout.events
-    values: dict[object, np.ndarray] = dict(zip(map(_key, names), tables.aggregates.T, strict=True))
-    for i, column in enumerate(tables.attributes.T):
+    values: dict[object, np.ndarray] = dict(
+        zip(map(_key, aggregates.names), aggregates.values.T, strict=True)
+    )
+    for i, column in enumerate(attributes.T):
         # What a user is, and not what a user is not, makes a reason.
         is_flag = i >= len(past.arrays.layout.static.numeric)
         values["attribute", i] = np.where(column == 0, np.nan, column) if is_flag else column
@@ -207,6 +213,8 @@ def _add_aggregate(
         phrase = phrases.share(f" of the values of {column} are 0")
     elif template == "share missing in {}":
         phrase = phrases.share(f" of events have no {name.column}")
+    elif template == "share of {} repeating the previous event's":
+        phrase = phrases.share(f" of events have the same {column} as the one before")
     elif template == _DISTINCT:
         phrase = phrases.count("different value", f" of {column}")
     elif template == "observations of {}":

@@ -2,24 +2,50 @@
 
 import math
 from collections.abc import Callable
+from typing import NamedTuple
 
 from seqtab.evaluate.units import duration, number, percent
 
-# Takes the user's value, the typical user's, and a second value of the user that some facts have.
-Phrase = Callable[[float, float, float], str]
+
+class Peers(NamedTuple):
+    """What to call the users whom one is compared with."""
+
+    median: str
+    mean: str
+    everyone: str
+
+
+USERS, KNOWN_HUMANS = Peers("typical user", "average user", "users"), Peers(*["known humans"] * 3)
+
+
+class Observed(NamedTuple):
+    """One user's value of a fact."""
+
+    value: float
+    usual: float  # among the peers
+    second: float = math.nan  # another value of the user, which some sentences need
+    peers: Peers = USERS
+
+    def beside(self, show: Callable[[float], str]) -> str:
+        return "" if math.isnan(self.usual) else f" ({self.peers.median}: {show(self.usual)})"
+
+
+Phrase = Callable[[Observed], str]
 
 
 def beside_typical(show: Callable[[float], str], before: str, after: str = "") -> Phrase:
     """Return the phrase for a sentence such as "The highest price is 40 (typical user: 12)"."""
-    return lambda value, usual, _: f"{before}{show(value)}{after}{_typical(show, usual)}"
+    return lambda seen: f"{before}{show(seen.value)}{after}{seen.beside(show)}"
 
 
 def count(noun: str, after: str) -> Phrase:
     """Return the phrase for a sentence such as "3 events in the last 7 days (typical user: 1)"."""
 
-    def phrase(value: float, usual: float, _: float) -> str:
-        start = {0: f"No {noun}", 1: f"1 {noun}"}.get(round(value), f"{value:,.0f} {noun}s")
-        return f"{start}{after}{_typical(_count, usual)}"
+    def phrase(seen: Observed) -> str:
+        start = {0: f"No {noun}", 1: f"1 {noun}"}.get(
+            round(seen.value), f"{seen.value:,.0f} {noun}s"
+        )
+        return f"{start}{after}{seen.beside(_count)}"
 
     return phrase
 
@@ -27,13 +53,14 @@ def count(noun: str, after: str) -> Phrase:
 def recency(where: str) -> Phrase:
     """Return the phrase for the time since the last event. Its second value is the mean gap."""
 
-    def phrase(value: float, usual: float, gap: float) -> str:
-        beside = (
-            _typical(duration, usual) if math.isnan(gap) else f" (usually every {duration(gap)})"
-        )
-        if value > (usual if math.isnan(gap) else min(usual, gap)):
-            return f"No event{where} for {duration(value)}{beside}"
-        return f"The last event{where} was {duration(value)} ago{beside}"
+    def phrase(seen: Observed) -> str:
+        silence, usual, gap, peers = seen
+        beside = seen.beside(duration)
+        if peers == USERS and not math.isnan(gap):
+            usual, beside = min(usual, gap), f" (usually every {duration(gap)})"
+        if silence > usual:
+            return f"No event{where} for {duration(silence)}{beside}"
+        return f"The last event{where} was {duration(silence)} ago{beside}"
 
     return phrase
 
@@ -41,25 +68,36 @@ def recency(where: str) -> Phrase:
 def value_share(value_text: str) -> Phrase:
     """Return the phrase for the share of events with a value. Its second value counts them all."""
 
-    def phrase(share: float, usual: float, events: float) -> str:
+    def phrase(seen: Observed) -> str:
+        share, usual, events, peers = seen
         some = min(round(share * events), round(events))  # a text may have a word twice
         start = f"{some:,} of {events:,.0f} events {'has' if some == 1 else 'have'}"
         start = "No event has" if not some else "The only event has" if events == 1 else start
-        return f"{start} {value_text} (average user: {percent(usual)} of events)"
+        return f"{start} {value_text} ({peers.mean}: {percent(min(usual, 1))} of events)"
 
     return phrase
 
 
 def share(after: str) -> Phrase:
-    return lambda value, usual, _: f"{percent(value)}{after} (average user: {percent(usual)})"
+    return lambda seen: f"{percent(seen.value)}{after} ({seen.peers.mean}: {percent(seen.usual)})"
 
 
 def attribute(text: str) -> Phrase:
-    return lambda _, usual, __: f"{text} (as for {percent(usual)} of users)"
+    return lambda seen: f"{text} (as for {percent(seen.usual)} of {seen.peers.everyone})"
 
 
 def first_event(where: str) -> Phrase:
     return beside_typical(duration, f"The first event{where} was ", " ago")
+
+
+def irregularity() -> Phrase:
+    """Return the phrase for the standard deviation of the logarithms of the gaps."""
+
+    def show(spread: float) -> str:
+        factor = math.exp(spread)
+        return percent(factor - 1) if factor < 2 else f"a factor of {factor:,.0f}"
+
+    return beside_typical(show, "The gaps between events vary by ")
 
 
 def date(column: str) -> Phrase:
@@ -77,7 +115,3 @@ def amount(before: str) -> Phrase:
 
 def _count(value: float) -> str:
     return f"{value:.1g}" if value < 0.95 else f"{value:,.0f}"
-
-
-def _typical(show: Callable[[float], str], usual: float) -> str:
-    return "" if math.isnan(usual) else f" (typical user: {show(usual)})"
