@@ -80,10 +80,10 @@ def print_shop(title: str, case: Case) -> None:
     row(title, *np.mean(in_threads(shares, range(6)), 0).tolist())
 
 
-def print_few_humans(title: str, case: Case) -> None:
-    """A twentieth of the humans are known, with chances as the square roots of their events."""
+def print_few_humans(title: str, case: Case, power: float = 0.5) -> None:
+    """A twentieth of the humans are known, with chances as this power of their events."""
     (detector, bots, _), humans = case, np.flatnonzero(~case.positive)
-    chances = np.sqrt(detector.events[humans])
+    chances = detector.events[humans] ** power
 
     def measured(seed: int) -> list[float]:
         rng, known = np.random.default_rng(seed), np.zeros(len(bots), bool)
@@ -96,7 +96,9 @@ def print_few_humans(title: str, case: Case) -> None:
             flags_of(replace(ours, activity=None), known),
             flags_of(ours, known, "rate limit"),
         )
-        return [flags[of].mean() for flags in every for of in (bots, ~bots & ~known)]
+        return [
+            flags[of].sum() / max(1, of.sum()) for flags in every for of in (bots, ~bots & ~known)
+        ]
 
     figures = np.array(in_threads(measured, range(SAMPLES)))
     row(
@@ -126,7 +128,9 @@ def print_verdicts(title: str, case: Case) -> None:
     def measured(seed: int) -> list[float]:
         detector, figures = replace(case.detector, seed=seed), []
         known = ~bots & (np.random.default_rng(seed).random(len(bots)) < 0.1)
-        picker = Picker(detector.vectors, detector.fit(known, "combined").scores, known)
+        scorer, base, *_ = detector.fit(known, "combined")
+        of_clusters = detector.scores(scorer._replace(linear=0 * scorer.linear, event_limit=np.inf))
+        picker = Picker(detector.vectors, base, of_clusters, known)
         reviewed = Reviewed.nobody(len(bots))
         for count in (0, VERDICTS):
             for _ in range(count):
@@ -205,7 +209,9 @@ def main() -> None:
         settings, work, name = sets.project_for(folder), options.work.absolute(), folder.name
         labels = pl.read_parquet(folder / "labels.parquet").sort("user_id")
         if sets.meta_of(folder)["task"] == "purchase":
-            print_shop(name, case_of(settings, labels, work / f"{name}-whole"))
+            print_shop(name, shop := case_of(settings, labels, work / f"{name}-whole"))
+            nobody = np.zeros_like(shop.positive)
+            print_few_humans(f"{name}, strongly biased", shop._replace(positive=nobody), power=1)
         if sets.meta_of(folder)["task"] != "bot":
             continue
         print_few_humans(name, whole := case_of(settings, labels, work / f"{name}-whole"))

@@ -43,6 +43,7 @@ class PredictorInputs(Schema):
     columns: list[int] | None = None  # those of the input tables that it reads; None for all
     reads: Literal["embedding", "summary"]  # the whole embedding, or its fixed components
     never_negative: bool = False
+    factor: float = 1  # on each prediction; below 1 for a sum whose smaller side was left out
 
 
 class SavedPredictor(Schema):

@@ -1,5 +1,6 @@
 """The feature schema, and what encoding learned about each column."""
 
+import math
 from typing import Annotated, Any, Literal
 
 from pydantic import Field
@@ -44,6 +45,12 @@ class Numeric(Schema):
     scale: float
     missing_share: float = 0
     of_vector: bool = False  # whether it is a principal component of a vector feature
+
+    @property
+    def is_flag(self) -> bool:
+        """Whether its training values were all 0 or 1, which its mean and spread give away."""
+        share = self.mean / math.log(2)
+        return 0 < share < 1 and abs(self.scale - math.log(2) * math.sqrt(share - share**2)) < 1e-5
 
 
 class TableLayout(Schema):

@@ -6,9 +6,9 @@ from typing import Literal, NamedTuple
 from pydantic import Field
 
 from seqtab.schemas.base import Schema
-from seqtab.schemas.features import Clock, Features, Kind
+from seqtab.schemas.features import DAY, Clock, Features, Kind
 from seqtab.schemas.project.reading import Reading, Spelling
-from seqtab.schemas.project.sources import ByLabel, LabelKind, Outcome, Window
+from seqtab.schemas.project.sources import ByLabel, LabelKind, Outcome, Window, nearest_midnight
 
 Form = Literal["id", "time", "text", "number", "label", "datetime", "vector"]
 
@@ -50,11 +50,15 @@ class Period(Schema):
     last: int
     strays: int = 0
     farthest: int | None = None  # the time of the stray that is farthest off
+    only_dates: bool = False  # whether every event lies at midnight in the project's time zone
 
     def clock(self, window: Window) -> Clock:
         as_of, until = (None, window.end) if window.own_clocks else (window.end, None)
         end = self.last + 1 if as_of is None else as_of
-        as_of = end if window.ends_with_log else as_of
+        if window.ends_with_log:  # a log of dates covers the whole of its last day
+            as_of = end = (
+                nearest_midnight(self.last + DAY, window.timezone) if self.only_dates else end
+            )
         return Clock(as_of=as_of, until=until, lookback=window.length, start=self.first, end=end)
 
 

@@ -41,6 +41,13 @@ def datetime_at(moment: int) -> datetime:
     return _EPOCH + moment * _MICROSECOND
 
 
+def nearest_midnight(moment: int, timezone: str) -> int:
+    """Round a moment to the start of a day, from which daylight saving may have moved it."""
+    zone = ZoneInfo(timezone)
+    day = (datetime_at(moment).astimezone(zone) + timedelta(hours=12)).date()
+    return moment_of(datetime(day.year, day.month, day.day, tzinfo=zone))
+
+
 def shown_date(time: datetime, timezone: str) -> str:
     """Show a time in the project's time zone, as a date alone if it is midnight there."""
     return f"{time.astimezone(ZoneInfo(timezone)):%Y-%m-%d %H:%M}".removesuffix(" 00:00")
@@ -81,6 +88,12 @@ class UserTable(TableSettings):
         default=None,
         description="The column of user ids. By default it is named as in `events.user`",
     )
+
+
+class MomentTable(UserTable):
+    """The table `at`, with a row for each user and moment to embed. No project file has it."""
+
+    time: str = "as_of"
 
 
 class Events(TableSettings):

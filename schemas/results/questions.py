@@ -26,7 +26,6 @@ class PlannedQuestion(Schema):
     question: UserQuestion
     sentence: str
     cut_offs: list[CutOff]  # the latest first
-    negative: bool  # whether any amount of a sum is negative
     share_of_events: float  # of all events, those that match
 
 
@@ -35,6 +34,9 @@ class QuestionPlan(Schema):
 
     as_of: int
     timezone: str  # in which dates are shown
+    # In a log of dates, a horizon ends this much early. Otherwise the start of daylight saving
+    # would stretch it over one more midnight.
+    slack: int
     start: int  # where the log gets going
     questions: dict[str, PlannedQuestion]
     warnings: list[str]

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 import numpy as np
 from scipy.stats import beta, binom
 
+from seqtab.bots.weights import HumanWeights
 from seqtab.evaluate.intervals import Floats
 
 CONFIDENCE = 0.9
@@ -31,7 +32,7 @@ def calibrate(
     sizes: np.ndarray,
     calibration_set: np.ndarray,
     rates: Sequence[float],
-    weights: Floats | None = None,
+    weights: HumanWeights | None = None,
 ) -> Floats:
     """Return, for each false-positive rate, the lowest threshold that keeps it.
 
@@ -48,15 +49,26 @@ def calibrate(
     human_sizes = sizes[order[ranks]].astype(np.float64)
     # A flagged human that we have not seen is no larger than the largest flagged user.
     unseen_sizes = np.minimum(largest_so_far[ranks], human_sizes.max(initial=1))
-    if weights is not None:
-        own = weights[order[ranks]]
+    if weights:
+        own = weights.each[order[ranks]]
         # An unseen human is drawn from all humans, and so is likelier to be of a heavy weight.
         human_sizes, unseen_sizes = (
             human_sizes * own,
             unseen_sizes * (own @ own / max(own.sum(), 1e-9)),
         )
-    bounds = np.maximum.accumulate(_upper_bounds(human_sizes, unseen_sizes))
-    thresholds = np.concatenate([[math.inf], scores[order[ranks]]])
+    bounds = _upper_bounds(human_sizes, unseen_sizes)
+    if weights and weights.unmatched.any() and len(ranks):
+        # Every flagged one of these counts as a false positive, so any score may be the threshold.
+        unmatched, places = (
+            (sizes * weights.unmatched)[order] / sizes.sum(),
+            np.arange(ranks[-1] + 1),
+        )
+        bounds = (1 - unmatched.sum()) * bounds[np.searchsorted(ranks, places)]
+        bounds += (unmatched.cumsum() - unmatched)[places]
+    else:
+        places = ranks
+    bounds = np.maximum.accumulate(bounds)
+    thresholds = np.concatenate([[math.inf], scores[order[places]]])
     enough = [len(ranks) >= humans_needed(rate) for rate in rates]
     return np.where(enough, thresholds[np.searchsorted(bounds, rates, side="right")], math.inf)
 

@@ -28,7 +28,7 @@ from seqtab.bots.heuristics import (
 )
 from seqtab.bots.learning import Reviewed, verdict_weights
 from seqtab.bots.scoring import apply_event_limit, embedding_scores
-from seqtab.bots.weights import human_weights
+from seqtab.bots.weights import HumanWeights, human_weights
 from seqtab.data.ragged import Ints
 from seqtab.evaluate.intervals import Floats
 from seqtab.evaluate.l2 import L2Regression
@@ -39,7 +39,7 @@ _LIMIT_SHARES = (0.0, 0.1, 0.25, 0.5, 0.75)  # of the false-positive rate, for t
 _LINEAR_SHARE = 0.6
 _PENALTY = 50.0
 _AMPLE = 8  # times the smallest calibration set; further humans help more in training
-_WEIGHTED_SLACK = 1  # how many times as many humans it takes if their weights differ
+_CROSS_FITS = 5
 _MAX_ROWS_PER_CLASS = 50_000
 
 
@@ -55,9 +55,10 @@ class BotScorer(NamedTuple):
 class FittedScore(NamedTuple):
     scorer: BotScorer
     scores: Floats  # [users]
-    calibration_set: Mask  # [users] the known humans that the scorer has not seen
-    weights: Floats | None  # [users] how many humans each known one stands for; None if all alike
-    random_humans: Mask  # [users] drawn at random and judged human; the scorer has not seen them
+    calibration_set: Mask  # [users] the known humans that set the threshold
+    held_out_scores: Floats  # [users] as `scores`, but for those from fits that have not seen them
+    weights: HumanWeights | None  # None if the known humans are taken as they are
+    random_humans: Mask  # [users] drawn at random and judged human; no fit has seen them
 
 
 @dataclass(frozen=True)
@@ -77,39 +78,43 @@ class BotDetector:
     automation: Floats | None = None  # [users] the sum of the heuristics, for a lack of humans
 
     def fit(self, humans: Mask, method: Method, reviewed: Reviewed | None = None) -> FittedScore:
-        """Split the known humans into a calibration set and a training set, and fit the score.
+        """Fit the score, and hold known humans out of it to calibrate the threshold.
 
         Training humans score lower than unseen ones, so they would give too low a threshold.
         """
         reviewed = reviewed or Reviewed.nobody(len(humans))
         weights = self.weights(humans, method)
         shuffled = np.random.default_rng(self.seed).permutation(np.flatnonzero(humans))
-        calibration_size = self._calibration_size(len(shuffled), weights is not None)
-        calibration_set = self._mask(shuffled[:calibration_size]) & ~reviewed.bots
-        training = shuffled[calibration_size:]
-        training = training[~(reviewed.bots | reviewed.random)[training]]
-        scorer = self._fit_scorer(training, method, weights)
-        if method == "combined":
-            others = (
-                training
-                if len(training)
-                else np.random.default_rng(self.seed).permutation(len(humans))
-            )
-            # A verdict on a known human must not let the score see the calibration set.
-            taught = reviewed.without(calibration_set)
-            added = verdict_weights(
-                self.vectors, self.scores(scorer), others[~reviewed.random[others]], taught
-            )
-            scorer = scorer._replace(linear=scorer.linear + added, from_verdicts=added)
-        random_humans = reviewed.humans & reviewed.random & (self.sizes > 0)
-        return FittedScore(scorer, self.scores(scorer), calibration_set, weights, random_humans)
+        if weights:
+            # Weights leave too few humans to spare any, so each calibrates in turn.
+            parts = np.array_split(shuffled, min(_CROSS_FITS, len(shuffled)))
+        else:
+            parts = [shuffled[: self._calibration_size(len(shuffled))]]
+        usable, each = (
+            shuffled[~(reviewed.bots | reviewed.random)[shuffled]],
+            weights and weights.each,
+        )
+        trainings = [usable[~np.isin(usable, part)] for part in parts]
+        limit = 0 if method == "rate limit" else np.inf
+        if method == "combined" and len(trainings[0]) >= 2:
+            limit = self._best_limit(usable if weights else trainings[0], each)
+        # A verdict on a known human must not let a fit see the humans that calibrate it.
+        taught = reviewed.without(humans & reviewed.humans & ~reviewed.random)
+        scorers = [self._fit_scorer(some, method, each, limit, taught) for some in trainings]
+        scores = self.scores(scorer := _mean_of(scorers))
+        held_out = scores.copy()
+        for part, own in zip(parts, scorers, strict=True):
+            held_out[part] = self.scores(own)[part]
+        calibration_set = self._mask(np.concatenate(parts)) & ~reviewed.bots
+        at_random = reviewed.humans & reviewed.random & (self.sizes > 0)
+        return FittedScore(scorer, scores, calibration_set, held_out, weights, at_random)
 
     def thresholds(self, fitted: FittedScore, rates: list[float]) -> Floats:
         """Return the threshold for each false-positive rate. Scores above it are flagged."""
-        _, scores, known, weights, at_random = fitted
+        _, _, known, scores, weights, at_random = fitted
         if not at_random.any():
             return calibrate(scores, self.sizes, known, rates, weights)
-        weights = weights if weights is None else np.where(at_random, 1, weights)
+        weights = weights and weights._replace(each=np.where(at_random, 1, weights.each))
         together = calibrate(scores, self.sizes, known | at_random, rates, weights)
         return np.maximum(together, calibrate_at_random(scores, self.sizes, at_random, rates))
 
@@ -119,29 +124,39 @@ class BotDetector:
         scores = embedding_scores(self.vectors, scorer.linear, of_clusters)
         return apply_event_limit(scores, self.events, scorer.event_limit)
 
-    def weights(self, humans: Mask, method: Method) -> Floats | None:
+    def weights(self, humans: Mask, method: Method) -> HumanWeights | None:
         """Return how many humans each known one stands for. The paper's method has no weights."""
         if self.activity is None or method == "clusters" or not humans.any():
             return None
-        return human_weights(self.activity, humans)
+        return human_weights(self.activity, self.events, humans)
 
-    def _calibration_size(self, humans: int, weighted: bool) -> int:
+    def _calibration_size(self, humans: int) -> int:
         """Take a third to a half of the humans, or more if the rate cannot be kept with fewer."""
-        slack = _WEIGHTED_SLACK if weighted else 1
-        ample = _AMPLE * slack * uneven_humans_needed(self.fpr, self.sizes)
-        needed = min(slack * humans_needed(self.fpr), humans - MIN_TRAINING_HUMANS)
+        ample = _AMPLE * uneven_humans_needed(self.fpr, self.sizes)
+        needed = min(humans_needed(self.fpr), humans - MIN_TRAINING_HUMANS)
         return max(int(np.clip(ample, humans // 3, humans // 2)), needed)
 
-    def _fit_scorer(self, training: Ints, method: Method, weights: Floats | None) -> BotScorer:
+    def _fit_scorer(
+        self,
+        training: Ints,
+        method: Method,
+        weights: Floats | None,
+        limit: float,
+        reviewed: Reviewed,
+    ) -> BotScorer:
         no_linear = np.zeros(self.vectors.shape[1] + 1)
         if method == "rate limit":
-            return BotScorer([], no_linear, 0)
+            return BotScorer([], no_linear, limit)
         if not len(training):
-            return self._fit_without_humans(method)
-        if method == "clusters" or len(training) < 2:
-            return BotScorer([self._score_clusters(0, training, weights)], no_linear, np.inf)
-        limit = self._best_limit(training, weights)
-        return self._fit_combined(training, weights)._replace(event_limit=limit)
+            scorer, training = self._fit_without_humans(method), np.flatnonzero(~reviewed.random)
+        elif method == "clusters":
+            scorer = BotScorer([self._score_clusters(0, training, None)], no_linear, limit)
+        else:
+            scorer = self._fit_combined(training, weights)._replace(event_limit=limit)
+        if method == "clusters":
+            return scorer
+        added = verdict_weights(self.vectors, self.scores(scorer), training, reviewed)
+        return scorer._replace(linear=scorer.linear + added, from_verdicts=added)
 
     def _fit_without_humans(self, method: Method) -> BotScorer:
         """Score by the heuristics: their mean in each cluster, and their fit on the embedding."""
@@ -236,3 +251,16 @@ class BotDetector:
         mask = np.zeros(len(self.events), bool)
         mask[users] = True
         return mask
+
+
+def _mean_of(scorers: list[BotScorer]) -> BotScorer:
+    """Return the scorer whose scores are the mean of these scorers' scores."""
+    clusters = [
+        ClusterScores(*(np.mean(arrays, 0) for arrays in zip(*fits, strict=True)))
+        for fits in zip(*(scorer.clusters for scorer in scorers), strict=True)
+    ]
+    learned = [scorer.from_verdicts for scorer in scorers if scorer.from_verdicts is not None]
+    linear = np.mean([scorer.linear for scorer in scorers], 0)
+    return BotScorer(
+        clusters, linear, scorers[0].event_limit, np.mean(learned, 0) if learned else None
+    )

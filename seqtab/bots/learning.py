@@ -13,7 +13,7 @@ from seqtab.bots.scoring import embedding_scores
 from seqtab.data.ragged import Ints
 from seqtab.evaluate.intervals import Floats
 
-_PENALTY = 0.3  # for each row
+_PENALTY = 1.0  # of the squared weights, beside the mean loss of each of the two classes
 _MOST_HUMANS = 2000
 _SPREAD, _HALF_TRUSTED = 3.0, 3  # see `verdict_weights`
 _HUMAN_VERDICTS = 0.25  # the most that judged humans weigh, beside the other humans
@@ -46,12 +46,13 @@ class Picker:
 
     vectors: np.ndarray  # [users, width] standardised embeddings
     base: Floats  # [users] the scores before any verdict
+    of_clusters: Floats  # [users] the part of `base` that comes from the clusters
     known: Mask  # [users] the known humans
 
     def scores(self, reviewed: Reviewed) -> Floats:
         """Rank everyone again, by what the verdicts teach."""
-        compared = ((self.known | ~self.known.any()) & ~reviewed.random)[self._order]
-        added = verdict_weights(self.vectors, self.base, self._order[compared], reviewed)
+        compared = np.flatnonzero((self.known | ~self.known.any()) & ~reviewed.random)
+        added = verdict_weights(self.vectors, self.base, compared, reviewed)
         return self.base + embedding_scores(self.vectors, added, ())
 
     def pick(self, scores: Floats, reviewed: Reviewed, wanted: Mask) -> Pick | None:
@@ -63,6 +64,13 @@ class Picker:
         due = judged.sum() + 1 >= _RANDOM_EVERY * (reviewed.random.sum() + 1)
         if due or not (waiting & ~self.known).any():
             return Pick(int(self._order[waiting[self._order].argmax()]), at_random=True)
+        if judged.sum() % 2:
+            # The highest scores are often lone oddities. Rare bots show sooner in whole clusters.
+            scores = (
+                scores
+                - self.base
+                + self.of_clusters * _spread(self.base) / _spread(self.of_clusters)
+            )
         return Pick(int(np.where(waiting & ~self.known, scores, -np.inf).argmax()), at_random=False)
 
     @cached_property
@@ -80,7 +88,8 @@ def verdict_weights(
     to `_SPREAD` times its standard deviation, and by half of that with `_HALF_TRUSTED` bots.
     """
     bots, judged = (np.flatnonzero(mask & ~reviewed.random) for mask in reviewed[:2])
-    others = humans[~(reviewed.bots | reviewed.humans)[humans]][:_MOST_HUMANS]
+    others = humans[~(reviewed.bots | reviewed.humans)[humans]]
+    others = others[:: 1 + len(others) // _MOST_HUMANS]
     if not len(bots) or not len(others) + len(judged):
         return np.zeros(vectors.shape[1] + 1)
     share = _HUMAN_VERDICTS * len(judged) / (len(judged) + 10) if len(others) else 1
@@ -101,6 +110,11 @@ def verdict_weights(
     direction = minimize(objective, start, jac=True, method="L-BFGS-B", tol=1e-5).x[:-1]
     some = slice(None, None, 1 + len(vectors) // 5000)
     added = vectors[some] @ direction.astype(np.float32)
-    low, high = np.quantile(scores[some], [0.16, 0.84])  # users over the event limit score 100
-    size = _SPREAD * len(bots) / (len(bots) + _HALF_TRUSTED) * max((high - low) / 2, 0.1)
+    size = _SPREAD * len(bots) / (len(bots) + _HALF_TRUSTED) * _spread(scores)
     return np.append(direction, -added.mean()) * size / max(added.std(), 1e-9)
+
+
+def _spread(scores: Floats) -> float:
+    """Return a standard deviation that ignores the users over the event limit, who score 100."""
+    low, high = np.quantile(scores[:: 1 + len(scores) // 5000], [0.16, 0.84])
+    return max(float(high - low) / 2, 0.01)

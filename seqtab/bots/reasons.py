@@ -97,6 +97,9 @@ class BotExplainer:
         keys, facts = zip(*(every[i] for i in found.facts), strict=True)
         evidence = np.stack([_evidence(found, i, values[key]) for i, key in enumerate(keys)], 1)
         evidence[:, [fact.topic == HOURS for fact in facts]] *= _HOURS
+        # One event has one value of every column, which says nothing that its number does not.
+        single = np.flatnonzero(values[EVENTS] <= 1)
+        evidence[np.ix_(single, np.flatnonzero([fact.counts_events for fact in facts]))] = -np.inf
         evidence[:, keys.index(EVENTS)] = evidence[:, keys.index(EVENTS)].clip(min=0)
         topics = np.unique([str(fact.topic) for fact in facts], return_inverse=True)[1]
         rows, peers = np.arange(len(evidence)), KNOWN_HUMANS if found.of_humans[0] else USERS

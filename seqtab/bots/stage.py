@@ -19,7 +19,7 @@ from seqtab.bots.rules import apply_rules, cluster_statistics
 from seqtab.bots.scoring import AppliedRule
 from seqtab.bots.validation import assign_folds, measure_method, review_summary
 from seqtab.bots.verdicts import reviewed_among, verdicts_in
-from seqtab.bots.warnings import implausible_share, threshold_warnings
+from seqtab.bots.warnings import implausible_share, threshold_warnings, unmatched_warning
 from seqtab.bots.weights import activity_basis
 from seqtab.data.encode.arrays import Arrays
 from seqtab.data.ids import text_ids
@@ -145,10 +145,12 @@ def find_bots(
             methods[method] = measure_method(
                 detector, method, humans, bots, folds, sample.weights, bot_sample, reviewed
             )
-        weights = None if fitted.weights is None else fitted.weights[humans]
+        weights = fitted.weights.each[humans] if fitted.weights else None
         notes += threshold_warnings(
             rule, methods[rule.method], detector.sizes[humans], weights, threshold, flagged
         )
+        if fitted.weights:
+            notes += unmatched_warning(np.average(fitted.weights.unmatched, weights=sample.weights))
         notes += describer.doubts(humans, weighted=weights is not None)
     BotsResult(
         asked_fpr=rule.fpr,

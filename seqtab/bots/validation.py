@@ -90,8 +90,8 @@ def measure_method(
         caught = bot_sample.scores(fitted.scorer) > detector.thresholds(fitted, rates)[:, None]
         bot_sizes, bot_folds = bot_sample.sizes, np.zeros_like(bot_sample.sizes)
 
-    if (weights := detector.weights(humans, method)) is not None:
-        sizes = sizes * weights  # type: ignore[assignment]
+    if weights := detector.weights(humans, method):
+        sizes = sizes * weights.each  # type: ignore[assignment]
     humans = humans & ~reviewed.bots
 
     def share(flagged: Mask, sizes: Ints) -> float:

@@ -24,6 +24,15 @@ def implausible_share(rule: BotRule, share: float) -> Iterator[str]:
         )
 
 
+def unmatched_warning(share: float) -> Iterator[str]:
+    if share >= 0.01:
+        yield (
+            f"{share:.0%} of users are so quiet that hardly any known human is like them. The "
+            "threshold assumes that they are all human, so it catches few bots. Add some quiet "
+            "known humans."
+        )
+
+
 def threshold_warnings(
     rule: BotRule,
     flags: Flags,
@@ -38,7 +47,8 @@ def threshold_warnings(
     effect = 1 if weights is None else float(np.square(weights).mean() / weights.mean() ** 2)
     needed = math.ceil(effect * uneven_humans_needed(rule.fpr, human_sizes))
     if math.isinf(threshold):
-        least, cure = f"{humans_needed(rule.fpr) + MIN_TRAINING_HUMANS:,}", "Add known humans"
+        cure = "Add known humans"
+        least = f"{humans_needed(rule.fpr) + MIN_TRAINING_HUMANS * (weights is None):,}"
         if rule.unit == "events" or weights is not None:
             least += f", or about {2 * needed:,} if their activity is as uneven as here"
         if rule.unit == "events":

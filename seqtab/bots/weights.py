@@ -5,6 +5,8 @@ being known. That chance is fitted on activity alone: fitted on the embedding, i
 score itself, and the weights would make the known humans look like the bots.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 from scipy.stats import rankdata
 from sklearn.linear_model import LogisticRegression
@@ -17,7 +19,17 @@ from seqtab.data.ragged import Ints
 from seqtab.evaluate.intervals import Floats
 from seqtab.schemas.features import DAY
 
-LARGEST_WEIGHT = 5.0  # beside a mean of 1. With more, a few humans would set the threshold alone
+# Beside a mean of 1. With more, a few humans would set the threshold alone. With 2, more bots are
+# caught, but a strong bias gave two and a half times the rate that was asked for.
+_LARGEST_WEIGHT, _UNMATCHED_WEIGHT = 6.0, 10.0
+
+
+class HumanWeights(NamedTuple):
+    each: Floats  # [users] the weight that each would have as a known human. Theirs average 1
+    # [users] those so quiet that hardly a known human is like them. Nothing shows whether they are
+    # human, so the threshold must assume that they all are. A lack of very busy humans is no such
+    # gap, since it is the busy ones who get known.
+    unmatched: Mask
 
 
 def activity_basis(arrays: Arrays, users: Ints) -> Floats:
@@ -30,13 +42,20 @@ def activity_basis(arrays: Arrays, users: Ints) -> Floats:
     return SplineTransformer(n_knots=4, degree=2).fit_transform(varying)
 
 
-def human_weights(basis: Floats, humans: Mask) -> Floats:
-    """Return the weight that each user would have as a known human. Theirs have a mean of 1."""
-    if humans.all() or not humans.any():
-        return np.ones(len(humans))
+def human_weights(basis: Floats, events: Ints, humans: Mask) -> HumanWeights:
+    """Fit each user's chance of being a known human, from `activity_basis`."""
+    if humans.all():
+        return HumanWeights(np.ones(len(humans)), ~humans)
     chances = LogisticRegression(max_iter=300).fit(basis, humans).predict_proba(basis)[:, 1]
-    weights = np.minimum(humans.mean() / chances, LARGEST_WEIGHT)
-    return weights / weights[humans].mean()
+    exact = humans.mean() / chances
+    weights = np.minimum(exact, _LARGEST_WEIGHT)
+    # The smooth fit would blur a sharp limit, as when only users with five events are ever known.
+    known, everyone = (
+        np.searchsorted(np.sort(x), events, "right") / len(x) for x in (events[humans], events)
+    )
+    scarce = (exact > _UNMATCHED_WEIGHT) | (everyone > _UNMATCHED_WEIGHT * known)
+    unmatched = scarce & (events < np.median(events[humans]))
+    return HumanWeights(weights / weights[humans].mean(), unmatched)
 
 
 def _activity(past: HistoryWindow) -> np.ndarray:

@@ -19,6 +19,7 @@ from seqtab.data.tables import Tables
 from seqtab.errors import InputWarning
 from seqtab.inference.drift import Drift, drift_of
 from seqtab.registry import model_named
+from seqtab.schemas.features import DAY
 from seqtab.schemas.tables import Source
 from seqtab.train.export import embed_in_batches, export_share, part_path
 from seqtab.train.ranks import Ranks
@@ -28,7 +29,7 @@ if TYPE_CHECKING:
     from seqtab.predict.predictor import Predictor
 
 MOMENT = "as_of"  # the column of moments, in a table of rows to embed and in the output for it
-_USERS_THAT_DATE_A_LOG = 100
+_USERS_THAT_DATE_A_LOG, _LONGEST_PAUSE = 100, 3 * DAY
 
 
 class LoadedModel:
@@ -98,7 +99,21 @@ class AppliedModel:
                 "Without `as_of`, the moment is that of the last event. With so few users that may "
                 "be long ago, which makes them look more active than they are. Give `as_of`."
             )
+        dated = self.arrays.clock.as_of is not None and not self.arrays.chosen
+        if dated and not few and self._answers_questions:
+            silence = self.arrays.clock.end - int(self.arrays.times.max())
+            if silence > _LONGEST_PAUSE:
+                found.append(
+                    f"The log ends {silence // DAY:,} days before `as_of`, so every user looks "
+                    "inactive, and the predictions are far off. Give the complete log."
+                )
         return found
+
+    @property
+    def _answers_questions(self) -> bool:
+        described = self.loaded.saved.description
+        labels = {name.partition("=")[0] for name in described.probes}
+        return not labels.issuperset(described.predicted)
 
     def warn(self) -> None:
         for warning in self.warnings:

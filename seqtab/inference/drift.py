@@ -70,8 +70,8 @@ def _history(arrays: Arrays, training: Mapping[str, float]) -> Iterator[Drift]:
         if moved and arrays.users >= _FEWEST_USERS:
             warning = (
                 f"Histories differ from training's ({name}: {now:.3g}, against {then:.3g}), so "
-                "probes and bot flags may be far off. Give as long a period as in training, "
-                "up to `as_of`."
+                "predictions and bot flags may be far off. Give as long a period as in "
+                "training, up to `as_of`."
             )
         yield Drift("events", name, "history", then, now, warning)
 

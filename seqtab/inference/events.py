@@ -27,7 +27,7 @@ from seqtab.data.read.small_frames import NotPlainError
 from seqtab.data.scans import read
 from seqtab.data.tables import Tables, info_of, shards_of
 from seqtab.errors import bad_input
-from seqtab.inference.applied import MOMENT, AppliedModel, IngestedEvents, LoadedModel
+from seqtab.inference.applied import AppliedModel, IngestedEvents, LoadedModel
 from seqtab.inference.drift import Drift
 from seqtab.inference.in_memory import InMemoryEncoder
 from seqtab.pipeline import ads_stages as stages
@@ -37,7 +37,7 @@ from seqtab.project.validation import validate_settings
 from seqtab.schemas.features import DAY
 from seqtab.schemas.project.ads import AdsProject
 from seqtab.schemas.project.reading import Reading
-from seqtab.schemas.project.sources import UserTable
+from seqtab.schemas.project.sources import MomentTable
 from seqtab.schemas.tables import Column, Source
 
 Moment = str | date | None
@@ -239,12 +239,12 @@ def _notes(sources: dict[str, Source], tables: Tables, folder: Path) -> list[str
 
 def _rows_source(section: dict[str, Any], events: Source, overrides: Sequence[str]) -> Source:
     """Describe the table `at`, which lists users and moments to embed."""
-    table = validate_settings(UserTable, section, "at", overrides)
+    table = validate_settings(MomentTable, section, "at", overrides)
     user = Column(table.user or events.columns[0].name, "id", "id", "at.user")
     return Source(
         location=table.path,
         section="at",
-        columns=[user, Column(MOMENT, "time", "time", "--at")],
+        columns=[user, Column(table.time, "time", "time", "at.time")],
         reading=Reading.of(table),
         timezone=events.timezone,
         dated=True,
@@ -259,9 +259,16 @@ def _row_notes(db: sql.Database, tables: Tables) -> Iterator[str]:
         f"SELECT id FROM {sql.table(t)}" for t in (tables.events, tables.users) if t
     )
     if count := sql.count(db, f"{rows} ANTI JOIN ({known}) USING (id)"):
+        if count == info_of(tables.at).rows:
+            cure = "Write ids the same way in both: they match as text"
+            raise bad_input("at", str(mismatch(db, sql.table(tables.events), tables.at)), cure)
         yield (
-            f"{count:,} rows of `at` name users who are in no other table, and are embedded as "
-            "users without events. Ids match as text."
+            f"In {_rows(count)} of `at`, the user is in no other table, and is embedded as one "
+            "without events. Ids match as text."
         )
     if period and (count := sql.count(db, f"{rows} WHERE time > {period.last + DAY}")):
-        yield f"{count:,} rows of `at` lie over a day after the last event, so they look inactive."
+        yield f"In {_rows(count)} of `at`, the moment is over a day after the log's last event."
+
+
+def _rows(count: int) -> str:
+    return "one row" if count == 1 else f"{count:,} rows"

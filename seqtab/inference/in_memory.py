@@ -63,7 +63,9 @@ class InMemoryEncoder:
         events = sorted(rows["events"], key=lambda row: [(cell is None, cell) for cell in row])
         kept = [row for row in events if as_of is None or row[1] < as_of]
         require(kept and (len(kept) == len(events) or not window.inherited))
-        period = Calendar.of(np.array([row[1] for row in kept], np.int64)).period()
+        period = Calendar.of(np.array([row[1] for row in kept], np.int64)).period(
+            timezone=window.timezone
+        )
         clock = period.clock(window)
         histories = {id_: list(history) for id_, history in groupby(kept, lambda row: row[0])}
 

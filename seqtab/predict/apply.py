@@ -62,7 +62,7 @@ class AppliedPredictor:
                 f"predicted_{name}={c}": pa.array(values[:, i]) for i, c in enumerate(classes)
             }
         if backtest:
-            columns[f"trees_{name}"] = pa.array(parts[0][:, 0])
+            columns[f"trees_{name}"] = pa.array(parts[0][:, 0] * self.predictor.inputs.factor)
         else:
             reasons: list[list[str]] = [[]] * len(rows)
             for output in np.unique(best):

@@ -28,7 +28,7 @@ class Predictor:
 
     def predictions(self, scores: np.ndarray) -> np.ndarray:
         """Turn scores, [rows, blends], into probabilities or amounts."""
-        values = self.blends[0].blend.loss.prediction(scores)
+        values = self.blends[0].blend.loss.prediction(scores) * self.inputs.factor
         if self.inputs.classes:
             return values / values.sum(1, keepdims=True)
         return values.clip(min=0) if self.inputs.never_negative else values

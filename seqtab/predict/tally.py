@@ -20,7 +20,7 @@ class Tally:
         self.sizes = defaultdict[Topic, float](float)  # of each topic's attributions
         self.firsts = Counter[Topic]()
         self.examples = defaultdict[Topic, Counter[str]](Counter)
-        self.tops: list[pl.DataFrame] = []
+        self.ends: list[pl.DataFrame] = []  # the lowest and the highest of each batch
 
     def add(self, ids: pa.Array, result: Predicted) -> None:
         reasons = pl.Series(result.columns[f"reasons_{self.name}"])
@@ -29,7 +29,10 @@ class Tally:
         if not self.classes:
             self.total += float(values.sum())
             table = pl.DataFrame({"id": pl.Series(ids), "value": values, "reasons": reasons})
-            self.tops.append(_highest(table.drop_nulls("value")))
+            ranked = table.drop_nulls("value").sort("value", maintain_order=True)
+            self.ends.append(
+                pl.concat([ranked.head(_TOP_USERS), ranked[_TOP_USERS:].tail(_TOP_USERS)])
+            )
         for topics, (texts, by_topic, firsts) in result.explanations:
             for index, topic in enumerate(topics):
                 self.sizes[topic] += float(np.abs(by_topic[:, index]).sum())
@@ -58,9 +61,9 @@ class Tally:
         return PredictionSummary(users=self.users, mean=mean, drivers=drivers)
 
     def top_users(self) -> list[TopUser]:
-        rows = _highest(pl.concat(self.tops)).iter_rows() if self.tops else ()
+        """Return the highest predictions or, if their total is negative, the lowest."""
+        if not self.ends:
+            return []
+        ranked = pl.concat(self.ends).sort("value", descending=self.total >= 0, maintain_order=True)
+        rows = ranked.head(_TOP_USERS).iter_rows()
         return [TopUser(id=str(id_), predicted=value, reasons=texts) for id_, value, texts in rows]
-
-
-def _highest(table: pl.DataFrame) -> pl.DataFrame:
-    return table.sort("value", descending=True, maintain_order=True).head(_TOP_USERS)

@@ -87,10 +87,17 @@ def _data(profile: Profile) -> str:
 
 
 def _findings(metrics: AdsMetrics) -> Iterator[str]:
-    """Yield a sentence for each label that compares the first model with the boosted trees."""
+    """Say how well each label is predicted, and compare the first model with the trees."""
     name = next(iter(metrics.models))
     whose = f" of {name}" if len(metrics.models) > 1 else ""
     for label, result in metrics.labels.items():
+        chance, blend = 0.5 if result.metric == "AUC" else 0, result.rows.get(BLEND)
+        if all(row.score.low <= chance for row in result.rows.values()):
+            yield f"For `{label}`, nothing predicts the label clearly better than guessing does."
+            continue
+        if blend:
+            score = f"{result.metric} {blend.score.value:.3f}"
+            yield f"The predictions of `{label}` reach {score} in cross-validation."
         if name not in result.rows or not (gain := result.rows[name].minus_trees):
             continue
         digits = 3 if (gain.low > 0 or gain.high < 0) and abs(gain.value) < 0.01 else 2

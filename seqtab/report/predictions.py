@@ -17,6 +17,7 @@ from seqtab.schemas.results.questions import (
 )
 from seqtab.schemas.results.report import Figure, ReportSection, ReportTable
 
+_FEW_USERS = 300
 Show = Callable[[float], str]
 
 
@@ -109,7 +110,8 @@ def _tested(question: UserQuestion, test: BacktestResult, zone: str) -> list[str
     level = (
         f"The back-test predicted {show(test.predicted)}{each}, and {show(test.actual)} came true."
     )
-    return [*sentences, verdict, level]
+    few = f"It had only {test.users:,} users, so these figures are rough."
+    return [*sentences, verdict, level, *([few] if test.users < _FEW_USERS else [])]
 
 
 def _outcome(question: UserQuestion) -> str:

@@ -33,7 +33,8 @@ class ReviewQueue:
         # The queue learns from all the verdicts afresh, so it starts from the score without any.
         learned = users.rule.tensors.get("verdicts", np.zeros(users.vectors.shape[1] + 1))
         base = users.scores - embedding_scores(users.vectors, learned, ())
-        self.picker = Picker(users.vectors, base, users.known)
+        linear = embedding_scores(users.vectors, users.rule.tensors["linear"], ())
+        self.picker = Picker(users.vectors, base, users.scores - linear, users.known)
         self.example = users.card(users.typical_human) | {"known": bool(users.known.any())}
 
     def state(self) -> dict[str, Any]:

@@ -182,7 +182,7 @@ def test_a_flagged_cluster_says_what_sets_it_apart(clicks, run, tmp_path):
     assert set(result.methods) == {"combined", "clusters", "rate limit"}
     assert flags.group_by("cluster").agg(pl.col("flagged").n_unique())["flagged"].max() == 2
     kinds = dict(clicks[2].select(pl.col("user_id").cast(str), "kind").iter_rows())
-    examples = json.loads((tmp_path / "examples.json").read_text())
+    examples = json.loads((tmp_path / "examples.json").read_text())["by_cluster"]
     words = {kinds[examples[str(c.cluster)][0]]: c.description for c in result.flagged_clusters}
     assert "between" in words["burst"]
     assert "distinct" in words["repeater"] or "price" in words["repeater"]

@@ -199,3 +199,30 @@ def test_without_as_of_the_moment_is_the_end_of_the_log_for_any_model(tmp_path):
     assert 0 <= means[True] < means[False] / 3
     with pytest.warns(seqtab.InputWarning, match="Give `as_of`"):
         model.score(events.filter(user_id=3))
+
+
+def test_sums_keep_their_sign_and_a_column_of_yes_and_no_is_counted(tmp_path):
+    project = write_shop_project(tmp_path, users=250)
+    events = pl.read_parquet(tmp_path / "events.parquet").with_columns(
+        amount=pl.when("is_refund").then(-pl.col("amount")).otherwise("amount"),
+        kind=pl.col("kind") == "complaint",
+        weight=pl.col("weight").log() - 1,
+    )
+    events.write_parquet(tmp_path / "events.parquet")
+    questions = """questions={net: {ask: sum, of: amount, within: 28d},
+        refunds: {ask: sum, of: amount, where: is_refund, within: 28d},
+        both_ways: {ask: sum, of: weight, within: 28d},
+        lapses: {ask: none, within: 28d, among: {within: 28d}}}"""
+    pipeline = pipeline_of(project, *QUICK, questions, "events.features.kind=numeric")
+    table = predictions_of(pipeline)
+    assert table["predicted_refunds"].max() < 0 < table["predicted_net"].min()
+    assert abs(table["predicted_both_ways"].mean()) < 0.2
+    later = events.filter(pl.col("time").is_between(AS_OF, AS_OF + timedelta(28)))
+    assert table["predicted_net"].sum() == pytest.approx(later["amount"].sum(), rel=0.2)
+    affected = table.join(events.filter("kind", pl.col("time") < AS_OF), "user_id", "semi")
+    first = affected["reasons_lapses"].drop_nulls().list.first()
+    assert (
+        first.str.contains(r"^(1 of \d+ events|The (last|only) event) has kind = 1 \(").mean() > 0.7
+    )
+    with pytest.warns(seqtab.InputWarning, match="The log ends 23 days before `as_of`"):
+        model_of(pipeline).score(events, as_of="2024-09-20")

@@ -142,7 +142,7 @@ def test_embed_at_gives_a_row_for_each_row_in_the_models_time_zone(tmp_path, cap
     )
     events, out = str(tmp_path / "events.parquet"), tmp_path / "out.parquet"
     command = ["embed", str(model), events, "--at", str(at), "-o", str(out)]
-    assert main(command) == 0 and "1 rows of `at` name users who" in capsys.readouterr().err
+    assert main(command) == 0 and "In one row of `at`, the user" in capsys.readouterr().err
     found = pl.read_parquet(out)
     assert found["user_id"].to_list() == ["9", "5", "nobody", "9"]
     assert found["as_of"][1].replace(tzinfo=None) == datetime(2024, 2, 1) - timedelta(hours=9)

@@ -1,6 +1,6 @@
 """What is settled before any training: answers, cut-offs, back-test dates and refusals."""
 
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, date, datetime, timedelta
 
 import polars as pl
 import pytest
@@ -11,6 +11,7 @@ from seqtab.demo import write_shop_project
 from seqtab.errors import InputError
 from seqtab.project.loading import load_project
 from seqtab.project.preflight import check_run
+from seqtab.schemas.project.sources import datetime_at, shown_date
 from seqtab.schemas.results.questions import BACKTEST_PLAN, PLAN, BacktestPlan, QuestionPlan
 
 AS_OF = datetime(2024, 7, 19)
@@ -149,3 +150,25 @@ def test_init_suggests_nothing_for_a_log_of_one_moment(tmp_path):
     )
     assert main(["init", str(tmp_path / "e.csv"), "-o", str(tmp_path / "p.yaml")]) == 0
     assert "questions" not in (tmp_path / "p.yaml").read_text()
+
+
+def test_a_log_of_dates_keeps_whole_days_across_daylight_saving(tmp_path):
+    project = write_shop_project(tmp_path, users=200)
+    events = pl.read_parquet(tmp_path / "events.parquet").with_columns(pl.col("time").dt.date())
+    events.write_parquet(tmp_path / "events.parquet")
+    settings = "timezone=America/New_York", "as_of=null"
+    plan, tests, _ = planned(
+        project, *settings, "questions={q: {ask: count, within: 60d}}", "backtests=2"
+    )
+    assert shown_date(datetime_at(plan.as_of), plan.timezone) == str(
+        events["time"].max() + timedelta(1)
+    )
+    assert all(len(shown_date(each, plan.timezone)) == 10 for each in tests.dates)
+    for cut_off in plan.questions["q"].cut_offs:
+        day = date.fromisoformat(shown_date(cut_off.as_of, plan.timezone))
+        asked = events.filter(pl.min("time").over("user_id") < day)
+        count = asked["time"].is_between(day, day + timedelta(59)).sum()
+        assert cut_off.base_rate * cut_off.users == pytest.approx(count)
+    assert day < date(2024, 3, 10) < day + timedelta(59)
+    with pytest.raises(InputError, match="`m` means minutes"):
+        planned(project, *settings, "questions={q: {ask: any, within: 3m}}")

@@ -28,8 +28,9 @@ def matching_rows(events: pa.Table, source: Source, where: str, key: str) -> Int
             return np.sort(found.fetchnumpy()[_ROW]).astype(np.int64)
         except duckdb.Error as error:
             cure = (
-                f"Write an SQL condition on {', '.join(c.name for c in source.columns)}, with text "
-                "in single quotes. To use another column, add it to `events.features`"
+                f"Write an SQL condition on {', '.join(map(_listed, source.columns))}. Put text in "
+                "single quotes. A numeric column holds yes and true as 1. To use another column of "
+                "the events, add it to `events.features`. Columns of `users` cannot be used"
             )
             raise bad_input(key, sql.reason(error), cure) from None
 
@@ -50,6 +51,11 @@ def check_condition(source: Source, where: str, key: str) -> None:
     with sql.database() as db:
         empty = db.sql(f"SELECT {', '.join(columns)} LIMIT 0").to_arrow_table()
     matching_rows(empty, source, where, key)
+
+
+def _listed(column: Column) -> str:
+    """Return a column's name as a condition has to spell it."""
+    return column.name if column.name.isidentifier() else sql.name(column.name)
 
 
 def _as_users_see(column: Column) -> str:

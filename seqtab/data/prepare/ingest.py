@@ -105,7 +105,7 @@ def _keep_events(db: sql.Database, source: Source, window: Window) -> dict[str, 
         problem = f"{later:,} events lie at or after the `as_of` of training, {window.as_of}"
         raise bad_input(source.location, problem, "Give `as_of` (--as-of)")
     if count := sql.count(db, "kept"):
-        period = Calendar.query(db, "kept").period()
+        period = Calendar.query(db, "kept").period(timezone=window.timezone)
         clock = period.clock(window)
         if recent := sql.count(db, within_lookback("kept", clock)):
             return {"period": period, "clock": clock, "later": later, "older": count - recent}

@@ -1,5 +1,6 @@
 """Finds the period that a log covers, ignoring stray dates: typos, or the likes of 9999-12-31."""
 
+from contextlib import suppress
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -7,6 +8,7 @@ import numpy as np
 from seqtab.data import sql
 from seqtab.data.ragged import Ints
 from seqtab.schemas.features import DAY
+from seqtab.schemas.project.sources import nearest_midnight
 from seqtab.schemas.tables import Period
 
 
@@ -30,7 +32,7 @@ class Calendar(NamedTuple):
         days, starts, counts = np.unique(times // DAY, return_index=True, return_counts=True)
         return cls(days, counts, times[starts], times[starts + counts - 1])
 
-    def period(self, trusted: int | None = None) -> Period:
+    def period(self, trusted: int | None = None, timezone: str = "UTC") -> Period:
         """Return the period without its strays. No event before `trusted` is a late stray."""
         at_least = 0 if trusted is None else int(np.searchsorted(self.firsts, trusted))
         # Many logs start with a trickle, so early strays must lie a whole log's length away.
@@ -40,7 +42,19 @@ class Calendar(NamedTuple):
         strays = int(self.counts.sum() - self.counts[start:stop].sum())
         early, late = int(self.firsts[0]), int(self.lasts[-1])
         farthest = late if late - last >= first - early else early
-        return Period(first=first, last=last, strays=strays, farthest=farthest if strays else None)
+        return Period(
+            first=first,
+            last=last,
+            strays=strays,
+            farthest=farthest if strays else None,
+            only_dates=self._only_dates(slice(start, stop), timezone),
+        )
+
+    def _only_dates(self, days: slice, timezone: str) -> bool:
+        times = np.union1d(self.firsts[days], self.lasts[days]).tolist()
+        with suppress(OverflowError, ValueError):  # beyond Python's years
+            return all(time == nearest_midnight(time, timezone) for time in times)
+        return False
 
     def events_between(self, start: int, end: int) -> int:
         """Count the events of the days whose first event lies between the two moments."""

@@ -137,6 +137,8 @@ def _raise_bad_value(db: sql.Database, loaded: Loaded, source: Source) -> None:
         cure = expected.cure
         if anonymous:
             cure = "Fill it in, remove the row, or set `events.anonymous` to skip"
+        elif column.form == "time" and not value and source.dated:
+            cure = "Fill it in, or remove the row"
         elif column.form == "time" and not value:
             cure = "Fill it in, or remove the row if it is not an event, such as a row of totals"
         elif column.form == "number" and value.lower().lstrip("+-") in ("inf", "infinity"):

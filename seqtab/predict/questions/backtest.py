@@ -59,7 +59,7 @@ def score_backtests(
         rows = Rows(np.arange(len(table)), np.full(len(table), moment))
         columns = {id_column: table["original"], "as_of": pl.repeat(date, len(table), eager=True)}
         for name in (name for name in questions if f"predicted_{name}" in table):
-            about = QuestionEvents(questions[name], selections, data.clock.lookback)
+            about = QuestionEvents(questions[name], selections, data.clock.lookback, plan.slack)
             ours, answers = table[f"predicted_{name}"], about.answers(rows)
             columns[ours.name] = ours
             columns[f"actual_{name}"] = pl.Series(answers).set(ours.is_null(), None)
@@ -139,7 +139,9 @@ def _result(
 
 def _ranking(measured: Measured, scores: np.ndarray, y: np.ndarray) -> Ranking:
     """Add the gains curve, on which users with equal scores are taken in a random order."""
-    if y.sum() <= 0:
+    if y.sum() < 0:  # as with refunds, whose top is the most negative
+        scores, y = -scores, -y
+    if y.sum() == 0:
         return Ranking(score=estimate(measured), top_tenth=None, gains=[])
     groups = np.unique(-scores, return_inverse=True)[1]
     users, held = (np.append(0, np.bincount(groups, each).cumsum()) for each in (None, y))

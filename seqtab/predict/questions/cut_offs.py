@@ -39,6 +39,7 @@ class QuestionEvents:
     question: UserQuestion
     selections: Mapping[Selection, MatchingEvents]  # they all number the users alike
     lookback: int | None
+    slack: int = 0  # see `QuestionPlan.slack`
 
     @property
     def horizon(self) -> int:
@@ -61,12 +62,12 @@ class QuestionEvents:
 
     def counts(self, rows: Rows) -> np.ndarray:
         """Count the matching events in each row's horizon."""
-        return self.own.total_after(rows, self.horizon, "events")
+        return self.own.total_after(rows, self.horizon - self.slack, "events")
 
     def answers(self, rows: Rows) -> np.ndarray:
         """Return what came true in each row's horizon."""
         if self.question.ask == "sum":
-            return self.own.total_after(rows, self.horizon, "amount")
+            return self.own.total_after(rows, self.horizon - self.slack, "amount")
         counts = self.counts(rows)
         by_ask = {"count": counts, "any": counts > 0, "none": counts == 0}
         return by_ask[self.question.ask].astype(np.float64)

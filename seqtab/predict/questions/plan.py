@@ -23,7 +23,7 @@ from seqtab.predict.questions.warnings import jump_warning, short_history_warnin
 from seqtab.predict.questions.wording import sentence_of
 from seqtab.schemas.features import DAY, SECOND
 from seqtab.schemas.project.questions import UserQuestion
-from seqtab.schemas.project.sources import datetime_at, shown_date
+from seqtab.schemas.project.sources import datetime_at, nearest_midnight, shown_date
 from seqtab.schemas.results.questions import (
     BACKTEST_PLAN,
     PLAN,
@@ -35,6 +35,7 @@ from seqtab.schemas.results.questions import (
 from seqtab.schemas.tables import Source
 from seqtab.train.rng import uniform
 
+_HOUR = 3600 * SECOND
 _FEWEST_USERS, _FEWEST_ANSWERS = 10, 5  # to learn from: the latter of each kind
 _LATEST_SHARE = 0.4  # of a question's training rows, the most that the latest cut-off takes
 _ROWS_PER_SAMPLED_USER, _FEWEST_ROWS = 1.4, 2000
@@ -59,6 +60,7 @@ def plan_questions(
     warnings = [warning for each in planned.items() for warning in log.warnings(*each)]
     plan = QuestionPlan(
         as_of=log.as_of,
+        slack=log.slack,
         timezone=source.timezone,
         start=log.start,
         questions=planned,
@@ -101,6 +103,7 @@ class _Log:
         info = info_of(self.events)
         assert info.period and info.clock and info.clock.as_of is not None
         self.period, self.as_of, self.lookback = info.period, info.clock.as_of, info.clock.lookback
+        self.slack = 2 * _HOUR if info.period.only_dates else 0
 
     @cached_property
     def start(self) -> int:
@@ -112,6 +115,9 @@ class _Log:
         """Plan a question as it would be asked at `as_of`, or raise if it cannot be learned."""
         key, about = f"questions.{name}", self._about(question)
         self._check_matches(key, about)
+        if self.period.only_dates and about.horizon % DAY:
+            problem = f"the log has only dates, and {exact_duration(about.horizon / SECOND)} are not whole days"
+            raise bad_input(f"{key}.within", problem, "Write days, such as 90d. `m` means minutes")
         if not (moments := self._cut_offs(about, as_of)):
             horizon, length = question.within.total_seconds(), max(0, as_of - self.start) / SECOND
             problem = (
@@ -127,7 +133,6 @@ class _Log:
             question=question,
             sentence=sentence_of(question),
             cut_offs=[each for each in found if each.users],
-            negative=bool((about.own.baskets["amount"] < 0).any()),
             share_of_events=about.own.baskets["events"].sum() / everything,
         )
 
@@ -135,10 +140,10 @@ class _Log:
         about, everything = self._about(planned.question), self.selections[Selection()]
         latest = self._cut_offs(about, self.as_of)[0]
         found = [
-            *jump_warning(name, planned.cut_offs, everything, self.as_of, self.source.timezone),
+            *jump_warning(name, planned, everything, self.as_of, self.source.timezone),
             *short_history_warning(name, latest - self.start, about.horizon),
         ]
-        if latest + about.horizon < self.as_of:
+        if self._end(about, self.as_of) < self.as_of:
             found.append(
                 f"The log ends {duration((self.as_of - self.period.last) / SECOND)} before "
                 f"`as_of`, so every user looks inactive to `{name}`. Give the complete log, or "
@@ -159,7 +164,7 @@ class _Log:
             step = max(about.horizon for about in tested.values())
             date = min(self._end(about, self.as_of) for about in tested.values())
             for _ in range(count):
-                date -= step
+                date = self._rounded(date - step)
                 for name, about in tested.items():
                     if name not in skipped and (why := self._why_not_at(name, date, about)):
                         skipped[name] = why
@@ -179,16 +184,28 @@ class _Log:
         return pl.DataFrame({"id": ids, "time": rows.moments, "answer": about.answers(rows)})
 
     def _about(self, question: UserQuestion) -> QuestionEvents:
-        return QuestionEvents(question, self.selections, self.lookback)
+        return QuestionEvents(question, self.selections, self.lookback, self.slack)
 
     def _end(self, about: QuestionEvents, as_of: int) -> int:
         """Return the moment up to which the log tells what happened."""
         # A log of dates ends at the start of its last day.
-        slack = max(about.horizon // 10, DAY if about.horizon >= DAY else 0)
-        return as_of if as_of - self.period.last <= slack else self.period.last + 1
+        slack = max(about.horizon // 10, DAY + _HOUR if about.horizon >= DAY else 0)
+        return (
+            as_of
+            if as_of - self.period.last <= slack
+            else self.period.last + (DAY if self.period.only_dates else 1)
+        )
 
     def _cut_offs(self, about: QuestionEvents, as_of: int) -> list[int]:
-        return cut_offs(self.start, as_of, self._end(about, as_of), about.horizon)
+        moments = cut_offs(self.start, as_of, self._end(about, as_of), about.horizon)
+        return list(dict.fromkeys(map(self._rounded, moments)))
+
+    def _rounded(self, moment: int) -> int:
+        """In a log of dates, keep a moment at midnight across a change of daylight saving."""
+        midnight = (
+            nearest_midnight(moment, self.source.timezone) if self.period.only_dates else moment
+        )
+        return midnight if abs(midnight - moment) <= _HOUR else moment
 
     def _cut_off(self, about: QuestionEvents, moment: int) -> CutOff:
         rows = about.asked_at(moment)

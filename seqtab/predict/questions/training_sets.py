@@ -23,6 +23,7 @@ from seqtab.schemas.blends import AskedQuestion, PredictorInputs
 from seqtab.schemas.features import RESERVED
 from seqtab.schemas.results.questions import PLAN, PlannedQuestion, QuestionPlan
 
+_MINOR_SIDE = 0.25  # the most that the sums of the other sign may be, beside those of the main one
 _COUNTED_VALUES = 256  # over all columns; the embedding sums up the rest
 
 
@@ -59,16 +60,17 @@ def training_sets(
         plan.questions.items(), readers, aliases(readers), strict=True
     ):
         chosen = np.flatnonzero(table[alias].is_not_null())
+        y, loss, factor = _targets(table[alias].to_numpy()[chosen], planned.question.binary)
         own = _own_columns(reader, rows.take(chosen), plan.as_of)
         own_columns = width + np.arange(own.shape[1])
         yield (
             name,
             TrainingSet(
-                reader,
+                log.reader(reader.inputs.model_copy(update={"factor": factor})),
                 Examples(np.hstack([shared.table[chosen], own]), shared.embeddings[chosen]),
-                table[alias].to_numpy()[chosen],
+                y,
                 rows.take(chosen),
-                _loss_of(planned),
+                loss,
                 own_columns,
                 np.append(np.arange(len(statistics) if log.summariser else width), own_columns),
             ),
@@ -115,7 +117,16 @@ def _inputs_of(
     return PredictorInputs(asked=asked, horizons=horizons, columns=columns, reads="summary")
 
 
-def _loss_of(planned: PlannedQuestion) -> Loss:
-    if planned.question.binary:
-        return Loss("binary")
-    return Loss("regression" if planned.negative else "tweedie")
+def _targets(answers: np.ndarray, binary: bool) -> tuple[np.ndarray, Loss, float]:
+    """Return what to fit, its loss, and the factor that turns a fitted value into an answer.
+
+    Sums such as spend with a few refunds lie nearly all on one side of 0. The squared error would
+    predict the other side for many quiet users, so only their main side is fitted, and then scaled.
+    """
+    if binary:
+        return answers, Loss("binary"), 1.0
+    sizes = (answers * (1 if answers.sum() >= 0 else -1)).clip(min=0)
+    factor = float(answers.sum() / sizes.sum()) if sizes.any() else 1.0
+    if abs(factor) < 1 - _MINOR_SIDE:
+        return answers, Loss("regression"), 1.0
+    return sizes, Loss("tweedie"), factor

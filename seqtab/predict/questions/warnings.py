@@ -8,7 +8,7 @@ from seqtab.evaluate.units import duration, percent
 from seqtab.predict.questions.matches import MatchingEvents
 from seqtab.schemas.features import SECOND
 from seqtab.schemas.project.sources import shown_date
-from seqtab.schemas.results.questions import CutOff
+from seqtab.schemas.results.questions import PlannedQuestion
 
 # A base rate has jumped if its odds differ by this factor, and by this many standard errors.
 # Seasons and growing histories mostly move them by less than a factor of 2.
@@ -17,12 +17,13 @@ _LEAST_RATIO = 1.2  # of the rates themselves, because near 100% odds change eas
 
 
 def jump_warning(
-    name: str, cut_offs: list[CutOff], events: MatchingEvents, as_of: int, timezone: str
+    name: str, planned: PlannedQuestion, events: MatchingEvents, as_of: int, timezone: str
 ) -> Iterator[str]:
     """Warn if the share of users with a matching event differs widely between the cut-offs.
 
     `events` are all the events of the log, from which the likely cause is told.
     """
+    cut_offs = planned.cut_offs
     users = np.array([each.users for each in cut_offs])
     hits = users * [each.share_with_events for each in cut_offs] + 0.5
     misses = users + 1 - hits
@@ -42,6 +43,8 @@ def jump_warning(
             "probably an export of only the recently active users. Then those who left are "
             "missing, and the predictions are far too hopeful. Export all users."
         )
+    elif not planned.question.among.within and len(rates) > 3 and _falls_steadily(rates):
+        return  # users who have left pile up among those who are asked, which is no fault
     else:
         cause = (
             "The likely causes are an export of only the recently active users, a gap in the log, "
@@ -56,6 +59,11 @@ def jump_warning(
         f"The base rate of `{name}` jumps between cut-offs: the share of users with a matching "
         f"event is {first}, and {second}. {cause}"
     )
+
+
+def _falls_steadily(rates: np.ndarray) -> bool:
+    """Tell whether rates, the latest first, lie near a falling line."""
+    return bool(np.corrcoef(np.arange(len(rates)), rates)[0, 1] > 0.95)
 
 
 def short_history_warning(name: str, history: int, horizon: int) -> Iterator[str]:

@@ -12,7 +12,7 @@ from scipy import sparse
 from seqtab.data.ragged import Ints
 from seqtab.predict.blend.losses import Loss
 from seqtab.predict.reasons.meanings import ACTIVITY, Fact, Meanings, Topic, column_topic
-from seqtab.predict.reasons.phrases import Observed
+from seqtab.predict.reasons.phrases import CountPhrase, Observed
 
 EMBEDDING = Topic("The embedding")
 NO_REASON = "Nothing that predicts this reliably sets this user apart"
@@ -23,6 +23,7 @@ _SMALLEST_TOPIC = 0.02  # its share of all attributions
 # A fact is dull unless it differs this much from the usual value, in the direction that explains
 # the score. Its priority is then multiplied by the second number.
 _NOTICEABLE, _DULL = 0.2, 0.001
+_NEARLY_ONE = 0.75  # the least by which a count must differ
 _ROUNDING = 1e-6
 _BENDS, _RIDGE = (0.1, 0.3, 0.5, 0.7, 0.9), 1e-3
 
@@ -108,7 +109,8 @@ class Explainer:
             own = values[key]
             with warnings.catch_warnings(action="ignore"):  # nobody may have a value
                 usual[i] = np.nan_to_num(own).mean() if fact.averaged else np.nanmedian(own)
-                if usual[i] == 0:  # "none, where the typical user has none" would explain nothing
+                # "None, where the typical user has none" would explain nothing.
+                if usual[i] == 0 and not fact.averaged:
                     usual[i] = np.nanmean(own)
             pushes = by_topic[:, self._topic_index[fact.topic]]
             sides = np.sign(np.nan_to_num(own - usual[i]))
@@ -149,13 +151,17 @@ class Explainer:
         sizes = np.take_along_axis(pushes, ranked, 1)
         ranked[(sizes <= _ROUNDING) | (sizes < _SMALLEST_REASON * sizes[:, :1])] = -1
 
-        texts = np.full(ranked.shape, "", object)
+        texts, telling = np.full(ranked.shape, "", object), np.zeros(ranked.shape, bool)
         by_fact = attributions[:, :-1] @ self._to_facts * directions[:, None]
         for topic in np.unique(ranked[ranked >= 0]):
             rows, ranks = np.nonzero(ranked == topic)
-            texts[rows, ranks] = self._sentences(found, topic, rows, by_fact, directions, values)
+            stated = self._sentences(found, topic, rows, by_fact, directions, values)
+            texts[rows, ranks], telling[rows, ranks] = stated
+        # A fact that does not set the user apart is given only for want of any other.
+        telling[~telling.any(1), 0] = True
+        texts[~telling] = ""
         reasons = [list(filter(None, row)) or [NO_REASON] for row in texts.tolist()]
-        return Explanations(reasons, by_topic, ranked[:, 0])
+        return Explanations(reasons, by_topic, ranked[np.arange(len(ranked)), telling.argmax(1)])
 
     def _sentences(
         self,
@@ -165,16 +171,17 @@ class Explainer:
         by_fact: np.ndarray,
         directions: np.ndarray,
         values: FactValues,
-    ) -> list[str]:
-        """State, for each of the rows, the topic's fact that pushes its score the most."""
+    ) -> tuple[list[str], np.ndarray]:
+        """State the topic's fact that pushes each score the most, and whether it is telling."""
         title, table = self.topics[topic]
         general = f"The user's {'value' if table == 'users' else 'values'} of {title}"
         general, own = general if table else title, self._facts_of[topic]
         if not own:
-            return [general] * len(rows)
+            return [general] * len(rows), np.zeros(len(rows), bool)
         shown, usual = np.stack([values[self.keys[i]][rows] for i in own], 1), found.usual[own]
         lead = (shown - usual) * found.trends[own] * directions[rows, None]
-        telling = lead > _NOTICEABLE * np.abs(usual)
+        counts = [isinstance(self._facts[i].phrase, CountPhrase) for i in own]
+        telling = lead > np.maximum(_NOTICEABLE * np.abs(usual), np.where(counts, _NEARLY_ONE, 0))
         priority = (by_fact[rows[:, None], own].clip(min=0) + 1e-4) * np.where(telling, 1, _DULL)
         priority[np.isnan(shown)] = 0
         sentences = []
@@ -183,7 +190,7 @@ class Explainer:
             second = float(values[fact.second][rows[place]]) if fact.second else np.nan
             seen = Observed(float(shown[place, best]), float(usual[best]), second)
             sentences.append(fact.phrase(seen) if priority[place, best] else general)
-        return sentences
+        return sentences, telling[np.arange(len(rows)), priority.argmax(1)]
 
     def _with_fallbacks(self, by_topic: np.ndarray, values: FactValues) -> np.ndarray:
         """Move the attributions of a topic about which a row has no fact to its fallback."""

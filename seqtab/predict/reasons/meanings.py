@@ -45,7 +45,7 @@ class Topic(NamedTuple):
 
 RECENCY, ACTIVITY = Topic("Time since the last event"), Topic("Number of events")
 TENURE, GAPS = Topic("Time since the first event"), Topic("Gaps between events")
-HOURS = Topic("Hours and weekdays")
+HOURS, REGULARITY = Topic("Hours and weekdays"), Topic("Regularity of the gaps")
 
 
 class Fact(NamedTuple):
@@ -55,6 +55,7 @@ class Fact(NamedTuple):
     phrase: Phrase
     second: object = None  # the key of another value that the sentence needs
     averaged: bool = False  # whether the usual value is the mean, and not the median
+    counts_events: bool = False  # whether it is a count that cannot exceed the number of events
 
 
 @dataclass
@@ -66,7 +67,7 @@ class Meanings:
     facts: dict[object, Fact] = field(default_factory=dict)
     # A user with too few events has no gaps to speak of, and the reason is then the few events.
     fallbacks: dict[Topic, Topic] = field(
-        default_factory=lambda: dict.fromkeys((RECENCY, TENURE, GAPS, HOURS), ACTIVITY)
+        default_factory=lambda: dict.fromkeys((RECENCY, TENURE, GAPS, HOURS, REGULARITY), ACTIVITY)
     )
 
     def add(self, topic: Topic, key: object = None) -> None:
@@ -81,18 +82,18 @@ class Meanings:
 
 
 _TIMING_FACTS = {
-    EVENTS: Fact(ACTIVITY, phrases.count("event", " so far")),
-    "distinct times": Fact(ACTIVITY, phrases.count("distinct event time", " so far")),
-    "active days": Fact(ACTIVITY, phrases.count("active day", " so far")),
+    EVENTS: Fact(ACTIVITY, phrases.CountPhrase("event", " so far")),
+    "distinct times": Fact(ACTIVITY, phrases.CountPhrase("distinct event time", " so far")),
+    "active days": Fact(ACTIVITY, phrases.CountPhrase("active day", " so far")),
     "events per active day": Fact(
-        ACTIVITY, phrases.beside_typical(number, "", " events per active day")
+        ACTIVITY, phrases.beside_typical(number, "The mean number of events on an active day is ")
     ),
     "seconds from first to last event": Fact(
         TENURE, phrases.beside_typical(duration, "The events span ")
     ),
     "seconds since the first event": Fact(TENURE, phrases.first_event("")),
     SILENCE: Fact(RECENCY, phrases.recency(""), GAP_MEAN),
-    "irregularity of gaps": Fact(GAPS, phrases.irregularity()),
+    "irregularity of gaps": Fact(REGULARITY, phrases.irregularity()),
     GAP_MEAN: Fact(GAPS, phrases.beside_typical(duration, "About ", " between events on average")),
     **{
         f"{which} gap in seconds": Fact(
@@ -131,6 +132,7 @@ def meanings_of(
         column.name: column_topic(column.name, column.of_vector) for column in layout.numeric
     }
     few_values = {column.name for column in layout.symbolic if column.size <= _FEW_VALUES}
+    flags = {column.name for column in layout.numeric if column.is_flag}
     dates = {layout.numeric[i].name for i in nobody.arrays.events.dates}
     for name in aggregate(nobody, horizons).names:
         if not isinstance(name, ColumnAggregate):
@@ -140,6 +142,8 @@ def meanings_of(
         ):
             # A vector's components mean nothing alone, and a few values are better named.
             meanings.add(topics[name.column])
+        elif name.column in flags:
+            _add_flag(meanings, name)
         else:
             _add_aggregate(meanings, name, name.column in dates, horizons)
     _add_attributes(meanings, nobody.arrays, vocabularies)
@@ -163,7 +167,11 @@ def fact_values(
         # What a user is, and not what a user is not, makes a reason.
         is_flag = i >= len(past.arrays.layout.static.numeric)
         values["attribute", i] = np.where(column == 0, np.nan, column) if is_flag else column
-    amounts = np.nan_to_num(unscaled(past.numbers, layout.numeric))
+    numbers = unscaled(past.numbers, layout.numeric)
+    amounts = np.nan_to_num(numbers)
+    shares = past.sum(amounts) / np.where(past.lengths > 0, past.lengths, np.nan)[:, None]
+    for column, mean, share in zip(layout.numeric, past.mean(numbers).T, shares.T, strict=True):
+        values["mean", column.name] = share if column.is_flag else mean
     for seconds in horizons:
         recent = past.ages <= rounded_duration(seconds)
         values[EVENTS, seconds] = past.sum(recent)
@@ -184,7 +192,7 @@ def _key(name: str) -> object:
 def _add_timing(meanings: Meanings, name: str, horizons: Sequence[float]) -> None:
     for seconds in horizons:
         if name.endswith(span_of(seconds)):
-            phrase = phrases.count("event", f" in the last {_window(seconds)}")
+            phrase = phrases.CountPhrase("event", f" in the last {_window(seconds)}")
             return meanings.state((EVENTS, seconds), Fact(ACTIVITY, phrase))
     if name in _TIMING_FACTS:
         return meanings.state(name, _TIMING_FACTS[name])
@@ -207,7 +215,10 @@ def _add_aggregate(
             phrase = phrases.amount(f"The total {column} in the last {_window(seconds)} is ")
             return meanings.state(("total", name.column, seconds), Fact(topic, phrase))
     first = template.split()[0]
-    if template == f"{first} {{}}":  # typical, lowest, highest, first, last or total
+    if first == "typical":  # models read a mean of logarithms, which nobody could check
+        fact = Fact(topic, phrases.amount(f"The mean {column} is "))
+        return meanings.state(("mean", name.column), fact)
+    if template == f"{first} {{}}":  # lowest, highest, first, last or total
         phrase = phrases.amount(f"The {first} {column} is ")
     elif template == "share of zeros in {}":
         phrase = phrases.share(f" of the values of {column} are 0")
@@ -216,14 +227,25 @@ def _add_aggregate(
     elif template == "share of {} repeating the previous event's":
         phrase = phrases.share(f" of events have the same {column} as the one before")
     elif template == _DISTINCT:
-        phrase = phrases.count("different value", f" of {column}")
+        phrase = phrases.CountPhrase("different value", f" of {column}")
     elif template == "observations of {}":
-        phrase = phrases.count("event", f" with a value of {name.column}")
+        phrase = phrases.CountPhrase("event", f" with a value of {name.column}")
     elif template == "age of the last {} in seconds":
         phrase = phrases.beside_typical(duration, f"The last {name.column} was recorded ", " ago")
     else:
-        return meanings.add(topic, ("typical {}", name.column) if first == "typical" else None)
-    meanings.state(_key(name), Fact(topic, phrase, averaged=first == "share"))
+        return meanings.add(topic)
+    counts = first in ("distinct", "observations")
+    meanings.state(_key(name), Fact(topic, phrase, averaged=first == "share", counts_events=counts))
+
+
+def _add_flag(meanings: Meanings, name: ColumnAggregate) -> None:
+    """Describe an aggregate of a column of yes and no, by how often it is yes."""
+    topic = column_topic(name.column)
+    if name.template == "last {}":
+        phrase = phrases.flag(f"The last event has {name.column} = ")
+        return meanings.state(_key(name), Fact(topic, phrase, averaged=True))
+    phrase = phrases.value_share(f"{name.column} = 1")
+    meanings.state(("mean", name.column), Fact(topic, phrase, EVENTS, averaged=True))
 
 
 def _add_attributes(meanings: Meanings, arrays: Arrays, vocabularies: Vocabularies) -> None:
@@ -235,6 +257,10 @@ def _add_attributes(meanings: Meanings, arrays: Arrays, vocabularies: Vocabulari
             meanings.add(topics[i])
         elif i in arrays.static.dates:
             meanings.state(next(keys), Fact(topics[i], phrases.date(column.name)))
+        elif column.is_flag:
+            meanings.state(
+                next(keys), Fact(topics[i], phrases.flag(f"{column.name} is "), averaged=True)
+            )
         else:
             meanings.state(next(keys), Fact(topics[i], phrases.amount(f"{column.name} is ")))
     flags = [(topic, f"{topic.title} is missing") for topic in topics]

@@ -75,10 +75,12 @@ def _facts(asked: AskedQuestion, events: str, where: str, general: bool) -> dict
         "recency": Fact(recency, phrases.recency(where), (events, "mean gap")),
         "tenure": Fact(tenure, phrases.first_event(where)),
         "mean gap": Fact(gaps, between),
-        "events": Fact(activity, phrases.count("event", f"{where} so far")),
-        "events of the last period": Fact(activity, phrases.count("event", lately)),
-        "visits": Fact(activity, phrases.count("visit", f"{with_event} so far")),
-        "visits of the last period": Fact(activity, phrases.count("visit", with_event + period)),
+        "events": Fact(activity, phrases.CountPhrase("event", f"{where} so far")),
+        "events of the last period": Fact(activity, phrases.CountPhrase("event", lately)),
+        "visits": Fact(activity, phrases.CountPhrase("visit", f"{with_event} so far")),
+        "visits of the last period": Fact(
+            activity, phrases.CountPhrase("visit", with_event + period)
+        ),
         "total amount": Fact(amounts, phrases.amount(f"The total {column}{where} is ")),
         "amount of the last period": Fact(
             amounts, phrases.amount(f"The total {column}{lately} is ")

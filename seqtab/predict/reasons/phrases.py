@@ -38,16 +38,16 @@ def beside_typical(show: Callable[[float], str], before: str, after: str = "") -
     return lambda seen: f"{before}{show(seen.value)}{after}{seen.beside(show)}"
 
 
-def count(noun: str, after: str) -> Phrase:
-    """Return the phrase for a sentence such as "3 events in the last 7 days (typical user: 1)"."""
+class CountPhrase(NamedTuple):
+    """The phrase for a sentence such as "3 events in the last 7 days (typical user: 1)"."""
 
-    def phrase(seen: Observed) -> str:
-        start = {0: f"No {noun}", 1: f"1 {noun}"}.get(
-            round(seen.value), f"{seen.value:,.0f} {noun}s"
-        )
-        return f"{start}{after}{seen.beside(_count)}"
+    noun: str
+    after: str
 
-    return phrase
+    def __call__(self, seen: Observed) -> str:
+        few = {0: f"No {self.noun}", 1: f"1 {self.noun}"}
+        start = few.get(round(seen.value), f"{seen.value:,.0f} {self.noun}s")
+        return f"{start}{self.after}{seen.beside(_count)}"
 
 
 def recency(where: str) -> Phrase:
@@ -84,6 +84,16 @@ def share(after: str) -> Phrase:
 
 def attribute(text: str) -> Phrase:
     return lambda seen: f"{text} (as for {percent(seen.usual)} of {seen.peers.everyone})"
+
+
+def flag(before: str) -> Phrase:
+    """Return the phrase for a value that is 0 or 1."""
+
+    def phrase(seen: Observed) -> str:
+        alike = seen.usual if (value := round(seen.value)) else 1 - seen.usual
+        return f"{before}{value} (as for {percent(alike)} of {seen.peers.everyone})"
+
+    return phrase
 
 
 def first_event(where: str) -> Phrase:
