@@ -25,12 +25,9 @@ from sklearn.metrics import mean_tweedie_deviance, roc_auc_score
 
 from seqtab.data import sql
 from seqtab.data.ids import original_ids
-from seqtab.pipeline.ads import AdsPipeline
-from seqtab.pipeline.runner import Runner
 from seqtab.predict.context import EncodedLog
 from seqtab.predict.fitting import split_by_user
 from seqtab.predict.questions.training_sets import TrainingSet, training_sets
-from seqtab.project.loading import load_project
 
 # What the sets' own descriptions say: the horizons of `label` and of the other labels, and the
 # column with an event's value.
@@ -94,9 +91,7 @@ def spend(folder: Path, work: Path, weeks: int) -> None:
         "as_of": str(then),
         "questions": {"spend": {"ask": "sum", "of": column, "within": "28d"}},
     }
-    project = load_project(sets.saved(settings, work / f"{folder.name}-spend.yaml"))
-    with tempfile.TemporaryDirectory() as name:
-        pipeline = AdsPipeline(Runner(Path(name)), project)
+    with sets.pipeline_of(sets.saved(settings, work / f"{folder.name}-spend.yaml")) as pipeline:
         table = pl.read_parquet(pipeline.predict("seqtab").folder / "predictions.parquet")
         folders = [
             each.folder

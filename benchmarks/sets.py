@@ -93,10 +93,16 @@ def metrics_in(out: Path) -> dict[str, Any]:
 
 
 @contextmanager
+def pipeline_of(project: Path, *overrides: str) -> Iterator[AdsPipeline]:
+    """The project's stages, to be run in this process and kept in a temporary folder."""
+    with tempfile.TemporaryDirectory() as name:
+        yield AdsPipeline(Runner(Path(name)), load_project(project, overrides))
+
+
+@contextmanager
 def encoded(project: Path, *overrides: str) -> Iterator[tuple[Path, Tables]]:
     """The arrays' folder and the tables, as a run would make them."""
-    with tempfile.TemporaryDirectory() as name:
-        pipeline = AdsPipeline(Runner(Path(name)), load_project(project, overrides))
+    with pipeline_of(project, *overrides) as pipeline:
         yield pipeline.encode().folder, folders_of(pipeline.ingest())
 
 

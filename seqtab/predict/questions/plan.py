@@ -116,7 +116,8 @@ class _Log:
         key, about = f"questions.{name}", self._about(question)
         self._check_matches(key, about)
         if self.period.only_dates and about.horizon % DAY:
-            problem = f"the log has only dates, and {exact_duration(about.horizon / SECOND)} are not whole days"
+            typed = exact_duration(about.horizon / SECOND)
+            problem = f"the log has only dates, and {typed} are not whole days"
             raise bad_input(f"{key}.within", problem, "Write days, such as 90d. `m` means minutes")
         if not (moments := self._cut_offs(about, as_of)):
             horizon, length = question.within.total_seconds(), max(0, as_of - self.start) / SECOND

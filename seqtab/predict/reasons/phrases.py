@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import NamedTuple
 
 from seqtab.evaluate.units import duration, number, percent
@@ -38,7 +39,8 @@ def beside_typical(show: Callable[[float], str], before: str, after: str = "") -
     return lambda seen: f"{before}{show(seen.value)}{after}{seen.beside(show)}"
 
 
-class CountPhrase(NamedTuple):
+@dataclass(frozen=True)
+class CountPhrase:
     """The phrase for a sentence such as "3 events in the last 7 days (typical user: 1)"."""
 
     noun: str
