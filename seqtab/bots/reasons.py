@@ -87,12 +87,17 @@ class BotExplainer:
             facts=kept, quantiles=quantiles[kept], present=present[kept], usual=usual[kept]
         )
 
-    def explain(self, found: Contrasts, users: Ints) -> list[list[str]]:
-        """Return one to three reasons for each user, each about another topic."""
-        chunks = in_chunks(self.arrays, users) if len(users) else []
-        return [reasons for some in chunks for reasons in self._explain(found, self._values(some))]
+    def explain(self, found: Contrasts, users: Ints, limit: float | None) -> list[list[str]]:
+        """Return one to three reasons for each user, each about another topic.
 
-    def _explain(self, found: Contrasts, values: Mapping[object, np.ndarray]) -> list[list[str]]:
+        For a user with more events than the score's `limit`, their number comes first.
+        """
+        chunks = in_chunks(self.arrays, users) if len(users) else []
+        return [each for some in chunks for each in self._explain(found, self._values(some), limit)]
+
+    def _explain(
+        self, found: Contrasts, values: Mapping[object, np.ndarray], limit: float | None
+    ) -> list[list[str]]:
         every = list(self._meanings.facts.items())
         keys, facts = zip(*(every[i] for i in found.facts), strict=True)
         evidence = np.stack([_evidence(found, i, values[key]) for i, key in enumerate(keys)], 1)
@@ -101,6 +106,9 @@ class BotExplainer:
         single = np.flatnonzero(values[EVENTS] <= 1)
         evidence[np.ix_(single, np.flatnonzero([fact.counts_events for fact in facts]))] = -np.inf
         evidence[:, keys.index(EVENTS)] = evidence[:, keys.index(EVENTS)].clip(min=0)
+        if limit is not None:
+            busy = values[EVENTS] > limit
+            evidence[busy, keys.index(EVENTS)] = evidence[busy].max(1) + 0.01
         topics = np.unique([str(fact.topic) for fact in facts], return_inverse=True)[1]
         rows, peers = np.arange(len(evidence)), KNOWN_HUMANS if found.of_humans[0] else USERS
         reasons: list[list[str]] = [[] for _ in rows]

@@ -70,7 +70,7 @@ class AppliedRule:
 
     def reasons(self, users: Ints) -> list[list[str]]:
         assert self._contrasts
-        return self._explainer.explain(self._contrasts, users)
+        return self._explainer.explain(self._contrasts, users, self.rule.limit)
 
     @cached_property
     def _contrasts(self) -> Contrasts | None:

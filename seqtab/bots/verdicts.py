@@ -15,6 +15,7 @@ from seqtab.bots.learning import Reviewed
 from seqtab.data.read.formats.delimited import Delimited
 from seqtab.data.read.formats.headers import find_column, matching
 from seqtab.data.read.formats.raw import Wanted
+from seqtab.data.read.formats.text import WINDOWS
 from seqtab.data.spreadsheets import escape_formulas
 from seqtab.errors import bad_input, excerpt
 from seqtab.schemas.project.reading import Reading
@@ -23,6 +24,7 @@ BOT, HUMAN = "bot", "human"
 BY_SCORE, AT_RANDOM = "score", "random"
 _COLUMNS = ["verdict", "picked"]
 _KEY = "bots.verdicts"
+_AS_TEXT = "Ids match as text, and a spreadsheet may drop leading zeros or round long numbers"
 
 
 class Verdict(NamedTuple):
@@ -41,6 +43,7 @@ class VerdictFile:
     columns: list[int]  # of the user, the verdict and `picked`
     rows: list[tuple[str, list[str]]] = field(default_factory=list)  # the places and the cells
     delimiter: str = ","
+    encoding: str = "utf-8"
 
     @classmethod
     def read(cls, path: Path, user_column: str) -> Self:
@@ -56,7 +59,7 @@ class VerdictFile:
             (place, [str(cell or "") for cell in cells] + [""] * (len(header) - width))
             for place, cells in table.rows(range(width))
         ]
-        return cls(path, header, columns, rows, table.delimiter)
+        return cls(path, header, columns, rows, table.delimiter, table.encoding)
 
     def verdicts(self) -> dict[str, Verdict]:
         """Return the verdicts by user, in the file's order. A row without a verdict has none."""
@@ -97,11 +100,9 @@ class VerdictFile:
         rows.writerows([header, *(cells for _, cells in self.rows)])
         target = self.path.resolve()
         draft = target.with_name(f".{target.name}.new")
-        # Without the byte order mark, Excel would take UTF-8 for a local encoding.
-        with draft.open(
-            "w", encoding="utf-8" if text.getvalue().isascii() else "utf-8-sig", newline=""
-        ) as file:
-            file.write(text.getvalue())
+        content = self._encoded(text.getvalue())
+        with draft.open("wb") as file:
+            file.write(content)
             file.flush()
             os.fsync(file.fileno())
         draft.replace(target)
@@ -111,30 +112,44 @@ class VerdictFile:
         finally:
             os.close(folder)
 
+    def _encoded(self, text: str) -> bytes:
+        if self.encoding != WINDOWS:
+            # Without the byte order mark, Excel would take UTF-8 for a local encoding.
+            return text.encode("utf-8" if text.isascii() else "utf-8-sig")
+        try:  # It may really be another local encoding, whose notes survive only as the same bytes.
+            return text.encode(WINDOWS)
+        except UnicodeEncodeError:
+            problem = f"this user's id cannot be written in the file's encoding, {WINDOWS}"
+            raise bad_input(self.path, problem, "Save the file as CSV in UTF-8") from None
+
     def matched(self, ids: pl.LazyFrame, lookback: bool) -> tuple[pl.DataFrame, list[str]]:
         """Find the users of the verdicts among `ids`. Return their `row`s, and any warning.
 
         A user who is not there is usually a typo, and an error. But users also leave a `lookback`
-        or a rolling export, and their old verdicts must not stop a nightly run.
+        or a rolling export, and their old verdicts must not stop a nightly run. Nobody
+        has left if no user at all is there, or if an id has only lost its leading zeros.
         """
         verdicts = self.verdicts()
         schema = {"id": pl.String, "is_bot": pl.Boolean, "picked": pl.String, "place": pl.String}
         table = pl.DataFrame(list(verdicts.values()), schema, orient="row")
         found = ids.with_row_index("row").join(table.lazy(), "id").collect().sort("row")
         absent = table.join(found, "id", "anti", maintain_order="left")
-        return found, list(self._complaints(absent, lookback))
+        unpadded = ids.filter(pl.col("id").str.starts_with("0")).select(
+            pl.col("id").str.strip_chars_start("0")
+        )
+        damaged = absent.lazy().join(unpadded, "id", "semi", maintain_order="left").collect()
+        mistaken = absent if found.is_empty() else absent.filter(picked="")
+        for user, _, _, place in (damaged if lookback else damaged.vstack(mistaken)).iter_rows():
+            problem = f"the user {excerpt(user)} is not in the data"
+            raise self._refusal(0, place, problem, f"Correct it, or remove the row. {_AS_TEXT}")
+        return found, list(self._warnings(absent))
 
-    def _complaints(self, absent: pl.DataFrame, lookback: bool) -> Iterator[str]:
-        cure = "Ids match as text, and a spreadsheet may drop leading zeros or round long numbers"
-        for user, _, picked, place in absent.iter_rows():
-            if not picked and not lookback:
-                problem = f"the user {excerpt(user)} is not in the data"
-                raise self._refusal(0, place, problem, f"Correct it, or remove the row. {cure}")
+    def _warnings(self, absent: pl.DataFrame) -> Iterator[str]:
         for user, _, _, place in absent.head(1).iter_rows():
             more = f", like {len(absent) - 1:,} more" if len(absent) > 1 else ""
             yield (
                 f"{self.path.name}, {place}: the user {excerpt(user)} is not in the data, so this "
-                f"verdict is not used{more}. {cure}."
+                f"verdict is not used{more}. {_AS_TEXT}."
             )
 
     def _refusal(self, column: int, place: str, problem: str, cure: str) -> Exception:

@@ -28,7 +28,7 @@ def unmatched_warning(share: float) -> Iterator[str]:
     if share >= 0.01:
         yield (
             f"{share:.0%} of users are so quiet that hardly any known human is like them. The "
-            "threshold assumes that they are all human, so it catches few bots. Add some quiet "
+            "threshold assumes that they are all human, so it may miss bots. Add some quiet "
             "known humans."
         )
 

@@ -33,7 +33,7 @@ def findings(metrics: AdsMetrics, runs: Mapping[str, ModelRun]) -> Iterator[str]
             "false-positive rate is promised, and no score flags anyone. Judge some of them with "
             "`seqtab review`: the ranking learns from your verdicts, and once "
             f"{humans_needed(bots.asked_fpr):,} or more users who were drawn at random are judged "
-            "human, a threshold can be set."
+            "human, a threshold can be set. A higher `bots.fpr` needs fewer."
         )
     elif result.cut is None or not bots.flagged_users:
         yield f"{name} flags no user as a bot by its score. The warnings say why."

@@ -61,9 +61,11 @@ function show({ user, example, counts, notices }) {
   byId("counts").textContent =
     `Bots: ${count(counts.bots)}. Humans: ${count(counts.humans)}. Drawn at random: ${count(counts.random)}.`;
   if (user) {
-    const picked = user.picked === "random" ? "This user was drawn at random, and has" : "This user has";
-    const flag = user.flagged ? "is above" : "is not above";
-    const note = `${picked} rank ${count(user.rank)} of ${count(counts.users)} by bot score, and ${flag} the last run's threshold.`;
+    const flag = user.flagged === null ? "" : `, and is ${user.flagged ? "" : "not "}above the last run's threshold`;
+    // Verdicts on random users check the score, so the score must not sway them.
+    const note = user.picked === "random"
+      ? "This user was drawn at random, so its score is not shown. Anyone differs from the others in something."
+      : `This user has rank ${count(user.rank)} of ${count(counts.users)} by bot score${flag}.`;
     byId("user").replaceChildren(...card(user, "User ", note, user.reasons));
   } else {
     byId("user").replaceChildren(element("h2", "Nobody is left to review."));

@@ -91,7 +91,7 @@ class ReviewQueue:
             card = users.card(pick.user) | {
                 "picked": AT_RANDOM if pick.at_random else BY_SCORE,
                 "rank": int((scores > scores[pick.user]).sum()) + 1,
-                "flagged": bool(users.flagged[pick.user]),
+                "flagged": None if users.rule.rule.cut is None else bool(users.flagged[pick.user]),
             }
         counts = {name: int(mask.sum()) for name, mask in reviewed._asdict().items()}
         return {

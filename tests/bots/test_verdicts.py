@@ -40,7 +40,25 @@ def test_a_file_reads_alike_however_it_was_saved_and_after_the_page_adds_to_it(
     file.add("u1", "human", "score")
     file.write()
     assert found(path) == ([*expected, ("u1", False, "score")], [])
-    assert ("fast" in path.read_text("utf-8")) == ("fast" in text)
+    assert (b"fast" in path.read_bytes()) == ("fast" in text)
+
+
+def test_notes_in_a_local_encoding_keep_their_bytes(tmp_path):
+    (path := tmp_path / "v.csv").write_text("user_id;verdict;note\nu1;bot;точно бот\n", "cp1251")
+    file = VerdictFile.read(path, "user_id")
+    file.add("007", "bot", "score")
+    file.write()
+    file.add("名", "bot", "score")
+    with pytest.raises(InputError, match="Save the file as CSV in UTF-8"):
+        file.write()
+    assert path.read_text("cp1251").endswith("u1;bot;точно бот;\n007;bot;;score\n")
+
+
+@pytest.mark.parametrize("rows", ["u1,bot,score\n7,bot,score", "\n1.2E+15,bot,score"])
+def test_ids_that_a_spreadsheet_has_damaged_are_an_error(tmp_path, rows):
+    (path := tmp_path / "v.csv").write_text(f"user_id,verdict,picked\n{rows}\n")
+    with pytest.raises(InputError, match=r"line 3: .* leading zeros or round long numbers"):
+        found(path)
 
 
 def test_an_id_never_becomes_a_formula(tmp_path):

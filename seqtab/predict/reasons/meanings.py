@@ -134,9 +134,12 @@ def meanings_of(
     few_values = {column.name for column in layout.symbolic if column.size <= _FEW_VALUES}
     flags = {column.name for column in layout.numeric if column.is_flag}
     dates = {layout.numeric[i].name for i in nobody.arrays.events.dates}
+    clock = nobody.arrays.clock  # without a common moment, windows end at each user's last event
+    last = "the user's last" if clock.as_of is None and clock.until is None else "the last"
+    windows = {each: f"in {last} {exact_duration(rounded_duration(each))}" for each in horizons}
     for name in aggregate(nobody, horizons).names:
         if not isinstance(name, ColumnAggregate):
-            _add_timing(meanings, name, horizons)
+            _add_timing(meanings, name, windows)
         elif topics[name.column].title != name.column or (
             name.column in few_values and name.template.startswith(_VARIETY)
         ):
@@ -145,7 +148,7 @@ def meanings_of(
         elif name.column in flags:
             _add_flag(meanings, name)
         else:
-            _add_aggregate(meanings, name, name.column in dates, horizons)
+            _add_aggregate(meanings, name, name.column in dates, windows)
     _add_attributes(meanings, nobody.arrays, vocabularies)
     fields = [column.name for column in layout.symbolic if column.kind != "text"]
     fields += [column.name for column in layout.numeric[:-1]]
@@ -189,10 +192,10 @@ def _key(name: str) -> object:
     return (name.template, name.column) if isinstance(name, ColumnAggregate) else name
 
 
-def _add_timing(meanings: Meanings, name: str, horizons: Sequence[float]) -> None:
-    for seconds in horizons:
+def _add_timing(meanings: Meanings, name: str, windows: dict[float, str]) -> None:
+    for seconds, window in windows.items():
         if name.endswith(span_of(seconds)):
-            phrase = phrases.CountPhrase("event", f" in the last {_window(seconds)}")
+            phrase = phrases.CountPhrase("event", f" {window}")
             return meanings.state((EVENTS, seconds), Fact(ACTIVITY, phrase))
     if name in _TIMING_FACTS:
         return meanings.state(name, _TIMING_FACTS[name])
@@ -206,13 +209,13 @@ def _add_timing(meanings: Meanings, name: str, horizons: Sequence[float]) -> Non
 
 
 def _add_aggregate(
-    meanings: Meanings, name: ColumnAggregate, is_date: bool, horizons: Sequence[float]
+    meanings: Meanings, name: ColumnAggregate, is_date: bool, windows: dict[float, str]
 ) -> None:
     topic, template = column_topic(name.column), name.template
     column = f"age in days of {name.column}" if is_date else name.column
-    for seconds in (horizons[-1], horizons[-3]):
+    for seconds, window in windows.items():
         if template == "total {} " + span_of(seconds):
-            phrase = phrases.amount(f"The total {column} in the last {_window(seconds)} is ")
+            phrase = phrases.amount(f"The total {column} {window} is ")
             return meanings.state(("total", name.column, seconds), Fact(topic, phrase))
     first = template.split()[0]
     if first == "typical":  # models read a mean of logarithms, which nobody could check
@@ -295,7 +298,3 @@ def _value_texts(
         equal = "{} with the word {}" if "=" in equal else "{} has the word {}"
     reserved = [missing.format(column.name), *[rare.format(column.name)] * (RESERVED - 1)]
     return reserved + [equal.format(column.name, excerpt(value)) for value in vocabulary]
-
-
-def _window(seconds: float) -> str:
-    return exact_duration(rounded_duration(seconds))
