@@ -60,6 +60,17 @@ def test_a_model_folder_hides_them_too_and_gives_the_same_reasons(paid):
     assert alone.select("flagged", "score").row(0) == (False, -100)
 
 
+def test_above_the_event_limit_the_first_reason_is_the_number_of_events(paid):
+    project, pipeline, *_, events = paid
+    saved, users = (
+        seqtab.load(pipeline.bundle("seqtab").folder / "model"),
+        project.parent / "users.parquet",
+    )
+    saved.saved.description.bots.__dict__["limit"] = 20
+    busy = saved.score(events, users).filter(pl.col("score") > 100)
+    assert len(busy) > 20 and busy["reasons"].list.first().str.contains("events so far").all()
+
+
 def test_each_flagged_user_has_reasons_that_name_its_kind(paid):
     table = paid[2]
     assert (table["reasons"].list.len().is_between(1, 3) == table["flagged"]).all()

@@ -213,7 +213,8 @@ def _add_aggregate(
 ) -> None:
     topic, template = column_topic(name.column), name.template
     column = f"age in days of {name.column}" if is_date else name.column
-    for seconds, window in windows.items():
+    *_, shorter, _, longest = windows.items()
+    for seconds, window in (longest, shorter):
         if template == "total {} " + span_of(seconds):
             phrase = phrases.amount(f"The total {column} {window} is ")
             return meanings.state(("total", name.column, seconds), Fact(topic, phrase))
