@@ -47,7 +47,7 @@ class BacktestPlan(Schema):
     skipped: dict[str, str]  # why a question gets fewer back-tests than were asked for
 
 
-class Ranking(Schema):
+class RankingResult(Schema):
     """How well one way of scoring users has ranked them in a back-test."""
 
     score: Estimate
@@ -61,9 +61,9 @@ class BacktestResult(Schema):
     metric: Literal["AUC", "rank correlation"]
     predicted: float  # the mean prediction
     actual: float  # the mean of what came true
-    blend: Ranking
-    trees: Ranking
-    rule: Ranking
+    blend: RankingResult
+    trees: RankingResult
+    rule: RankingResult
     rule_name: str
     minus_trees: Estimate
     minus_rule: Estimate

@@ -1,5 +1,8 @@
 """Bot detection from a project's files: humans from the log, no humans, reasons and verdicts."""
 
+import json
+import shutil
+
 import numpy as np
 import polars as pl
 import pytest
@@ -60,14 +63,14 @@ def test_a_model_folder_hides_them_too_and_gives_the_same_reasons(paid):
     assert alone.select("flagged", "score").row(0) == (False, -100)
 
 
-def test_above_the_event_limit_the_first_reason_is_the_number_of_events(paid):
+def test_above_the_event_limit_the_first_reason_is_the_number_of_events(paid, tmp_path):
     project, pipeline, *_, events = paid
-    saved, users = (
-        seqtab.load(pipeline.bundle("seqtab").folder / "model"),
-        project.parent / "users.parquet",
-    )
-    saved.saved.description.bots.__dict__["limit"] = 20
-    busy = saved.score(events, users).filter(pl.col("score") > 100)
+    folder = shutil.copytree(pipeline.bundle("seqtab").folder / "model", tmp_path / "model")
+    described = json.loads((folder / "model.json").read_text())
+    described["bots"]["limit"] = 20
+    (folder / "model.json").write_text(json.dumps(described))
+    scores = seqtab.load(folder).score(events, project.parent / "users.parquet")
+    busy = scores.filter(pl.col("score") > 100)
     assert len(busy) > 20 and busy["reasons"].list.first().str.contains("events so far").all()
 
 

@@ -58,7 +58,7 @@ def test_the_probe_finds_a_weak_direction_behind_strong_ones_that_are_noise(seed
 def test_few_labels_are_few_and_never_from_the_scored_fold():
     label, rows = label_of(np.arange(300) < 6), np.arange(300)[:, None]
 
-    def fit(x, y, numeric):
+    def fit(x, y, numeric, users):
         assert len(x) in (50, 51) and set(y) == {0, 1}
         return lambda scored: np.isin(scored[:, 0], x)
 

@@ -28,6 +28,7 @@ NASTY = "<script>|[red]$x^$"
 COLUMN = 'a"; drop table x'
 TAB = "sequence-tab-mlm"
 MODELS = ["seqtab", "sequence-mlm", TAB]
+LAST = {"bundle predictors", "report"}  # these follow any change of a bundle
 
 
 @pytest.fixture(scope="module")
@@ -86,7 +87,7 @@ def test_the_outputs(first):
         assert table.schema.metadata[b"seqtab.format_version"] == b"1"
         assert table["user_id"].to_pylist() == list(range(100_000, 100_300))
         bots = pq.read_table(first.out / model / "bots.parquet")
-        assert bots.schema.names == ["user_id", "cluster", "score", "flagged"]
+        assert bots.schema.names == ["user_id", "cluster", "score", "flagged", "reasons"]
 
 
 def test_the_table_reaches_terminal_json_page_and_prefect(first, server):
@@ -194,7 +195,7 @@ def test_a_second_run_is_cached_at_every_stage_whatever_the_ranks(first, again, 
 
 
 def test_the_false_positive_rate_reruns_only_bots_bundle_and_report(again):
-    assert rebuilt(again.run("--set=bots.fpr=0.3")) == each("bots", "bundle") | {"report"}
+    assert rebuilt(again.run("--set=bots.fpr=0.3")) == each("bots", "bundle") | LAST
 
 
 def test_changed_labels_do_not_retrain(again):
@@ -207,7 +208,9 @@ def test_changed_labels_do_not_retrain(again):
         "baseline regression",
         "leaks",
         "probe untrained",
-        "report",
+        "blend labels",
+        "predict seqtab",
+        *LAST,
     }
 
 
@@ -295,7 +298,7 @@ def test_installed_from_a_wheel_changed_code_reruns_what_imports_it(again, repos
     with (tmp_path / "site/seqtab/bots/heuristics.py").open("a") as module:
         module.write("\n_PRIOR_HUMANS = 50.0\n")
     output = again.run(env={"PYTHONPATH": str(tmp_path / "site")}, cwd=tmp_path)
-    assert rebuilt(output) == each("bots", "bundle") | {"report"}
+    assert rebuilt(output) == each("bots", "bundle") | LAST
 
 
 def test_installed_from_a_git_url_it_trains(again, repository, tmp_path):

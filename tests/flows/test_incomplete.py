@@ -82,7 +82,10 @@ def test_the_next_run_repeats_only_what_failed_and_a_failed_plot_is_not_cached(a
     project, out = again / "project.yaml", again / "runs/project"
     code = ["import matplotlib.figure; matplotlib.figure.Figure.savefig = fail"]
     done = sabotaged(server, project, again, code, *ARGUMENTS, "--set=wandb.mode=disabled")
-    assert done.returncode == 3 and rebuilt(done.stdout) == {"baseline trees", "report"}
+    needs_trees = {"blend labels", "predict seqtab", "bundle predictors"}
+    assert (
+        done.returncode == 3 and rebuilt(done.stdout) == {"baseline trees", "report"} | needs_trees
+    )
     assert rebuilt(server.run(project, *ARGUMENTS, "--set=wandb.mode=disabled")) == {"report"}
     assert "incomplete" not in page_of(out)
     assert json.loads((out / "metrics.json").read_text())["failures"] == []

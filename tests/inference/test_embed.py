@@ -57,6 +57,24 @@ def test_what_each_format_version_stored_still_gives_its_results(version):
     assert loaded.nearest(sequences[0])[0].terms == sequences[0]
 
 
+@pytest.mark.parametrize(
+    "stored", sorted(STORED.parent.glob("*/questions")), ids=lambda p: p.parent.name
+)
+def test_stored_predictions_and_reasons_still_come_out(stored):
+    def figures(table):
+        # The wording of reasons may change, but not the facts that they state.
+        return table.with_columns(
+            pl.col("^reasons.*$").list.join(" ").str.extract_all(r"\d[\d.,]*")
+        )
+
+    assert load_project(stored.with_suffix(".yaml")).questions
+    tables = stored.parent / "events.csv", stored.parent / "users.csv"
+    scores = seqtab.load(stored / "model").score(*tables)
+    for name in ("predictions", "bots"):
+        expected = pl.read_parquet(stored / f"{name}.parquet")
+        same(figures(scores[expected.columns]), figures(expected))
+
+
 def test_the_command_needs_no_prefect_and_has_nothing_to_warn_of(tmp_path):
     program = (
         "import sys; from seqtab.cli import main;"

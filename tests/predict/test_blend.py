@@ -70,3 +70,10 @@ def test_cut_offs_from_before_a_change_in_behaviour_are_left_out(changes_at, ear
     )
     trees = TreeFitter(table, np.arange(4), y, loss, FEW_COLUMNS)
     assert _earliest_cut_off(data, trees, split_by_user(rows.users, 3)) == earliest
+
+
+def test_trees_of_amounts_learn_nothing_from_a_fold_of_zeros():
+    table, rows = np.random.default_rng(0).normal(size=(200, 2)), np.split(np.arange(200), 2)
+    fitter = TreeFitter(table, np.arange(2), np.repeat([0.0, 3], 100), Loss("tweedie"), FEW_COLUMNS)
+    trees = fitter.fit(*rows, 0)
+    assert np.ptp(trees.scores(table)) == 0 and trees.attributions(table).nnz == 0

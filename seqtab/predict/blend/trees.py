@@ -123,6 +123,9 @@ class TreeFitter:
     def fit(self, rows: Ints, held_out: Ints, seed: int, **changes: Any) -> BoostedTrees:
         """Fit on `rows`, for as long as the loss on `held_out` falls."""
         start = self.loss.start(self.y[rows])
+        if self.loss.name == "tweedie" and not self.y[rows].any():
+            # LightGBM refuses that loss on zeros alone. There is nothing to learn from them.
+            changes |= {"objective": "regression", "min_gain_to_split": 1e30}
         training, validation = (
             self.data.subset(some).construct().set_init_score(np.full(len(some), start))  # type: ignore[arg-type]
             for some in (rows, held_out)

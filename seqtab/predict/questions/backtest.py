@@ -28,7 +28,7 @@ from seqtab.schemas.results.questions import (
     BacktestResult,
     BacktestResults,
     QuestionPlan,
-    Ranking,
+    RankingResult,
 )
 from seqtab.train.rng import uniform
 
@@ -137,17 +137,17 @@ def _result(
     )
 
 
-def _ranking(measured: Measured, scores: np.ndarray, y: np.ndarray) -> Ranking:
+def _ranking(measured: Measured, scores: np.ndarray, y: np.ndarray) -> RankingResult:
     """Add the gains curve, on which users with equal scores are taken in a random order."""
     if y.sum() < 0:  # as with refunds, whose top is the most negative
         scores, y = -scores, -y
     if y.sum() == 0:
-        return Ranking(score=estimate(measured), top_tenth=None, gains=[])
+        return RankingResult(score=estimate(measured), top_tenth=None, gains=[])
     groups = np.unique(-scores, return_inverse=True)[1]
     users, held = (np.append(0, np.bincount(groups, each).cumsum()) for each in (None, y))
     gains = np.interp(_TOP_SHARES, users / len(y), held / y.sum())
     curve = list(zip(_TOP_SHARES.tolist(), gains.tolist(), strict=True))
-    return Ranking(score=estimate(measured), top_tenth=dict(curve)[0.1], gains=curve)
+    return RankingResult(score=estimate(measured), top_tenth=dict(curve)[0.1], gains=curve)
 
 
 def _rank_correlation(scores: np.ndarray, y: np.ndarray) -> Measured:

@@ -107,7 +107,7 @@ def test_the_split_does_not_depend_on_the_blocks(monkeypatch):
 @pytest.fixture
 def scored(project, small, tmp_path, monkeypatch):
     """Embeddings in several row groups that half tell who is a bot, and who came back."""
-    monkeypatch.setattr(ids, "_BATCH_SIZE", 900)
+    monkeypatch.setattr(ids, "ROW_GROUP", 900)
     labels = pl.read_parquet(project.parent / "labels.parquet").sort("user_id")
     vectors = np.random.default_rng(0).normal(size=(USERS, 8)).astype(np.float32)
     vectors[:, 0] += 6 * (labels["kind"] != "human").to_numpy()
@@ -149,5 +149,5 @@ def test_a_sampled_bot_rule_flags_everyone_and_keeps_its_rate(small, scored, tmp
     assert flags["flagged"].filter(~human).mean() > 0.9 < result.methods["combined"].recall.value
     worst = result.flagged_clusters[0]
     assert worst.users == (flags["cluster"] == worst.cluster).sum()
-    assert json.loads((tmp_path / "examples.json").read_text())[str(worst.cluster)]
+    assert json.loads((tmp_path / "examples.json").read_text())["by_cluster"][str(worst.cluster)]
     assert sample_of(small, small, "judged").weights.sum() == pytest.approx(USERS)
