@@ -128,9 +128,12 @@ def print_verdicts(title: str, case: Case) -> None:
     def measured(seed: int) -> list[float]:
         detector, figures = replace(case.detector, seed=seed), []
         known = ~bots & (np.random.default_rng(seed).random(len(bots)) < 0.1)
-        scorer, base, *_ = detector.fit(known, "combined")
-        of_clusters = detector.scores(scorer._replace(linear=0 * scorer.linear, event_limit=np.inf))
-        picker = Picker(detector.vectors, base, of_clusters, known)
+        scorer = detector.fit(known, "combined").scorer
+        parts = (
+            detector.scores(scorer._replace(linear=linear, event_limit=np.inf))
+            for linear in (scorer.linear, 0 * scorer.linear)
+        )
+        picker = Picker(detector.vectors, *parts, known, detector.events, scorer.event_limit)
         reviewed = Reviewed.nobody(len(bots))
         for count in (0, VERDICTS):
             for _ in range(count):

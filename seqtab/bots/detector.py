@@ -96,10 +96,11 @@ class BotDetector:
         )
         trainings = [usable[~np.isin(usable, part)] for part in parts]
         limit = 0 if method == "rate limit" else np.inf
-        if method == "combined" and len(trainings[0]) >= 2:
-            limit = self._best_limit(usable if weights else trainings[0], each)
         # A verdict on a known human must not let a fit see the humans that calibrate it.
         taught = reviewed.without(humans & reviewed.humans & ~reviewed.random)
+        if method == "combined" and len(trainings[0]) >= 2:
+            limit = self._best_limit(usable if weights else trainings[0], each)
+            limit = np.inf if taught.refute(self.events > limit) else limit
         scorers = [self._fit_scorer(some, method, each, limit, taught) for some in trainings]
         scores = self.scores(scorer := _mean_of(scorers))
         held_out = scores.copy()

@@ -9,7 +9,7 @@ from scipy.optimize import minimize
 from scipy.special import expit
 
 from seqtab.bots.heuristics import Mask
-from seqtab.bots.scoring import embedding_scores
+from seqtab.bots.scoring import apply_event_limit, embedding_scores
 from seqtab.data.ragged import Ints
 from seqtab.evaluate.intervals import Floats
 
@@ -34,6 +34,11 @@ class Reviewed(NamedTuple):
     def without(self, users: Mask) -> "Reviewed":
         return Reviewed(*(mask & ~users for mask in self))
 
+    def refute(self, suspects: Mask) -> bool:
+        """Tell whether the verdicts among `suspects` are mostly human, by at least two."""
+        counted = suspects & ~self.random
+        return bool((counted & self.humans).sum() >= (counted & self.bots).sum() + 2)
+
 
 class Pick(NamedTuple):
     user: int
@@ -45,15 +50,19 @@ class Picker:
     """Picks whom to review next: the highest score so far, and now and then anyone at all."""
 
     vectors: np.ndarray  # [users, width] standardised embeddings
-    base: Floats  # [users] the scores before any verdict
+    base: Floats  # [users] the scores before any verdict, and without the event limit
     of_clusters: Floats  # [users] the part of `base` that comes from the clusters
     known: Mask  # [users] the known humans
+    events: Ints  # [users]
+    event_limit: float
 
     def scores(self, reviewed: Reviewed) -> Floats:
         """Rank everyone again, by what the verdicts teach."""
         compared = np.flatnonzero((self.known | ~self.known.any()) & ~reviewed.random)
         added = verdict_weights(self.vectors, self.base, compared, reviewed)
-        return self.base + embedding_scores(self.vectors, added, ())
+        limit = np.inf if reviewed.refute(self.events > self.event_limit) else self.event_limit
+        scores = self.base + embedding_scores(self.vectors, added, ())
+        return apply_event_limit(scores, self.events, limit)
 
     def pick(self, scores: Floats, reviewed: Reviewed, wanted: Mask) -> Pick | None:
         """Pick one of the `wanted` users who has no verdict yet, if there is one."""

@@ -34,7 +34,10 @@ class ReviewQueue:
         learned = users.rule.tensors.get("verdicts", np.zeros(users.vectors.shape[1] + 1))
         base = users.scores - embedding_scores(users.vectors, learned, ())
         linear = embedding_scores(users.vectors, users.rule.tensors["linear"], ())
-        self.picker = Picker(users.vectors, base, users.scores - linear, users.known)
+        limit = np.inf if users.rule.rule.limit is None else users.rule.rule.limit
+        self.picker = Picker(
+            users.vectors, base, users.scores - linear, users.known, users.events, limit
+        )
         self.example = users.card(users.typical_human) | {"known": bool(users.known.any())}
 
     def state(self) -> dict[str, Any]:

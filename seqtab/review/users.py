@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
@@ -33,7 +33,7 @@ class ReviewedUsers:
     ids: pl.DataFrame
     rule: AppliedRule
     vectors: np.ndarray  # [users, width] standardised
-    scores: np.ndarray
+    scores: np.ndarray  # [users] without the event limit
     flagged: np.ndarray
     known: np.ndarray  # [users] the known humans
     tables: Tables
@@ -66,7 +66,10 @@ class ReviewedUsers:
                 user_ids(applied.folder),
                 applied.tables,
             )
-            flags = scoring.flags(np.arange(len(ids)), vectors)
+            everyone = np.arange(len(ids))
+            flagged = scoring.flags(everyone, vectors)["flagged"]
+            unlimited = replace(scoring, rule=rule.model_copy(update={"limit": None}))
+            scores = unlimited.flags(everyone, vectors)["score"]
             standard = (vectors - scoring.tensors["mean"]) / scoring.tensors["scale"]
             known = (
                 aligned(ids, tables.humans)["present"].to_numpy()
@@ -75,9 +78,7 @@ class ReviewedUsers:
             )
             for shard in shards_of(tables.events):
                 pl.read_parquet(shard, glob=False).write_parquet(shard, row_group_size=_ROW_GROUP)
-            yield cls(
-                ids, scoring, standard, flags["score"], flags["flagged"], known, tables, sources
-            )
+            yield cls(ids, scoring, standard, scores, flagged, known, tables, sources)
 
     @cached_property
     def events(self) -> np.ndarray:

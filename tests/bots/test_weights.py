@@ -68,16 +68,33 @@ def test_quiet_users_whom_no_known_human_is_like_count_as_humans():
     )
 
 
+def picker_of(detector, known):
+    scorer = detector.fit(known, "combined").scorer
+    unlimited = scorer._replace(event_limit=np.inf)
+    parts = map(detector.scores, (unlimited, unlimited._replace(linear=0 * scorer.linear)))
+    return Picker(detector.vectors, *parts, known, detector.events, scorer.event_limit)
+
+
+def test_two_humans_above_the_event_limit_lift_it_from_the_queue_and_the_score():
+    detector, bots = population(0.1)
+    detector = replace(detector, events=np.where(bots, 5000, detector.events))
+    known, reviewed = ~bots & (np.arange(USERS) % 4 == 0), Reviewed.nobody(USERS)
+    picker = picker_of(detector, known)
+    for user in np.flatnonzero(bots)[:2]:
+        for scores in picker.scores(reviewed), detector.fit(known, "combined", reviewed).scores:
+            assert scores[bots].min() > 100
+        reviewed.humans[user] = True
+    assert picker.scores(reviewed).max() < 100
+    assert detector.fit(known, "combined", reviewed).scorer.event_limit == np.inf
+
+
 def test_verdicts_on_the_queue_find_rare_bots():
     detector, bots = population(0.01, 3.5)
     known, reviewed = (
         ~bots & (np.random.default_rng(0).random(USERS) < 0.05),
         Reviewed.nobody(USERS),
     )
-    scorer, base, *_ = detector.fit(known, "combined")
-    picker = Picker(
-        detector.vectors, base, detector.scores(scorer._replace(linear=0 * scorer.linear)), known
-    )
+    picker = picker_of(detector, known)
     for _ in range(50):
         user, reviewed.random[user] = picker.pick(
             picker.scores(reviewed), reviewed, np.ones(USERS, bool)
