@@ -7,7 +7,6 @@ users:
   features: {tier: categorical, joined: datetime}
 as_of: 2024-03-16
 questions:
-  lapses: {ask: none, within: 3d}
   spend: {ask: sum, of: price, where: "placement <> 'search'", within: 3d}
 backtests: 0
 bots: {humans: {where: "placement = 'detail'"}, fpr: 0.2, unit: users}
