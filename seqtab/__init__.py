@@ -11,11 +11,19 @@ from seqtab.errors import InputError, InputWarning
 if TYPE_CHECKING:
     from seqtab.api import load
     from seqtab.inference.estimator import UserEmbedder
+    from seqtab.inference.lookalikes import lookalikes
     from seqtab.inference.similar import similar
+    from seqtab.notebook.running import run
 
-__all__ = ["InputError", "InputWarning", "UserEmbedder", "load", "similar"]
+__all__ = ["InputError", "InputWarning", "UserEmbedder", "load", "lookalikes", "run", "similar"]
 # Imported when asked for, so that the command line and training nodes do without them.
-_HOMES = {"load": "api", "UserEmbedder": "inference.estimator", "similar": "inference.similar"}
+_HOMES = {
+    "load": "api",
+    "UserEmbedder": "inference.estimator",
+    "lookalikes": "inference.lookalikes",
+    "run": "notebook.running",
+    "similar": "inference.similar",
+}
 
 
 def __getattr__(name: str) -> Any:

@@ -18,7 +18,15 @@ from seqtab.errors import IncompleteError, InputError, RunError
 from seqtab.schemas.stages import Stage
 from seqtab.tasks.cache.locations import DEMO_FOLDER, default_out, default_sweep_out, store_in
 
+
+def _location(given: str) -> Path:
+    from seqtab.schemas.project.locations import location_of
+
+    return location_of(given)
+
+
 AddArgument = Callable[..., object]
+_TABLE: dict[str, Any] = {"type": _location, "metavar": "FILE"}
 _FILE: dict[str, Any] = {"type": Path, "metavar": "FILE"}
 _DIR: dict[str, Any] = {"type": Path, "metavar": "DIR"}
 _RESULTS_HELP = "Where to write the results. The default is {}, beside the project file NAME.yaml."
@@ -70,7 +78,9 @@ def _parser() -> argparse.ArgumentParser:
 
     add = command(_init)
     _add_event_log(add, "By default, all events are read.")
-    add("--labels", **_FILE, help="A table of labels, with one row for each user.")
+    text = "Further event tables, such as visits beside orders."
+    add("more", nargs="*", type=_location, metavar="more_events", help=text)
+    add("--labels", **_TABLE, help="A table of labels, with one row for each user.")
     text = "Where to write the project file. The default is %(default)s."
     add("-o", **_FILE, dest="out", default=Path("project.yaml"), help=text)
 
@@ -99,7 +109,23 @@ def _parser() -> argparse.ArgumentParser:
     text = (
         "A table with the user id column and `as_of`. Each of its rows is embedded at its moment."
     )
-    add("--at", **_FILE, help=text)
+    add("--at", **_TABLE, help=text)
+    text = "A table of `more_events`, such as visits=visits.csv. Give each that the model has."
+    add("--more", action="append", default=[], metavar="NAME=FILE", help=text)
+
+    add = command(_lookalikes)
+    add("embeddings", type=Path, help="The embeddings.parquet of a run, or of `seqtab embed`.")
+    add("seeds", type=_location, help="A table with the user id column, which lists the seeds.")
+    text = "How many users to find. The default is %(default)s."
+    add("-k", type=int, default=1000, metavar="N", help=text)
+    text = "Where to write the users. The name ends in .parquet or .csv."
+    add("-o", **_FILE, dest="out", required=True, help=text)
+
+    add = command(_api)
+    add("model", type=Path, help="A model folder that was trained on an event log.")
+    text = "The address to listen on. Any but a loopback address needs a token in SEQTAB_API_TOKEN."
+    add("--host", default="127.0.0.1", help=f"{text} The default is %(default)s.")
+    add("--port", type=int, default=4400, help="The port. The default is %(default)s.")
 
     add = command(_review)
     _add_project(add)
@@ -139,8 +165,8 @@ def _add_project(add: AddArgument) -> None:
 
 
 def _add_event_log(add: AddArgument, default_as_of: str) -> None:
-    add("events", type=Path, help="The event log, as a file, a folder or a glob.")
-    add("--users", **_FILE, help="A table of attributes, with one row for each user.")
+    add("events", type=_location, help="The event log, as a file, a folder, a glob or a URL.")
+    add("--users", **_TABLE, help="A table of attributes, with one row for each user.")
     text = f"Read only the events before this date or time, which may be `today`. {default_as_of}"
     add("--as-of", metavar="TIME", help=text)
     _add_overrides(add, "events.dates=dmy")
@@ -161,7 +187,8 @@ def _init(options: argparse.Namespace) -> None:
 
     given = {"events": options.events, "users": options.users, "labels": options.labels}
     tables = {name: path for name, path in given.items() if path}
-    print(*profile_lines(init(tables, options.as_of, options.set, options.out)), sep="\n")
+    profile = init(tables, options.as_of, options.set, options.out, options.more)
+    print(*profile_lines(profile), sep="\n")
     command = f"seqtab run {shlex.quote(str(options.out))}"
     print(f"\nWrote {options.out}. Check the guesses in it, and then train with: {command}")
 
@@ -218,8 +245,26 @@ def _embed(options: argparse.Namespace) -> None:
     from seqtab.inference.files import embed_files
 
     inputs = options.model, options.events, options.users, options.as_of
-    warnings, summary = embed_files(*inputs, options.out, options.scores, options.set, options.at)
+    outputs = options.out, options.scores
+    _summarise(*embed_files(*inputs, *outputs, options.set, options.at, options.more))
+
+
+def _lookalikes(options: argparse.Namespace) -> None:
+    """List the users who are most like a set of seed users, such as your best customers."""
+    from seqtab.inference.lookalikes import lookalikes_file
+
+    _summarise(*lookalikes_file(options.embeddings, options.seeds, options.k, options.out))
+
+
+def _summarise(warnings: Sequence[str], summary: str) -> None:
     print(*(f"Warning: {warning}" for warning in warnings), summary, sep="\n", file=sys.stderr)
+
+
+def _api(options: argparse.Namespace) -> None:
+    """Serve a trained model over HTTP, with the routes POST /embed and POST /score."""
+    from seqtab.service.server import serve
+
+    serve(options.model, options.host, options.port)
 
 
 def _review(options: argparse.Namespace) -> None:

@@ -10,18 +10,10 @@ from seqtab.registry import names_of
 from seqtab.schemas.base import Schema
 from seqtab.schemas.project.bertis import BertisProject
 from seqtab.schemas.project.bots import Bots
+from seqtab.schemas.project.locations import Location
 from seqtab.schemas.project.questions import UserQuestion
 from seqtab.schemas.project.settings import AdsModels, Scale, Tracking, Train, Version
-from seqtab.schemas.project.sources import (
-    ByLabel,
-    Compare,
-    Duration,
-    Events,
-    Labels,
-    Location,
-    Users,
-    Window,
-)
+from seqtab.schemas.project.sources import ByLabel, Compare, Duration, Events, Labels, Users, Window
 from seqtab.schemas.recipes import RecipeSettings
 
 
@@ -29,6 +21,11 @@ class AdsProject(Schema):
     version: Version = 1
     flow: Literal["ads"] = Field(description="`ads` selects the flow for event logs")
     events: Events = Field(description="The event log, with one row for each event")
+    more_events: dict[str, Events] = Field(
+        default_factory=dict,
+        description="Further event tables, by name, each with the keys of `events`. All merge into "
+        "one history for each user",
+    )
     users: Users | None = Field(
         default=None, description="A table of attributes, with one row for each user"
     )
@@ -71,6 +68,13 @@ class AdsProject(Schema):
         "the embeddings with it",
     )
     bots: Bots | None = Field(default=None, description="This section turns bot detection on")
+    segments: int | None = Field(
+        default=None,
+        ge=2,
+        le=100,
+        strict=True,
+        description="Into how many segments to group the users by their behaviour",
+    )
     models: AdsModels = Field(default=[names_of("ads")[0]], description="The models to train")
     start_from: Location | None = Field(
         default=None, description="A model folder whose pretraining this project continues"
@@ -79,6 +83,11 @@ class AdsProject(Schema):
     train: Train = Train()
     scale: Scale = Scale()
     wandb: Tracking = Tracking()
+
+    @property
+    def id_column(self) -> str:
+        """The name of the outputs' first column, which holds the user ids."""
+        return "+".join(names_in(self.events.user))
 
     @property
     def predicts(self) -> bool:

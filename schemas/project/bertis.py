@@ -7,9 +7,9 @@ from pydantic import Field, StrictInt, model_validator
 from seqtab.registry import names_of
 from seqtab.schemas.base import Schema
 from seqtab.schemas.bertis_recipes import ThesisSettings
+from seqtab.schemas.project.locations import Location
 from seqtab.schemas.project.reading import Container
 from seqtab.schemas.project.settings import BertisModels, Scale, Tracking, Train, Version
-from seqtab.schemas.project.sources import Location
 from seqtab.schemas.project.synthetic import Synthetic
 
 Format = Literal[

@@ -7,7 +7,8 @@ from pydantic import Discriminator, Field, Tag, field_validator
 
 from seqtab.registry import MODELS
 from seqtab.schemas.base import Schema
-from seqtab.schemas.project.sources import ByLabel, Location, UserTable, url_of
+from seqtab.schemas.project.locations import Location, url_of
+from seqtab.schemas.project.sources import ByLabel, UserTable
 
 
 class ByEvent(Schema):

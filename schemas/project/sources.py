@@ -2,30 +2,23 @@
 
 import re
 from datetime import UTC, datetime, timedelta
-from pathlib import Path
 from typing import Annotated, Literal, Self
 from zoneinfo import ZoneInfo
 
 from pydantic import (
-    AfterValidator,
     BeforeValidator,
     Field,
     PlainSerializer,
-    ValidationInfo,
     model_validator,
 )
 
 from seqtab.schemas.base import Schema
 from seqtab.schemas.features import GAP, Features
+from seqtab.schemas.project.locations import Location
 from seqtab.schemas.project.reading import Reading
 
 _UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
 _EPOCH, _MICROSECOND = datetime(1970, 1, 1, tzinfo=UTC), timedelta(microseconds=1)
-
-
-def url_of(location: Path) -> str | None:
-    """Return the `s3://` URL that a path stands for, or None if the path is local."""
-    return f"s3://{'/'.join(location.parts[1:])}" if location.parts[:1] == ("s3:",) else None
 
 
 def microseconds(span: timedelta) -> int:
@@ -53,13 +46,6 @@ def shown_date(time: datetime, timezone: str) -> str:
     return f"{time.astimezone(ZoneInfo(timezone)):%Y-%m-%d %H:%M}".removesuffix(" 00:00")
 
 
-def _beside_project(path: Path, info: ValidationInfo) -> Path:
-    if url_of(path):
-        return path
-    folder = (info.context or {}).get("folder", Path())
-    return folder / path.expanduser()
-
-
 def _duration(value: object) -> timedelta:
     if isinstance(value, timedelta):
         return value
@@ -69,7 +55,6 @@ def _duration(value: object) -> timedelta:
     return timedelta(**{_UNITS[match[2]]: int(match[1])})
 
 
-Location = Annotated[Path, AfterValidator(_beside_project)]  # a file, a folder or a glob
 Duration = Annotated[
     timedelta,
     BeforeValidator(_duration),
@@ -77,14 +62,33 @@ Duration = Annotated[
 ]
 
 
+def _one_or_several(names: object) -> object:
+    if not isinstance(names, str | list) or not all(isinstance(name, str) for name in names):
+        raise ValueError("expected the name of a column, or a list of names")
+    if isinstance(names, list) and not 0 < len(names) == len(set(names)):
+        raise ValueError("name at least one column, and each only once")
+    return names[0] if isinstance(names, list) and len(names) == 1 else names
+
+
+UserColumns = Annotated[str | list[str], BeforeValidator(_one_or_several)]
+
+
+def names_in(user: str | list[str]) -> list[str]:
+    """Return the names of the columns that identify a user."""
+    return [user] if isinstance(user, str) else user
+
+
 class TableSettings(Reading):
-    path: Location = Field(description="A file, a folder or a glob, on this machine or at `s3://`")
+    path: Location = Field(
+        description="A file, a folder or a glob, on this machine or at `s3://`; a Delta table; or "
+        "a `postgresql://` URL"
+    )
 
 
 class UserTable(TableSettings):
     """A table with one row for each user."""
 
-    user: str | None = Field(
+    user: UserColumns | None = Field(
         default=None,
         description="The column of user ids. By default it is named as in `events.user`",
     )
@@ -96,8 +100,24 @@ class MomentTable(UserTable):
     time: str = "as_of"
 
 
+class Lookup(TableSettings):
+    """A table, such as the products, whose columns are added to each event that has its key."""
+
+    key: str = Field(description="The column that has each key once")
+    column: str | None = Field(
+        default=None,
+        description="The column of the events that holds the key. By default it is named as `key`",
+    )
+    features: Features = Field(
+        min_length=1, description="The columns to add to the events, each with its kind"
+    )
+
+
 class Events(TableSettings):
-    user: str = Field(default="user_id", description="The column of user ids")
+    user: UserColumns = Field(
+        default="user_id",
+        description="The column of user ids, or a list of columns that identify a user together",
+    )
     time: str = Field(default="time", description="The column with each event's time")
     clock: str | None = Field(
         default=None, description="A column with the time of day, if `time` holds only the date"
@@ -112,12 +132,16 @@ class Events(TableSettings):
         description="The columns that models read, each with its kind. The time since the previous "
         "event is always added",
     )
+    lookups: list[Lookup] = Field(
+        default_factory=list,
+        description="Tables, such as the products, whose columns are joined to the events by a key",
+    )
 
     @model_validator(mode="after")
     def _roles_differ(self) -> Self:
-        if self.user == self.time:
+        if self.time in names_in(self.user):
             raise ValueError("`user` and `time` must name different columns")
-        for name in (self.user, self.time, self.clock):
+        for name in (*names_in(self.user), self.time, self.clock):
             if name in self.features:
                 raise ValueError(f"{name!r} is the user or time column: take it out of `features`")
         if GAP in self.features:
@@ -163,7 +187,7 @@ class Labels(Reading):
     path: Location | None = Field(
         default=None, description="A table of labels, with one row for each user"
     )
-    user: str | None = Field(
+    user: UserColumns | None = Field(
         default=None,
         description="The column of user ids. By default it is named as in `events.user`",
     )

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 from pathlib import Path
 
 import polars as pl
@@ -11,6 +11,7 @@ from seqtab.data.ids import ROW_GROUP
 from seqtab.data.model_folder import SavedModel
 from seqtab.data.outputs import Columns, as_lists, write_columns
 from seqtab.data.read.files import find_files
+from seqtab.data.replacing import replacing
 from seqtab.data.spreadsheets import escape_formulas
 from seqtab.errors import bad_input
 from seqtab.inference.applied import AppliedModel
@@ -26,6 +27,7 @@ def embed_files(
     scores: Path | None,
     overrides: Sequence[str],
     at: Path | None = None,
+    more: Sequence[str] = (),
 ) -> tuple[list[str], str]:
     """Write embeddings and scores, and return the warnings and a summary of what was written.
 
@@ -39,7 +41,7 @@ def embed_files(
         loaded._check_scores()
     with loaded._applied(events, users, as_of, at, overrides) as applied, ExitStack() as drafts:
         warnings = applied.warnings
-        draft = drafts.enter_context(_replacing(out))
+        draft = drafts.enter_context(replacing(out))
         if _is_csv(out):
             table = applied.embeddings()
             width = table["embedding"].arr.len()[0]
@@ -49,7 +51,7 @@ def embed_files(
             write_columns(_embedding_groups(applied), draft)
         if scores:
             scored = applied.score_columns()
-            draft = drafts.enter_context(_replacing(scores))
+            draft = drafts.enter_context(replacing(scores))
             if _is_csv(scores):
                 warnings += _write_csv(applied.frame(scored), draft, scores)
             else:
@@ -81,17 +83,6 @@ def _check_outputs(outputs: Sequence[Path], inputs: Sequence[Path]) -> None:
         if file.is_dir() or not (folder.is_dir() and os.access(folder, os.W_OK)):
             raise bad_input(file, "this file cannot be written", "Choose an existing folder")
         taken.add(file.resolve())
-
-
-@contextmanager
-def _replacing(file: Path) -> Iterator[Path]:
-    """Yield a temporary path, which replaces `file` if the block succeeds."""
-    draft = file.with_name(f".{file.name}.{os.getpid()}")
-    try:
-        yield draft
-        draft.replace(file)
-    finally:
-        draft.unlink(missing_ok=True)
 
 
 def _write_csv(table: pl.DataFrame, draft: Path, name: Path) -> list[str]:

@@ -145,7 +145,7 @@ class AdsPipeline(Pipeline[AdsProject]):
             of_questions,
             of_labels,
             embeddings,
-            project.events.user,
+            project.id_column,
         )
 
     @once
@@ -157,7 +157,7 @@ class AdsPipeline(Pipeline[AdsProject]):
             arrays = self._encode_for_bots()
             embeddings = self._export(f"{model}/bots", model, self.pretrain(model), arrays)
         data = embeddings, arrays, self.ingest(), self.validate()
-        settings = bots.rule_for(model), project.events.user, project.train.seed
+        settings = bots.rule_for(model), project.id_column, project.train.seed
         return stages.bots(self.run, model, *data, *settings, bots.verdicts, bots.hidden)
 
     @once
@@ -178,7 +178,7 @@ class AdsPipeline(Pipeline[AdsProject]):
             from seqtab.data.ids import text_ids
 
             ids = text_ids(self.encode().folder)
-            verdicts_in(project.bots.verdicts, project.events.user, ids, bool(project.lookback))
+            verdicts_in(project.bots.verdicts, project.id_column, ids, bool(project.lookback))
 
     def add_predictions(self) -> None:
         """Predict, and add the predictors to the first model's bundle, unless that fails."""
@@ -195,7 +195,7 @@ class AdsPipeline(Pipeline[AdsProject]):
             what = f"The back-test at {shown_date(date, self.project.timezone)}"
             if entry := self.run.attempt(what, partial(self._predict_at, date, names)):
                 predicted[date] = entry
-        arguments = self.run, self.encode(), plan, predicted, self.project.events.user
+        arguments = self.run, self.encode(), plan, predicted, self.project.id_column
         score = partial(predict_stages.backtest, *arguments)
         scored = self.run.attempt("The scoring of the back-tests", score) if predicted else None
         return QuestionEntries(plan, blend, scored)
@@ -265,7 +265,7 @@ class AdsPipeline(Pipeline[AdsProject]):
     def _export(
         self, title: str, model: str, trained: Entry, arrays: Entry, samples: Entry | None = None
     ) -> Entry:
-        inputs, user = _arrays_read_by(model), self.project.events.user
+        inputs, user = _arrays_read_by(model), self.project.id_column
         return model_stages.export(self.run, title, arrays, inputs, trained, user, samples)
 
     def _export_labelled(self, title: str, model: str, trained: Entry) -> Entry:

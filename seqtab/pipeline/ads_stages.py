@@ -23,7 +23,7 @@ def ingest(run: Runner, name: str, source: Source) -> Entry:
 
         ingest(source, files, out, run.capacity)
 
-    with run.files_at(source.location) as files:
+    with run.files_at(source.location, source.reading) as files:
         reads = [[file.suffixes[-2:] for file in files], source, run.capacity.memory]
         return run.obtain("ingest", build, reads, files=with_journals(files))
 

@@ -16,7 +16,7 @@ def ingest(run: Runner, name: str, source: SequenceFiles | CategoryFile) -> Entr
 
         ingest(source, files, out)
 
-    with run.files_at(source.path) as files:
+    with run.files_at(source.path, source) as files:
         # A file's name may be a sequence's id, and tells its format.
         settings = [source.model_dump(exclude={"path"}), [file.name for file in files]]
         return run.obtain("ingest", build, settings, files=with_journals(files))

@@ -16,6 +16,7 @@ from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 from seqtab.data.capacity import DEFAULT, Capacity
 from seqtab.data.read.files import find_files
 from seqtab.nn.devices import find_gpus
+from seqtab.schemas.project.reading import Container
 from seqtab.schemas.training import Job
 
 P = ParamSpec("P")
@@ -95,9 +96,9 @@ class Runner:
         other.mark = mark
         return other
 
-    def files_at(self, location: Path) -> AbstractContextManager[list[Path]]:
+    def files_at(self, location: Path, reading: Container) -> AbstractContextManager[list[Path]]:
         """Provide the local files that a path, a glob or a URL stands for."""
-        return nullcontext(find_files(location))
+        return nullcontext(find_files(location, reading))
 
     def ingest_together(self, ingest: Callable[[], T]) -> T:
         """Ingest tables that may share a file. A subclass repeats this if that file changes."""

@@ -17,7 +17,7 @@ from seqtab.project.questions import suggested_question
 from seqtab.project.settings_text import apply_override, parse_yaml
 from seqtab.project.validation import validate_settings
 from seqtab.schemas.project.ads import AdsProject
-from seqtab.schemas.project.sources import url_of
+from seqtab.schemas.project.locations import url_of
 from seqtab.schemas.tables import Profile
 
 _TABLES = ("events", "users", "labels")
@@ -28,7 +28,11 @@ _KINDS = {
 
 
 def init(
-    tables: Mapping[str, Path], as_of: str | None, overrides: Sequence[str], out: Path
+    tables: Mapping[str, Path],
+    as_of: str | None,
+    overrides: Sequence[str],
+    out: Path,
+    more: Sequence[Path] = (),
 ) -> Profile:
     if out.exists():
         raise bad_input(out, "this file exists", "Give -o another name, or remove it")

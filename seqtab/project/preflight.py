@@ -13,7 +13,7 @@ from seqtab.data.read.files import find_files
 from seqtab.errors import bad_input
 from seqtab.registry import model_named
 from seqtab.schemas.project.ads import AdsProject, Project
-from seqtab.schemas.project.sources import url_of
+from seqtab.schemas.project.locations import url_of
 from seqtab.schemas.stages import stages_of
 
 

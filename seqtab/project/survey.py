@@ -132,7 +132,7 @@ def survey(
 ) -> list[SurveyedColumn]:
     """Load a table as text, and return its columns. `known` names help to find the header row."""
     wanted = Wanted(section, known, Reading.of(table))
-    raws = [open_table(file, wanted) for file in find_files(table.path)]
+    raws = [open_table(file, wanted) for file in find_files(table.path, table)]
     header = raws[0].header
     parts, types = [], []
     unusable = {i: "the header has it twice" for i, n in enumerate(header) if header.count(n) > 1}

@@ -54,7 +54,7 @@ def serve(path: Path, overrides: Sequence[str], out: Path, port: int) -> None:
         raise ServerError(f"Port {port} cannot be used. Free it, or give another --port.") from None
     print("Reading the events, and scoring the users.", flush=True)
     with listener, ReviewedUsers.open(project, model) as users, threadpool_limits(1):
-        queue, port = ReviewQueue(users, verdicts, project.events.user), listener.getsockname()[1]
+        queue, port = ReviewQueue(users, verdicts, project.id_column), listener.getsockname()[1]
         print(*(f"Warning: {text}\n" for text in queue.state()["notices"]), sep="", end="")
         print(f"The review page is at http://{HOST}:{port}/ and writes to {verdicts}.")
         print("Press Ctrl-C to stop. Then run the project again, to use the verdicts.", flush=True)

@@ -9,7 +9,8 @@ from typing import TypeVar
 from seqtab.data.read.files import find_files, objects_at
 from seqtab.data.read.s3 import Remote, download
 from seqtab.errors import InputError, RunError
-from seqtab.schemas.project.sources import url_of
+from seqtab.schemas.project.locations import url_of
+from seqtab.schemas.project.reading import Container
 from seqtab.tasks.cache.store import Store
 from seqtab.tasks.tracking.console import warn
 
@@ -18,10 +19,10 @@ _Tables = TypeVar("_Tables")
 
 
 @contextmanager
-def files_at(store: Store, location: Path) -> Iterator[list[Path]]:
+def files_at(store: Store, location: Path, reading: Container) -> Iterator[list[Path]]:
     """Yield local files. S3 objects are copied into the store once; errors still give their URL."""
     if not url_of(location):
-        yield find_files(location)
+        yield find_files(location, reading)
         return
     try:
         yield [_copy(store, remote) for remote in objects_at(location)]

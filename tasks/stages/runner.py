@@ -17,6 +17,7 @@ from seqtab.errors import InputError
 from seqtab.pipeline.runner import Entry, Runner
 from seqtab.progress import watched_by
 from seqtab.schemas.project.ads import Project
+from seqtab.schemas.project.reading import Container
 from seqtab.schemas.results.report import Failure
 from seqtab.schemas.training import Job
 from seqtab.tasks.cache.store import Store
@@ -87,8 +88,8 @@ class PrefectRunner(Runner):
             warn(f"{failure} The run goes on without it.")
             return None
 
-    def files_at(self, location: Path) -> AbstractContextManager[list[Path]]:
-        return inputs.files_at(self.store, location)
+    def files_at(self, location: Path, reading: Container) -> AbstractContextManager[list[Path]]:
+        return inputs.files_at(self.store, location, reading)
 
     def ingest_together(self, ingest: Callable[[], T]) -> T:
         return inputs.of_one_moment(self.store, ingest)

@@ -20,7 +20,8 @@ from seqtab.data.read.reader import Loaded, load, open_source
 from seqtab.data.tables import SIMULATED, shard_path, within_lookback
 from seqtab.errors import bad_input, excerpt
 from seqtab.schemas.features import Features
-from seqtab.schemas.project.sources import Window, url_of
+from seqtab.schemas.project.locations import url_of
+from seqtab.schemas.project.sources import Window
 from seqtab.schemas.tables import Source, TableInfo
 
 _HUMANS = "bots.humans.where"

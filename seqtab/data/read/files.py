@@ -13,14 +13,14 @@ from seqtab.data.read.formats.raw import Wanted
 from seqtab.data.read.globs import Matches, match
 from seqtab.data.read.s3 import Remote, find_objects, list_objects, temporary_copy
 from seqtab.errors import InputError, bad_input
-from seqtab.schemas.project.reading import Reading
-from seqtab.schemas.project.sources import url_of
+from seqtab.schemas.project.locations import url_of
+from seqtab.schemas.project.reading import Container, Reading
 
 _JOURNALS = ("-wal", ".wal")  # where SQLite and DuckDB keep their latest changes
 _MOST_NAMED = 3  # in a warning
 
 
-def find_files(location: Path) -> list[Path]:
+def find_files(location: Path, reading: Container | None = None) -> list[Path]:
     """Return the file itself, the files below a folder, or those that match a glob."""
     if url_of(location):
         return [temporary_copy(remote) for remote in objects_at(location)]

@@ -3,7 +3,7 @@
 import tempfile
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from os import PathLike, fspath
+from os import PathLike
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +13,7 @@ import pyarrow.parquet as pq
 
 from seqtab.data.read.formats.headers import folded
 from seqtab.errors import InputError, bad_input
+from seqtab.schemas.project.locations import location_of
 
 _FRAME = ".frame.parquet"
 
@@ -39,7 +40,7 @@ def section_of(table: object, name: str, folder: Path) -> dict[str, Any]:
             raise bad_input(name, "this mapping has no `path`", "Add it, or give a frame")
         return dict(table) | section_of(table["path"], name, folder)
     if isinstance(table, str | PathLike):
-        return {"path": fspath(table)}
+        return {"path": str(location_of(table))}
     file = folder / f"{name}{_FRAME}"
     pq.write_table(as_arrow(table, name), file)
     return {"path": str(file)}

@@ -1,0 +1,1 @@
+"""Runs a whole project from Python, for `seqtab.run`."""

@@ -1,0 +1,1 @@
+"""Groups users by their behaviour, and names each group."""
