@@ -13,7 +13,16 @@ from seqtab.schemas.project.bots import Bots
 from seqtab.schemas.project.locations import Location
 from seqtab.schemas.project.questions import UserQuestion
 from seqtab.schemas.project.settings import AdsModels, Scale, Tracking, Train, Version
-from seqtab.schemas.project.sources import ByLabel, Compare, Duration, Events, Labels, Users, Window
+from seqtab.schemas.project.sources import (
+    ByLabel,
+    Compare,
+    Duration,
+    Events,
+    Labels,
+    Users,
+    Window,
+    names_in,
+)
 from seqtab.schemas.recipes import RecipeSettings
 
 
