@@ -28,7 +28,7 @@ _REWRITES = {
 }
 # CST, BST, IST and others name several zones, and are refused.
 _ABBREVIATIONS = {"CET": 1, "CEST": 2, "EST": -5, "EDT": -4, "MDT": -6, "PST": -8, "PDT": -7}
-_MICROSECONDS = {"s": 1e6, "ms": 1e3, "us": 1, "ns": 1e-3, "days": 864e8, "excel": 864e8}
+MICROSECONDS = {"s": 1e6, "ms": 1e3, "us": 1, "ns": 1e-3, "days": 864e8, "excel": 864e8}
 _EARLIEST, _LATEST = 1e14, 4.2e15  # 1973 and 2103: within these, no two units give the same number
 _MOST_DAYS = 100_000
 
@@ -62,7 +62,7 @@ def day_text(text: str) -> str:
 def unit_of(number: float) -> Epoch | None:
     """Return the unit in which a count since 1970 is a plausible time, if there is one."""
     units: list[Epoch] = ["s", "ms", "us", "ns"]
-    return next((u for u in units if _EARLIEST <= number * _MICROSECONDS[u] <= _LATEST), None)
+    return next((u for u in units if _EARLIEST <= number * MICROSECONDS[u] <= _LATEST), None)
 
 
 def is_compact(number: float) -> bool:
@@ -190,7 +190,7 @@ def _rewrite_numbers(
     elif unit == "ns":
         micros, zone = f"{number}::HUGEINT // 1000", "Z"
     else:
-        factor = int(_MICROSECONDS[unit])
+        factor = int(MICROSECONDS[unit])
         micros, zone = f"TRY(round({number} * {factor}::DECIMAL(12)))", "Z"
     db.execute(f"""UPDATE {staged.name}
         SET raw{i} = strftime(make_timestamp(({micros})::BIGINT), '%Y-%m-%d %H:%M:%S.%f{zone}')

@@ -35,9 +35,9 @@ EXPECTED = [(id_, int(at.replace(tzinfo=UTC).timestamp() * 1e6), *rest) for id_,
 FEATURES = {"price": "numeric", "note": "text"}
 
 
-def table_in(file, features=FEATURES, **keys):
+def table_in(file, features=FEATURES, timezone="UTC", **keys):
     events = {"path": file.name, "features": features, **keys}
-    project = load_project(write_project(file.parent, {}, events=events))
+    project = load_project(write_project(file.parent, {}, events=events, timezone=timezone))
     return ingested(sources_of(project), Path(tempfile.mkdtemp(dir=file.parent))).events
 
 
@@ -142,14 +142,14 @@ def test_json_lines_and_an_array_with_nested_and_absent_keys(tmp_path):
 def test_a_new_format_is_one_class_and_one_entry(tmp_path, monkeypatch):
     class Columns(RawTable):
         def __init__(self, file, wanted):
-            self.file, self.content = file, json.loads(file.read_text())
+            self.file, self.content = file, json.loads(file.read_text()[1:])
             self.header = list(self.content)
 
         def rows(self, columns):
             return numbered(zip(*(self.content[self.header[i]] for i in columns), strict=True))
 
     content = json.dumps(dict(zip(HEADER, zip(*ROWS, strict=True), strict=True)), default=str)
-    file = saved(tmp_path, content, "e.columns")
+    file = saved(tmp_path, "\1" + content, "e.columns")
     with pytest.raises(InputError, match=r"not a kind of file.*\.xlsx, SQLite or DuckDB"):
         rows_in(file)
     monkeypatch.setitem(FORMATS, "columns", FileFormat(".columns", Columns, (".columns",)))

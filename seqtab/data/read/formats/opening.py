@@ -1,18 +1,23 @@
 """Lists the file formats, recognises which one a file has, and opens it."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from seqtab.data.read.formats import text
 from seqtab.data.read.formats.delimited import Delimited
 from seqtab.data.read.formats.jsonl import JsonLines
 from seqtab.data.read.formats.parquet import Parquet
 from seqtab.data.read.formats.raw import RawTable, Wanted, unreadable
+from seqtab.data.read.formats.web_logs import AccessLog, W3cLog, is_access_log, is_w3c_log
 from seqtab.data.read.formats.workbook import Sheet
 from seqtab.errors import bad_input
 
 Format = str  # a key of FORMATS
+_FIRST_LINES = 20
+_JSON = re.compile(r'\s*(\[\s*)?\{\s*"')
+_NO_TABLE = re.compile(r"\A\s*(<|%PDF)|[\0-\x08]")  # markup, or bytes that no text has
 
 
 class FileFormat(NamedTuple):
@@ -23,6 +28,7 @@ class FileFormat(NamedTuple):
     suffixes: tuple[str, ...] = ()
     signature: bytes | None = None  # a regular expression for the start of the first 16 bytes
     takes_query: bool = False
+    has_lines: Callable[[Sequence[str]], bool] | None = None  # recognises it by its first lines
 
 
 def _open_database(file: Path, wanted: Wanted) -> RawTable:
@@ -37,6 +43,8 @@ FORMATS = {
         ".csv or .tsv (also with .gz)", Delimited, (".csv", ".tsv", ".txt", ".tab", ".psv")
     ),
     "jsonl": FileFormat(".jsonl (also with .gz)", JsonLines, (".jsonl", ".ndjson", ".json")),
+    "w3c": FileFormat("a W3C log", W3cLog, has_lines=is_w3c_log),
+    "access-log": FileFormat("a common or combined log", AccessLog, has_lines=is_access_log),
     "parquet": FileFormat(".parquet", Parquet, (".parquet", ".pq"), signature=b"PAR1"),
     "xlsx": FileFormat(".xlsx", Sheet, (".xlsx", ".xlsm")),
     "sqlite": FileFormat(
@@ -47,7 +55,7 @@ FORMATS = {
 
 
 def format_of(file: Path) -> Format | None:
-    """Return the file's format, as its first bytes or else its name show it."""
+    """Return the file's format, as its start or else its name shows it."""
     try:
         with file.open("rb") as stream:
             start = stream.read(16)
@@ -56,8 +64,18 @@ def format_of(file: Path) -> Format | None:
     for name, format in FORMATS.items():
         if format.signature and re.match(format.signature, start, re.DOTALL):
             return name
+    glimpse = text.glimpse(file)
+    lines = list(filter(None, map(str.strip, glimpse.splitlines()[:_FIRST_LINES])))
+    for name, format in FORMATS.items():
+        if format.has_lines and format.has_lines(lines):
+            return name
     suffix = Path(file.name.lower().removesuffix(".gz")).suffix
-    return next((name for name, format in FORMATS.items() if suffix in format.suffixes), None)
+    for name, format in FORMATS.items():
+        if suffix in format.suffixes:
+            return name
+    if _NO_TABLE.search(glimpse):
+        return None
+    return "jsonl" if _JSON.match(glimpse) else "csv"
 
 
 def open_table(file: Path, wanted: Wanted, format: Format | None = None) -> RawTable:

@@ -16,6 +16,7 @@ from seqtab.errors import bad_input
 
 WINDOWS = "cp1252"
 _CHUNK = 2**20
+_GLIMPSE = 2**14  # bytes at either end of a file, from which its layout is told
 _WIDE = ("utf-16", "utf-16-le", "utf-16-be", "utf-32", "utf-32-le", "utf-32-be")
 _TO_FIRST_NON_ASCII_LINE = re.compile(rb"[\0-\x7f]*[^\r\n]*.?", re.DOTALL)
 # Bad bytes become a lone surrogate. Unlike U+FFFD, no valid text holds one.
@@ -26,6 +27,7 @@ codecs.register_error("seqtab.mark", lambda error: (_UNDECODED, error.end))
 class TextSurvey(NamedTuple):
     encoding: str
     plain: bool  # UTF-8 whose lines all end in LF alone
+    last_line: str  # of those that were surveyed and hold a letter or a digit; maybe only its end
 
 
 @contextmanager
@@ -42,19 +44,38 @@ def is_gzipped(file: Path) -> bool:
         return isinstance(stream, gzip.GzipFile)
 
 
+def is_empty(file: Path) -> bool:
+    """Tell whether a file has no bytes, even if it is gzipped."""
+    with _opened(file) as stream:
+        return not stream.read(1)
+
+
+def glimpse(file: Path) -> str:
+    """Return the start of a file as text, which is enough to recognise its format."""
+    with _opened(file) as stream:
+        start = stream.read(_GLIMPSE)
+    encoding = (b"\0" in start and _detect(start)) or "utf-8"
+    return start.decode(encoding, "replace").lstrip("\ufeff")
+
+
 def survey(file: Path, declared: str | None = None, whole: bool = True) -> TextSurvey:
     """Find the encoding of the whole file, or of its start. UTF-16 and 32 overrule `declared`."""
     detected, plain, sample = None, True, b""
+    size, end = 0, b""
     with _opened(file) as stream:
         while chunk := stream.read(_CHUNK) + stream.readline(_CHUNK):
             sample = sample[:4096] + chunk  # only a file's start can show that it is UTF-16
             if not detected and (not chunk.isascii() or b"\0" in chunk):
                 detected = _detect(sample)
-            plain &= not any(mark in chunk for mark in (b"\r", b"\0", codecs.BOM_UTF8))
-            if not whole or (detected and not plain):
+            plain = plain and not any(mark in chunk for mark in (b"\r", b"\0", codecs.BOM_UTF8))
+            size, end = size + len(chunk), (end + chunk[-_GLIMPSE:])[-_GLIMPSE:]
+            if not whole:
                 break
     encoding = detected if detected in _WIDE else declared or detected or "utf-8"
-    return TextSurvey(encoding, plain and encoding == "utf-8")
+    # The first bytes may be a byte order mark, without which the end cannot be decoded.
+    lines = (sample[: 4 * (size > len(end))] + end).decode(encoding, "replace").splitlines()
+    last = next((line for line in reversed(lines) if re.search(r"\w", line)), "")
+    return TextSurvey(encoding, plain and encoding == "utf-8", last)
 
 
 def _detect(sample: bytes) -> str | None:
@@ -93,3 +114,17 @@ def lines_of(
                 raise bad_input(file, problem, cure, row=f"line {number}")
             # Joining files leaves their byte order marks at the starts of lines.
             yield line.lstrip("\ufeff")
+
+
+def log_lines(file: Path, encoding: str) -> Iterator[tuple[int, str]]:
+    """Yield the number and the text of each line that is not blank, whatever bytes it holds.
+
+    A server logs what clients send, so a bad byte is written as \\xff, as most servers write it.
+    """
+    with _opened(file) as stream, io.TextIOWrapper(stream, encoding, "backslashreplace") as text:
+        number = 1
+        for line in iter(partial(text.readline, LONGEST_ROW), ""):
+            # Rotating a log that is being written leaves zeros at its start.
+            if content := line.strip("\0\ufeff \n"):
+                yield number, content
+            number += line[-1] == "\n"
