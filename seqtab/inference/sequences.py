@@ -1,6 +1,7 @@
 """A saved model of integer sequences, as `seqtab.load` and `seqtab predict` use it."""
 
 import operator
+import os
 from collections.abc import Iterable, Sequence
 from functools import cached_property
 from pathlib import Path
@@ -19,6 +20,7 @@ from seqtab.bertis.rules.lookup import Lookup
 from seqtab.bertis.rules.propose import propose
 from seqtab.data.integrity import check_hash, check_shapes, hash_file, reporting_damage
 from seqtab.data.model_folder import read_description
+from seqtab.data.replacing import replace_text
 from seqtab.errors import InputError, bad_input, excerpt
 from seqtab.nn.nearest import NearestNeighbours
 from seqtab.schemas.model_folder import SequenceModelFolder
@@ -113,7 +115,9 @@ def predict_file(model: Path, questions: Path, out: Path) -> list[Candidate]:
         raise bad_input(out, "this is a folder, or its folder does not exist", "Give -o a file")
     answers = [best for (best,) in SequenceModel(model)._candidates(asked, 1)]
     try:
-        out.write_text("".join(f"{best.value}\n" for best in answers), encoding="utf-8")
+        if out.exists() and not os.access(out, os.W_OK):  # a rename would not respect that
+            raise PermissionError
+        replace_text(out, "".join(f"{best.value}\n" for best in answers))
     except PermissionError:
         raise bad_input(out, "this file cannot be written", "Give -o another file") from None
     return answers

@@ -13,6 +13,7 @@ import yaml
 from pydantic import ValidationError
 
 from seqtab.data.integrity import hash_file
+from seqtab.data.replacing import replace_text
 from seqtab.errors import bad_input
 from seqtab.machine import threads
 from seqtab.pipeline.runner import Entry
@@ -93,7 +94,7 @@ def prepare_repeat(record: RunRecord, out: Path) -> Path:
     same = max(1, record.threads // ranks) == first.threads
     os.environ["OMP_NUM_THREADS"] = str(record.threads if same else ranks * first.threads)
     out.mkdir(parents=True, exist_ok=True)
-    project.write_text(_REPEAT_HEADER + yaml.safe_dump(settings, sort_keys=False), encoding="utf-8")
+    replace_text(project, _REPEAT_HEADER + yaml.safe_dump(settings, sort_keys=False))
     return project
 
 
