@@ -1,4 +1,4 @@
-"""Turns a few rows of typed frames into a model's arrays, without writing any file.
+"""Turns a few rows of frames into a model's arrays, without writing any file.
 
 For one user, the ingest and encode stages take a hundred times as long as the model does. This path
 gives the same bytes, but only for plain frames. Where `require` fails, as when the data has a
@@ -7,6 +7,7 @@ mistake, it raises `NotPlainError`, and the caller runs those stages instead.
 
 from collections import Counter
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import groupby
 from typing import Any
 
@@ -14,21 +15,26 @@ import numpy as np
 import polars as pl
 import pyarrow as pa
 
-from seqtab.data.encode.arrays import Arrays
+from seqtab.data.encode.arrays import Arrays, EncodedTable
 from seqtab.data.encode.coding import encoded_table
 from seqtab.data.encode.factoring import factored
 from seqtab.data.encode.fitting import restore
 from seqtab.data.encode.shards import with_gaps
 from seqtab.data.model_folder import SavedModel
+from seqtab.data.prepare.conditions import matching_rows
 from seqtab.data.prepare.duplicates import duplicates_warning
 from seqtab.data.prepare.period import Calendar
+from seqtab.data.prepare.sources import columns_of
 from seqtab.data.prepare.warnings import PLACEHOLDER_IDS, SUMS, future_dates_warning, strays_warning
 from seqtab.data.ragged import offsets_of
+from seqtab.data.read.formats.headers import matching
 from seqtab.data.read.small_frames import TEXT_TYPES, Row, require, typed_rows
+from seqtab.errors import bad_input
 from seqtab.schemas.features import DAY, GAP, Clock, Features
 from seqtab.schemas.tables import Column, Source
 
 MAX_ROWS = 5000
+_NO_EVENTS = "`events` has no rows, so the users are described by their attributes alone."
 _TYPES: dict[str, Any] = {
     "id": pl.String,
     "text": pl.String,
@@ -54,44 +60,46 @@ class InMemoryEncoder:
         window = log.window
         assert window
         as_of = window.end
-        require(bool(static) == ("users" in frames))
-        require(all(0 < len(frame) <= MAX_ROWS for frame in frames.values()))
-        rows = {name: typed_rows(frames[name], s, s.timezone) for name, s in sources.items()}
-        id_type = _id_type([frames[name][s.columns[0].name].type for name, s in sources.items()])
+        require(all(len(frame) <= MAX_ROWS for frame in frames.values()))
+        require(not any(self.absent(frames).values()))
+        rows = {name: typed_rows(frames[name], source) for name, source in sources.items()}
+        require(rows["users"] if "users" in rows else rows["events"])
+        id_type = _id_type(
+            [frames[name][s.columns[0].name].type for name, s in sources.items() if rows[name]]
+        )
 
         # An event is (id, time, *features). Ingest sorts by them all, with missing values last.
         events = sorted(rows["events"], key=lambda row: [(cell is None, cell) for cell in row])
         kept = [row for row in events if as_of is None or row[1] < as_of]
-        require(kept and (len(kept) == len(events) or not window.inherited))
-        period = Calendar.of(np.array([row[1] for row in kept], np.int64)).period(
-            timezone=window.timezone
-        )
+        require(len(kept) == len(events) or (kept and not window.inherited))
+        times = [row[1] for row in kept] or [_last_moment(as_of)]
+        period = Calendar.of(np.array(times, np.int64)).period(timezone=window.timezone)
         clock = period.clock(window)
         histories = {id_: list(history) for id_, history in groupby(kept, lambda row: row[0])}
 
         attributes = {row[0]: row for row in rows.get("users", ())}
         require(len(attributes) == len(rows.get("users", ())))  # no user is listed twice
-        require(not attributes or not attributes.keys().isdisjoint(histories))
+        require(not (attributes and kept) or not attributes.keys().isdisjoint(histories))
         require(not any(map(_is_doubtful, histories.keys() | attributes.keys())))
         active = histories.keys() - _lapsed(histories, clock)
-        require(active)
+        require(active or not events)
 
         ids = sorted(active | attributes.keys())
         event_table = _frame([row for id_ in ids for row in histories.get(id_, ())], log.columns)
         user_rows = [attributes.get(id_, (id_, *[None] * len(static))) for id_ in ids]
-        user_table = _frame(user_rows, sources["users"].columns if static else log.columns[:1])
-        timed = with_gaps(event_table, log.features)
+        user_table = _frame(user_rows, [log.columns[0], *columns_of(static, "users.features")])
         arrays = Arrays(
             self.described.layout,
             clock,
             offsets_of(np.array([len(histories.get(id_, ())) for id_ in ids])),
             event_table["time"].to_numpy(),
-            encoded_table(factored(timed, self.features), self.events),
+            self._encoded_events(event_table),
             encoded_table(factored(user_table, static), self.static),
         )
 
         occurrences = Counter((row[1] // DAY, len(list(equal))) for row, equal in groupby(kept))
         notes = [duplicates_warning(occurrences), strays_warning(period, len(kept))]
+        notes.append(None if events else _NO_EVENTS)
         for name, source in sources.items():
             notes += _future_dates(kept if name == "events" else rows[name], source, as_of)
         return (
@@ -100,6 +108,37 @@ class InMemoryEncoder:
             pa.array(ids).cast(id_type),
             list(dict.fromkeys(filter(None, notes))),
         )
+
+    def absent(self, frames: dict[str, pa.Table]) -> dict[str, list[str]]:
+        """Return the features that `events` and `users` lack."""
+        inputs, found = self.described.inputs, {}
+        for table, features in ("events", inputs.event_features), ("users", inputs.static_features):
+            header = frames[table].column_names if table in frames else []
+            found[table] = [name for name in features if not matching(name, header)]
+        return found
+
+    def without(self, arrays: Arrays, events: pl.DataFrame, source: Source, where: str) -> Arrays:
+        """Return the same users' arrays without the events that the bot score must not read."""
+        kept = np.ones(len(events), bool)
+        kept[matching_rows(events.to_arrow(), source, where, "bots.humans.where")] = False
+        return replace(
+            arrays,
+            offsets=offsets_of(kept.astype(np.int64))[arrays.offsets],
+            times=arrays.times[kept],
+            events=self._encoded_events(events.filter(kept)),
+        )
+
+    def _encoded_events(self, events: pl.DataFrame) -> EncodedTable:
+        timed = with_gaps(events, self.described.inputs.event_features)
+        return encoded_table(factored(timed, self.features), self.events)
+
+
+def _last_moment(as_of: int | None) -> int:
+    """Return the moment before `as_of`, at which a log without events is taken to end."""
+    if as_of is None:
+        problem = "there are no rows, so nothing tells the moment at which to describe the users"
+        raise bad_input("events", problem, "Give `as_of`")
+    return as_of - 1
 
 
 def _id_type(types: list[pa.DataType]) -> pa.DataType:
@@ -131,7 +170,9 @@ def _lapsed(histories: dict[str, list[Row]], clock: Clock) -> set[str]:
 
 
 def _frame(rows: list[Row], columns: list[Column]) -> pl.DataFrame:
-    both = zip(columns, zip(*rows, strict=True), strict=True)
     return pl.DataFrame(
-        [pl.Series(c.alias, cells, _TYPES.get(c.form, pl.Int64)) for c, cells in both]
+        [
+            pl.Series(column.alias, [row[i] for row in rows], _TYPES.get(column.form, pl.Int64))
+            for i, column in enumerate(columns)
+        ]
     )

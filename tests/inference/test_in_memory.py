@@ -5,6 +5,7 @@ import json
 import shutil
 import warnings
 from concurrent.futures import ThreadPoolExecutor
+from datetime import datetime
 
 import numpy as np
 import polars as pl
@@ -30,14 +31,15 @@ def frames():
 
 
 def loaded(name, tmp_path, **inputs):
-    folder = shutil.copytree(STORED / name / "model", tmp_path / "model")
+    stored = STORED.with_name("format-2") if name == "questions" else STORED
+    folder = shutil.copytree(stored / name / "model", tmp_path / "model")
     described = json.loads((folder / "model.json").read_text())
     described["inputs"] |= inputs
     (folder / "model.json").write_text(json.dumps(described))
     return seqtab.load(folder)
 
 
-def both_ways(model, monkeypatch, *arguments):
+def both_ways(model, monkeypatch, *arguments, method="embed"):
     """Check that both paths agree, and tell whether the frames took the one in memory."""
     results, ingests, ingested = [], [], usual.stages.ingest_all
     with monkeypatch.context() as patch:
@@ -45,7 +47,8 @@ def both_ways(model, monkeypatch, *arguments):
         for most in (in_memory.MAX_ROWS, 0):
             patch.setattr(in_memory, "MAX_ROWS", most)
             with warnings.catch_warnings(record=True, action="always") as said:
-                results.append((model.embed(*arguments), [str(each.message) for each in said]))
+                table = getattr(model, method)(*arguments)
+            results.append((table, [str(each.message) for each in said]))
     assert_frame_equal(results[0][0], results[1][0], check_exact=True)
     assert results[0][1] == results[1][1]
     return len(ingests) == 1
@@ -88,6 +91,60 @@ def test_text_is_tidied_as_in_files(frames, tmp_path, monkeypatch):
     rng = np.random.default_rng(0)
     events, users = (shaken(frame, rng, [*UNTIDY, " search", "plus\n"]) for frame in frames)
     assert both_ways(loaded("seqtab", tmp_path), monkeypatch, events, users)
+
+
+TIME, PRICE = pl.col("time"), pl.col("price")
+NULLS = {"nulls": {"events": ["search", "-999", "?"], "users": ["plus"]}}
+# The first events fall on both nights on which the clocks changed in Berlin.
+CHANGES = pl.Series([datetime(2023, 10, 29, 2, 30), datetime(2024, 3, 31, 2, 30)])
+AT_CHANGES = (
+    pl.when(pl.int_range(pl.len()) < 2).then(CHANGES.extend_constant(None, 58)).otherwise(TIME)
+)
+BERLIN = {"timezone": "Europe/Berlin"}
+
+
+def sometimes(value, column):
+    return pl.when(pl.int_range(pl.len()) % 3 == 0).then(value).otherwise(column)
+
+
+# The model's settings, and new columns for the events.
+SPELLINGS = {
+    "ISO text": ({}, {"time": TIME.dt.to_string("%FT%T%.f"), "price": PRICE.cast(pl.String)}),
+    "offsets": (
+        BERLIN,
+        {"time": sometimes(TIME.dt.to_string("%FT%T-04:00"), TIME.dt.to_string("%F %R"))},
+    ),
+    "local text": (BERLIN, {"time": AT_CHANGES.dt.to_string("%FT%T")}),
+    "local times": (BERLIN, {"time": AT_CHANGES}),
+    "local dates": (BERLIN, {"time": TIME.dt.date()}),
+    "seconds": (BERLIN, {"time": TIME.dt.epoch("us") / 1e6}),
+    "milliseconds": ({}, {"time": TIME.dt.epoch("ms").cast(pl.String)}),
+    "nanoseconds": ({}, {"time": TIME.dt.epoch("ns") + 999}),
+    "clock": (BERLIN | {"clock": "at"}, {"time": TIME.dt.date(), "at": TIME.dt.time()}),
+    "words for numbers": ({}, {"price": sometimes(pl.lit(" NA"), pl.lit("yes"))}),
+    "floats for categories": ({}, {"placement": sometimes(7.0, PRICE)}),
+    "nulls": (NULLS, {"price": sometimes(-999, PRICE.cast(pl.Int64))}),
+    "nulls in text": (NULLS, {"price": sometimes(pl.lit("?"), PRICE.cast(pl.String))}),
+    "nothing but nulls": ({}, {"price": None, "query": None}),
+}
+
+
+@pytest.mark.parametrize("spelling", SPELLINGS)
+def test_text_zones_clocks_and_nulls_are_read_as_in_files(frames, tmp_path, monkeypatch, spelling):
+    inputs, columns = SPELLINGS[spelling]
+    events, users = frames[0][:60].with_columns(**columns), frames[1]
+    if "text" in spelling:
+        users = pl.read_csv(STORED / "users.csv")
+    assert both_ways(loaded("seqtab", tmp_path, **inputs), monkeypatch, events, users, "2024-04-02")
+
+
+def test_values_whose_meaning_depends_on_others_are_left_to_the_reader(
+    frames, tmp_path, monkeypatch
+):
+    model, events = loaded("seqtab", tmp_path), frames[0][:60]
+    commas = PRICE.cast(pl.String).str.replace(".", ",", literal=True)
+    for changed in (commas, TIME.dt.to_string("%d.%m.%Y")):
+        assert not both_ways(model, monkeypatch, events.with_columns(changed), frames[1])
 
 
 @pytest.mark.parametrize("id_", ["", " ", "NULL", "undefined"])
