@@ -10,6 +10,8 @@ from seqtab.project.loading import load_project
 from seqtab.project.preflight import check_run, unfit_stage
 from seqtab.schemas.stages import Stage
 from seqtab.tasks.cache.locations import DEMO_FOLDER, default_out, store_in
+from seqtab.tasks.tracking.outages import call_flow
+from seqtab.tasks.tracking.records import warn_of_other_results
 
 
 @flow(name="seqtab")
@@ -40,11 +42,12 @@ def full(
     projects = {path: load_project(path, overrides or ()) for path in out_folders}
     for path, loaded in projects.items():
         check_run(loaded, path, stage, [out_folders[path], store])
+        warn_of_other_results(out_folders[path], loaded, path)
     incomplete = []
     for path, loaded in projects.items():
         try:
             named = run_project.with_options(name=f"seqtab-{loaded.flow}")
-            named(loaded, store, out_folders[path], stage)
+            call_flow(named, loaded, path, store, out_folders[path], stage)
         except IncompleteError as error:  # the demo's other flow still runs
             incomplete.append(str(error))
     if incomplete:

@@ -5,7 +5,9 @@ Prefect reads its settings when it is first imported, so it is imported late her
 
 import importlib
 import itertools
+import logging
 import os
+import shlex
 import shutil
 import tempfile
 from collections.abc import Iterator
@@ -13,35 +15,79 @@ from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
+from urllib.request import proxy_bypass
 
+import httpx
 from filelock import FileLock, Timeout
 
 from seqtab.errors import ServerError
 from seqtab.tasks.cache.resources import reporting_exhaustion
-from seqtab.tasks.launch.server import free_port, local_server
+from seqtab.tasks.launch.proxies import check_proxy_settings, has_proxy
+from seqtab.tasks.launch.server import free_port, local_server, without_login
 from seqtab.tasks.tracking.console import say
+
+_HELLO_SECONDS = 10
 
 
 def run_flow(store: Path, sweep: bool = False, **parameters: Any) -> None:
-    """Run a flow on the server at PREFECT_API_URL, or else on a temporary one."""
+    """Run a flow on the user's Prefect server, or else on a temporary one."""
     # Stages print their own lines, so Prefect's log is hidden. The server still gets all of it.
     os.environ.setdefault("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "CRITICAL")
-    with nullcontext() if os.environ.get("PREFECT_API_URL") else _own_server(store):
-        from prefect import get_client
-
+    # So are its complaints about each line that a lost server has missed.
+    os.environ.setdefault("PREFECT_INTERNAL_LOGGING_LEVEL", "CRITICAL")
+    logging.raiseExceptions = False
+    check_proxy_settings()
+    with nullcontext() if _has_server() else _own_server(store):
         from seqtab.flows.full import full
         from seqtab.flows.sweep import run_sweep
+        from seqtab.tasks.tracking.outages import call_flow, watching_server
 
-        with get_client(sync_client=True) as client:
-            if error := client.api_healthcheck():
-                raise ServerError(
-                    f"No Prefect server answers at {client.api_url} ({error}). "
-                    "Start one with `seqtab serve`, or unset PREFECT_API_URL."
-                )
+        with watching_server():
+            if sweep:
+                run_sweep(**parameters)
+            else:
+                call_flow(full, **parameters)
+
+
+def _has_server() -> bool:
+    """Tell whether PREFECT_API_URL or the user's saved settings name a server that can be used."""
+    from prefect.settings import get_current_settings
+
+    if not (given := get_current_settings().api.url):
+        return False
+    url, problem = without_login(given), _problem_with_server()
+    if os.environ.get("PREFECT_API_URL"):
+        if problem:
+            raise ServerError(
+                f"No Prefect server answers at {url} ({problem}). "
+                "Start one with `seqtab serve`, or unset PREFECT_API_URL."
+            )
+    elif problem:  # profiles often name a server that is started only now and then
+        say(f"Your Prefect profile names the server {url}, which does not answer ({problem}).")
+    else:
+        say(f"The run is recorded on {url}, the server of your Prefect profile.")
+    return not problem
+
+
+def _problem_with_server() -> str | None:
+    from prefect import get_client
+    from prefect.settings import temporary_settings
+
+    with (
+        temporary_settings({"client.max_retries": 0, "api.request_timeout": _HELLO_SECONDS}),
+        get_client(sync_client=True) as client,
+    ):
         try:
-            (run_sweep if sweep else full)(**parameters)
-        finally:
-            _flush()
+            client.hello()
+        except httpx.HTTPStatusError as error:
+            problem = f"status {error.response.status_code} {error.response.reason_phrase}"
+        except httpx.HTTPError as error:
+            problem = str(error) or type(error).__name__
+        else:
+            return None
+        if has_proxy() and not proxy_bypass(client.api_url.host):
+            return f"{problem}; if it must not be reached through your proxy, add it to NO_PROXY"
+        return problem
 
 
 @contextmanager
@@ -75,6 +121,9 @@ def _own_server(store: Path) -> Iterator[None]:
 def serve(port: int) -> None:
     """Run a Prefect server with its web interface, and serve the deployments until interrupted."""
     os.environ.setdefault("PREFECT_RUNNER_POLL_FREQUENCY", "1")
+    check_proxy_settings()
+    # Prefect's own command would send its requests to the proxy.
+    bypass = f" no_proxy={shlex.quote(os.environ['no_proxy'])}" if has_proxy() else ""
     with (
         tempfile.TemporaryDirectory() as logs,
         local_server(Path(logs) / "server.log", port, ui=True, while_starting=_import_flows) as url,
@@ -84,7 +133,7 @@ def serve(port: int) -> None:
         serve_deployments(
             f"Prefect's web interface is at {url.removesuffix('/api')}.\n"
             "To start a run, use these commands in another terminal:\n\n"
-            f"  export PREFECT_API_URL={url}\n"
+            f"  export PREFECT_API_URL={url}{bypass}\n"
             "  prefect deployment run seqtab/full --watch -p project=/abs/project.yaml\n\n"
             "Without `-p project=...` the run uses simulated data. Press Ctrl-C to stop the server."
         )
@@ -93,13 +142,7 @@ def serve(port: int) -> None:
 def _import_flows(url: str) -> None:
     """Point Prefect at the server, and import the flows, which takes seconds."""
     os.environ["PREFECT_API_URL"] = url
+    from prefect.context import refresh_global_settings_context
+
+    refresh_global_settings_context()
     importlib.import_module("seqtab.flows.full")
-
-
-def _flush() -> None:
-    """Wait until the task states and logs, which are sent in the background, have arrived."""
-    from prefect.events.worker import EventsWorker
-    from prefect.logging.handlers import APILogWorker
-
-    EventsWorker.drain_all()
-    APILogWorker.drain_all()

@@ -29,7 +29,7 @@ _PUBLISHED = {
 
 
 @flow(validate_parameters=False)
-def run_project(project: Project, store: Path, out: Path, stage: Stage) -> None:
+def run_project(project: Project, path: Path, store: Path, out: Path, stage: Stage) -> None:
     """Run a project's stages up to `stage`, and copy their results to `out`."""
     run = PrefectRunner.of(project, store)
     pipeline = pipeline_for(run, project)
@@ -51,7 +51,7 @@ def run_project(project: Project, store: Path, out: Path, stage: Stage) -> None:
         results.withdraw(*of_report)
     if results.files:
         trained = [entries["pretrain"] for entries in pipeline.entries_by_model().values()]
-        add_record(results, project, stage, trained)
+        add_record(results, project, path, stage, trained)
     results.commit()
     announce(run, last, results)
 

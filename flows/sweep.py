@@ -22,12 +22,14 @@ from seqtab.tasks.stages import sweep as scoring
 from seqtab.tasks.stages.reporting import REPORT_FILES, announce
 from seqtab.tasks.stages.runner import PrefectRunner
 from seqtab.tasks.tracking.console import say
+from seqtab.tasks.tracking.outages import call_flow
+from seqtab.tasks.tracking.records import warn_of_other_results
 
 
 def run_sweep(jobs: int, **parameters: Any) -> None:
     """Start the flow with a thread for each of the `jobs` trials that may run at once."""
     runner: Any = ThreadPoolTaskRunner(max_workers=jobs)
-    sweep.with_options(task_runner=runner)(jobs=jobs, **parameters)
+    call_flow(sweep.with_options(task_runner=runner), jobs=jobs, **parameters)
 
 
 @flow(name="seqtab-sweep")
@@ -37,6 +39,7 @@ def sweep(project: str, vary: list[str], out: str | None, overrides: list[str], 
     planned = plan_trials(path, vary, overrides)
     run = PrefectRunner.of(planned[0].project, store_in(path.parent), jobs)
     results = Publication(run.store, Path(out).absolute() if out else default_sweep_out(path))
+    warn_of_other_results(results.out, planned[0].project, path)
     # The early stages run first, so that bad input is found before any training starts.
     pipelines = [pipeline_for(run, each.project) for each in planned]
     for pipeline in pipelines:

@@ -2,6 +2,8 @@
 
 import os
 
+from seqtab.tasks.launch.proxies import bypass_proxy_on_loopback
+
 # Prefect, Ray and W&B read these when they are imported. A user's own setting wins.
 for _name, _value in {
     "DO_NOT_TRACK": "1",
@@ -12,3 +14,4 @@ for _name, _value in {
     "WANDB_SILENT": "true",
 }.items():
     os.environ.setdefault(_name, _value)
+bypass_proxy_on_loopback()

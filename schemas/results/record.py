@@ -22,6 +22,7 @@ class Trained(Schema):
 class RunRecord(Schema):
     format_version: Literal[1] = 1
     project: dict[str, JsonValue]  # every key, with absolute paths and a fixed `as_of`
+    project_file: str | None = None  # relative to run.json; earlier releases stored none
     stage: Stage
     inputs: dict[str, str]  # SHA-256, by path or URL
     models: dict[str, Trained]

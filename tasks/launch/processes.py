@@ -1,6 +1,9 @@
 """Starts child processes that never outlive their parent."""
 
 import ctypes
+import errno
+import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -10,6 +13,7 @@ from pathlib import Path
 
 _PR_SET_PDEATHSIG = 1
 _GRACE_SECONDS = 30
+_LEAST_SPACE = 10 << 20
 
 
 @contextmanager
@@ -40,6 +44,12 @@ def child_process(
 
 def tail(log: Path, characters: int = 2000) -> str:
     return log.read_text(errors="replace")[-characters:]
+
+
+def blame_full_disk(log: Path) -> None:
+    """Raise if a child that failed was short of space, since it could not even log that."""
+    if shutil.disk_usage(log).free < _LEAST_SPACE:
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), str(log))
 
 
 def _end_with_parent() -> Callable[[], object] | None:

@@ -1,6 +1,7 @@
 """Starts a real Prefect server on loopback, as the ephemeral one is slower and loses task runs."""
 
 import os
+import re
 import socket
 import sys
 import time
@@ -11,10 +12,11 @@ from pathlib import Path
 import httpx
 
 from seqtab.errors import ServerError
-from seqtab.tasks.launch.processes import child_process, tail
+from seqtab.tasks.launch.processes import blame_full_disk, child_process, tail
 
 HOST = "127.0.0.1"
 _STARTUP_SECONDS = 180
+_ANSWER_SECONDS = 10
 
 
 @contextmanager
@@ -36,13 +38,15 @@ def local_server(
     if home:
         home.mkdir(parents=True, exist_ok=True)
         environment["PREFECT_HOME"] = str(home)
+        environment.pop("PREFECT_PROFILE", None)  # that folder has no profiles
     command = [sys.executable, "-P", "-m", "prefect", "--no-prompt", "server", "start"]
     command += ["--host", HOST, "--port", str(port), "--ui" if ui else "--no-ui"]
     with child_process(command, environment, log) as process:
         while_starting(url)
         deadline = time.monotonic() + _STARTUP_SECONDS
-        while not _is_up(url):
+        while not answers(url):
             if process.poll() is not None or time.monotonic() > deadline:
+                blame_full_disk(log)
                 raise ServerError(f"The Prefect server did not start. Its log ends:\n{tail(log)}")
             time.sleep(0.1)
         yield url
@@ -57,8 +61,14 @@ def free_port(port: int = 0) -> int:
         raise ServerError(f"Port {port} is in use. Free it, or give another --port.") from None
 
 
-def _is_up(url: str) -> bool:
+def answers(url: str) -> bool:
+    """Tell whether a server is at the URL of an API. A gateway with none behind it says 5xx."""
     with suppress(httpx.TransportError):
-        # Loading certificates would cost more than the request.
-        return httpx.get(f"{url}/health", trust_env=False, verify=False).is_success
+        # Nothing is sent or read, and loading certificates would cost more than the request.
+        return httpx.get(f"{url}/health", verify=False, timeout=_ANSWER_SECONDS).status_code < 500
     return False
+
+
+def without_login(url: str) -> str:
+    """Return a URL without the user's name and password, and without a last slash."""
+    return re.sub("//[^/]*@", "//", url).rstrip("/")

@@ -16,7 +16,7 @@ from seqtab.errors import DivergedError, InputError, RunError
 from seqtab.machine import threads
 from seqtab.nn.devices import find_gpus
 from seqtab.schemas.training import MEETING_PLACE
-from seqtab.tasks.launch.processes import child_process, tail
+from seqtab.tasks.launch.processes import blame_full_disk, child_process, tail
 from seqtab.train import lifeline
 
 _LOG = "output.log"
@@ -105,6 +105,7 @@ def _run(
     if process.returncode < 0:
         raise TrainerError(_kill_message(who, -process.returncode))
     if process.returncode:
+        blame_full_disk(logs / _LOG)
         raise _root_cause(logs.parent, logs)
 
 

@@ -15,6 +15,7 @@ from seqtab.tasks.cache.publish import Publication
 from seqtab.tasks.cache.store import INCOMPLETE
 from seqtab.tasks.stages.runner import PrefectRunner
 from seqtab.tasks.tracking.console import say
+from seqtab.tasks.tracking.outages import SERVER
 
 REPORT_FILES = ("report.html", "metrics.json")
 _SYNC = "wandb-sync.txt"
@@ -45,6 +46,8 @@ def obtain_report(
         return run.obtain("report", build, [reads, run.tracker.settings, run.failures])
 
     entry = obtain()
+    if not SERVER.wait():  # the user has been told
+        return entry
     content = Report.read(entry.folder / "public" / CONTENT)
     posted = run.attempt(
         "The upload to Prefect",
@@ -81,7 +84,7 @@ def announce(run: PrefectRunner, last: list[Entry], results: Publication) -> Non
         if results.files:
             places.append(f"Results: {results.out}")
     say("")
-    if command:
+    if command and run.tracker.settings.model_fields_set:  # others may never have heard of W&B
         say(f"W&B was logged offline. To upload it: {command}")
     say("\n".join(places))
     if failures:

@@ -7,10 +7,12 @@ from prefect.cache_policies import NO_CACHE
 from prefect.client.schemas.objects import State
 
 from seqtab.errors import DivergedError, InputError, RunError
+from seqtab.tasks.cache.resources import DiskFullError
 
 
 def _may_pass(_task: Any, _task_run: Any, state: State[Any]) -> bool:
-    return not isinstance(state.result(raise_on_failure=False), InputError | DivergedError)
+    error = state.result(raise_on_failure=False)
+    return not isinstance(error, InputError | DivergedError | DiskFullError)
 
 
 RETRIED: dict[str, Any] = {

@@ -13,6 +13,7 @@ from seqtab.tasks.launch.cluster import RayCluster
 from seqtab.tasks.launch.launcher import is_one_cpu_process, launch
 from seqtab.tasks.stages.shards import map_shards
 from seqtab.tasks.tracking.console import ProgressBar
+from seqtab.tasks.tracking.outages import SERVER
 from seqtab.tasks.tracking.weights_and_biases import Tracker
 
 
@@ -32,14 +33,15 @@ class Trainer(NamedTuple):
             return self._initialise(job)
         artifact: Any = None
         with suppress(Exception):  # Prefect's progress bar is not worth a training
-            artifact = create_progress_artifact(0, description=f"Pretraining {title}")
+            if SERVER.is_up():
+                artifact = create_progress_artifact(0, description=f"Pretraining {title}")
         with tracker.training(title, recipe) as log, ProgressBar(f"pretrain {title}") as bar:
 
             def on_progress(point: Progress) -> None:
                 if point.split == "train":
                     bar.show("steps", point.step, steps, f", loss {point.losses['total']:.3f}")
                 log(point)
-                if artifact and point.split == "validation":
+                if artifact and point.split == "validation" and SERVER.is_up():
                     with suppress(Exception):
                         update_progress_artifact(artifact, 100 * point.step / steps)
 

@@ -4,7 +4,7 @@ import threading
 import time
 from contextlib import suppress
 from datetime import timedelta
-from typing import Self
+from typing import IO, Self
 
 from rich import progress as bars
 from rich.console import Console
@@ -12,8 +12,8 @@ from rich.console import Console
 _LOG_SECONDS = 15
 
 
-def say(line: str) -> None:
-    print(f"{line}\n", end="", flush=True)  # in one piece, as threads share the terminal
+def say(line: str, file: IO[str] | None = None) -> None:
+    print(f"{line}\n", end="", file=file, flush=True)  # in one piece, as threads share the terminal
 
 
 def warn(line: str) -> None:
@@ -29,8 +29,8 @@ def warn(line: str) -> None:
 class ProgressBar:
     """Shows how far a stage has come: as a bar on a terminal, and as occasional lines elsewhere."""
 
-    def __init__(self, name: str) -> None:
-        console = Console()
+    def __init__(self, name: str, stderr: bool = False) -> None:
+        console = Console(stderr=stderr)
         # The trials of a sweep run in threads, and their bars would overwrite each other.
         self.live = console.is_terminal and threading.current_thread() is threading.main_thread()
         self.bar = bars.Progress(
@@ -40,6 +40,7 @@ class ProgressBar:
             "left",
             console=console,
             transient=True,
+            redirect_stdout=not stderr,
             disable=not self.live,
         )
         self.name, self.what, self.printed_at = name, "", time.monotonic()
@@ -60,4 +61,7 @@ class ProgressBar:
         self.bar.update(self.task, completed=done, description=position)
         if not self.live and done and time.monotonic() - self.printed_at > _LOG_SECONDS:
             self.printed_at, left = time.monotonic(), self.bar.tasks[0].time_remaining
-            say(f"  {position}, {timedelta(seconds=left)} left" if left else f"  {position}")
+            line = f"  {position}, {timedelta(seconds=left)} left" if left else f"  {position}"
+            say(line, self.bar.console.file)
+        if done == total and self.bar.console.stderr:
+            self.bar.stop()  # or it would be drawn over what the command prints next

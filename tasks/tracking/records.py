@@ -4,7 +4,7 @@ import copy
 import json
 import os
 import platform
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from importlib import metadata
 from pathlib import Path
 from typing import Any
@@ -24,11 +24,14 @@ from seqtab.schemas.stages import Stage
 from seqtab.schemas.training import TrainingRecord
 from seqtab.tasks.cache.code import source_digest
 from seqtab.tasks.cache.publish import Publication
+from seqtab.tasks.tracking.console import warn
 
 _REPEAT_HEADER = "# Written by `seqtab repeat`.\n"
 
 
-def add_record(results: Publication, project: Project, stage: Stage, trained: list[Entry]) -> None:
+def add_record(
+    results: Publication, project: Project, path: Path, stage: Stage, trained: list[Entry]
+) -> None:
     """Add run.json to the results: what the run was made from, and the hashes of what it made."""
     store = results.store
     models = {}
@@ -42,6 +45,7 @@ def add_record(results: Publication, project: Project, stage: Stage, trained: li
     versions |= {name: metadata.version(name) for name in ("seqtab", "prefect")}
     record = RunRecord(
         project=project.model_dump(mode="json"),
+        project_file=os.path.relpath(path.resolve(), results.out.resolve()),
         stage=stage,
         inputs={_origin(file, store.folder): digest for file, digest in store.inputs.items()},
         models=models,
@@ -64,6 +68,31 @@ def _origin(file: Path, store: Path) -> str:
     if file.is_relative_to(store / "download"):
         return "s3://" + "/".join(file.relative_to(store).parts[2:])
     return str(file)
+
+
+def warn_of_other_results(out: Path, project: Project, path: Path) -> None:
+    """Warn if `out` holds the results of another project than that in the file `path`."""
+    try:
+        earlier = RunRecord.read(out / RECORD)
+    except (OSError, ValidationError):
+        return
+    if earlier.project_file:
+        other = (out.resolve() / earlier.project_file).resolve()
+        # A file that is gone was renamed, or was written for just one run.
+        whose = str(other) if other.exists() and not other.samefile(path) else None
+    else:
+        ours, theirs = _main_table(project.model_dump(mode="json")), _main_table(earlier.project)
+        whose = f"which read {theirs}" if theirs != ours else None
+    if whose:
+        warn(
+            f"Warning: {out} holds the results of another project, {whose}. This run will replace "
+            "them. To keep them, press Ctrl-C now and give another --out."
+        )
+
+
+def _main_table(settings: Mapping[str, Any]) -> str:
+    source = settings.get("events") or settings.get("sequences")
+    return source["path"] if source else "simulated data"
 
 
 def read_record(file: Path) -> RunRecord:

@@ -87,7 +87,7 @@ class Tracker:
             run.log_artifact(files)
             for name, model in models.items():
                 reference = wandb.Artifact(name, "model")
-                reference.add_reference(f"file://{model}")
+                reference.add_reference(model.absolute().as_uri())
                 run.log_artifact(reference)
 
     def sync_command(self) -> str | None:
@@ -130,6 +130,7 @@ class Tracker:
                     silent=True,
                     init_timeout=float(os.environ.get("WANDB_INIT_TIMEOUT", _TIMEOUT_SECONDS)),
                     finish_timeout=2 * _TIMEOUT_SECONDS,  # by default it would wait for ever
+                    finish_timeout_raises=True,
                     console="off",  # the terminal may show a user's values, in an error
                     disable_git=True,
                     save_code=False,
