@@ -1,6 +1,7 @@
 """The keys that say how to read an ambiguous file. Any table of a project may have them."""
 
 import codecs
+import re
 from typing import Literal, Self
 
 from pydantic import Field, field_validator, model_validator
@@ -45,9 +46,8 @@ class Container(Schema):
     )
     delimiter: str | None = Field(
         default=None,
-        pattern=r"^[\t!#-~]$",
-        description="The character between cells. By default it is the comma, semicolon, tab or "
-        "bar that the header uses",
+        description="What separates the cells, such as `;` or `::`. A space stands for any number "
+        "of spaces. By default it is detected",
     )
 
     @field_validator("encoding")
@@ -57,6 +57,14 @@ class Container(Schema):
             return name and "".encode(name).decode(name) + codecs.lookup(name).name
         except (LookupError, ValueError):
             raise ValueError("expected an encoding such as utf-8, cp1250 or shift_jis") from None
+
+    @field_validator("delimiter")
+    @classmethod
+    def _usable_delimiter(cls, delimiter: str | None) -> str | None:
+        delimiter = "\t" if delimiter == r"\t" else delimiter
+        if delimiter is not None and not re.fullmatch(r'[ \t]|[^\s"\0]{1,8}', delimiter):
+            raise ValueError('expected a space, a tab, or a few characters such as ";" or "::"')
+        return delimiter
 
     @model_validator(mode="after")
     def _table_or_query(self) -> Self:
@@ -68,6 +76,12 @@ class Container(Schema):
 class Reading(Spelling, Container):
     """Every key that says how a table is read."""
 
+    header: list[str] | None = Field(
+        default=None,
+        min_length=1,
+        description="The names of the columns, in order, for a text file or a sheet that has no "
+        "header. By default they are called `column1`, `column2` and so on",
+    )
     nulls: list[str] = Field(
         default_factory=list,
         description="Further spellings of a missing value. They apply to every column",

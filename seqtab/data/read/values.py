@@ -139,7 +139,7 @@ def _text(raw: str, type_: str, form: Form, nulls: Sequence[str]) -> str:
         return text
     if type_ == "VARCHAR":
         tidy = f"""CASE WHEN {raw} IN {_BOOLEANS} THEN lower({raw})
-            WHEN suffix({raw}, '.0') AND {raw} ~ '-?[0-9]+[.]0' THEN {raw}[:-3]
+            WHEN suffix({raw}, '.0') AND {raw} ~ '^-?[0-9]+[.]0$' THEN {raw}[:-3]
             ELSE nfc_normalize(replace({without_spaces(raw)}, chr(160), ' ')) END"""
         text = _where_needed(raw, "text", tidy)
     return f"if({text} IN {sql.texts(nulls)}, NULL, {text})" if nulls else text

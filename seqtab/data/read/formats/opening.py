@@ -12,7 +12,7 @@ from seqtab.data.read.formats.parquet import Parquet
 from seqtab.data.read.formats.raw import RawTable, Wanted, unreadable
 from seqtab.data.read.formats.web_logs import AccessLog, W3cLog, is_access_log, is_w3c_log
 from seqtab.data.read.formats.workbook import Sheet
-from seqtab.errors import bad_input
+from seqtab.errors import InputError, bad_input
 
 Format = str  # a key of FORMATS
 _FIRST_LINES = 20
@@ -38,9 +38,17 @@ def _open_database(file: Path, wanted: Wanted) -> RawTable:
     return SQLite(file, wanted) if format_of(file) == "sqlite" else DuckDB(file, wanted)
 
 
+def _open_delimited(file: Path, wanted: Wanted) -> RawTable:
+    table = Delimited(file, wanted, footer=True)
+    expected = _suffix(file) in FORMATS["csv"].suffixes or wanted.reading.delimiter
+    if not (expected or table.dialect.convincing):
+        raise _unknown_format(file)
+    return table
+
+
 FORMATS = {
     "csv": FileFormat(
-        ".csv or .tsv (also with .gz)", Delimited, (".csv", ".tsv", ".txt", ".tab", ".psv")
+        ".csv or .tsv (also with .gz)", _open_delimited, (".csv", ".tsv", ".txt", ".tab", ".psv")
     ),
     "jsonl": FileFormat(".jsonl (also with .gz)", JsonLines, (".jsonl", ".ndjson", ".json")),
     "w3c": FileFormat("a W3C log", W3cLog, has_lines=is_w3c_log),
@@ -69,9 +77,8 @@ def format_of(file: Path) -> Format | None:
     for name, format in FORMATS.items():
         if format.has_lines and format.has_lines(lines):
             return name
-    suffix = Path(file.name.lower().removesuffix(".gz")).suffix
     for name, format in FORMATS.items():
-        if suffix in format.suffixes:
+        if _suffix(file) in format.suffixes:
             return name
     if _NO_TABLE.search(glimpse):
         return None
@@ -82,9 +89,17 @@ def open_table(file: Path, wanted: Wanted, format: Format | None = None) -> RawT
     """Open the file as the given format, or else as the one that it is recognised to have."""
     format = format or format_of(file)
     if format is None:
-        *titles, last = (known.title for known in FORMATS.values())
-        cure = f"Give {', '.join(titles)} or {last}. A glob such as *.csv leaves other files out"
-        raise bad_input(file, "this is not a kind of file that seqtab reads", cure)
+        raise _unknown_format(file)
     if wanted.reading.query and not FORMATS[format].takes_query:
         raise bad_input(file, "this is not a database", f"Remove `{wanted.section}.query`")
     return FORMATS[format].open(file, wanted)
+
+
+def _suffix(file: Path) -> str:
+    return Path(file.name.lower().removesuffix(".gz")).suffix
+
+
+def _unknown_format(file: Path) -> InputError:
+    *titles, last = (known.title for known in FORMATS.values())
+    cure = f"Give {', '.join(titles)} or {last}. A glob such as *.csv leaves other files out"
+    return bad_input(file, "this is not a kind of file that seqtab reads", cure)

@@ -10,6 +10,7 @@ from typing import Any
 
 from seqtab.data.read.formats import headers
 from seqtab.data.read.formats.choice import choose_table
+from seqtab.data.read.formats.footers import Footer
 from seqtab.data.read.formats.raw import SPACES, RawTable, Rows, Wanted, check_width, unreadable
 from seqtab.errors import InputError, bad_input
 
@@ -18,21 +19,33 @@ _LARGEST = 2**31  # bytes, unpacked
 
 class Sheet(RawTable):
     def __init__(self, file: Path, wanted: Wanted) -> None:
-        self.file = file
+        self.file, self.wanted = file, wanted
         with self._book() as book:
-            found = {sheet.title: _header(sheet, wanted) for sheet in book.worksheets}
-        filled = {title: header for title, (header, _) in found.items() if header}
-        self.title = choose_table(file, filled, wanted)
-        self.header, self.skipped = found[self.title]
+            first = {sheet.title: _first_rows(sheet) for sheet in book.worksheets}
+        found = {title: headers.find_top(rows, wanted) for title, rows in first.items()}
+        tops = {title: top for title, top in found.items() if top}
+        self.title = choose_table(file, {title: top.header for title, top in tops.items()}, wanted)
+        self.top = tops[self.title]
+        self.header = self.top.header
         check_width(file, len(self.header))
+        self._footer = Footer(first[self.title][self.top.start :], len(self.header))
+
+    @property
+    def notes(self) -> list[str]:
+        return self.top.notes(self.file, self.wanted) + self._footer.notes(self.file, "sheet row")
 
     def rows(self, columns: Sequence[int]) -> Rows:
         with self._book() as book:
-            for number, row in islice(enumerate(_cells(book[self.title]), 1), self.skipped, None):
-                cells = [(c.strip(SPACES) or None) if type(c) is str else c for c in row]
-                if any(cell is not None for cell in cells):
-                    picked = [cells[column] if column < len(cells) else None for column in columns]
-                    yield f"sheet row {number}", picked
+            rows = enumerate(map(self._tidied, _cells(book[self.title])), 1)
+            for number, cells in self._footer.without(islice(rows, self.top.start, None)):
+                yield f"sheet row {number}", [cells[column] for column in columns]
+
+    def _tidied(self, row: Sequence[object]) -> list[object]:
+        """Return a cell for each column, or no cells if the row is blank."""
+        cells = [(c.strip(SPACES) or None) if type(c) is str else c for c in row]
+        if all(cell is None for cell in cells):
+            return []
+        return cells + [None] * (len(self.header) - len(cells))
 
     @contextmanager
     def _book(self) -> Iterator[Any]:
@@ -61,9 +74,8 @@ def _cells(sheet: Any) -> Iterator[tuple[object, ...]]:
     return sheet.iter_rows(values_only=True)
 
 
-def _header(sheet: Any, wanted: Wanted) -> tuple[list[str], int]:
-    """Return the sheet's header and the number of its row."""
-    first = islice(_cells(sheet), headers.SEARCHED_ROWS)
-    rows = [["" if cell is None else str(cell) for cell in row] for row in first]
-    index = headers.find_header(rows, wanted.names)
-    return ([], 0) if index is None else (headers.trimmed(rows[index]), index + 1)
+def _first_rows(sheet: Any) -> list[list[str]]:
+    """Return the sheet's first rows as text, all of one length."""
+    rows = list(map(headers.as_texts, islice(_cells(sheet), headers.SEARCHED_ROWS)))
+    width = max(map(len, rows), default=0)
+    return [row + [""] * (width - len(row)) for row in rows]

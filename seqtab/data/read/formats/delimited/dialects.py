@@ -1,0 +1,83 @@
+"""Works out from a file's first lines what separates its cells, and where its table starts."""
+
+import csv
+import re
+from collections.abc import Iterable
+from contextlib import suppress
+from typing import NamedTuple
+
+from seqtab.data.read.formats import headers
+from seqtab.data.read.formats.delimited.splitting import ANY_SPACES, WIDE_GAPS, records
+from seqtab.data.read.formats.raw import Wanted
+
+DELIMITERS = ",;\t|"
+_SPACES = (WIDE_GAPS, ANY_SPACES)
+_UNUSUAL = ("::", *_SPACES)
+_RULE = re.compile(r"[-=+|:\s]*[-=]{3}[-=+|:\s]*")  # as database shells draw it under the header
+
+
+class Dialect(NamedTuple):
+    """How the file's first lines read with one delimiter."""
+
+    delimiter: str
+    top: headers.TableTop
+    header_line: str
+    skipped: int  # the lines above the first row
+    rows: list[list[str]]  # the first ones
+    wanted: int  # how many of the wanted columns it has
+    agreeing: int  # how many rows, the header among them, have a cell for every column
+
+    @property
+    def convincing(self) -> bool:
+        """Whether this looks like a table that was split in the right places."""
+        return bool(self.wanted) or 3 * self.agreeing > 2 * (sum(map(any, self.rows)) + 1)
+
+
+def find_dialect(lines: list[str], wanted: Wanted) -> Dialect | None:
+    """Return the dialect that reads the lines best, or None if they are all blank."""
+    if stated := wanted.reading.delimiter:
+        return _best(_dialect(lines, d, wanted) for d in (_SPACES if stated == " " else [stated]))
+    text = "".join(lines)
+    best = _best(_dialect(lines, d, wanted) for d in [d for d in DELIMITERS if d in text] or ",")
+    if best is None or best.wanted or (best.agreeing > 1 and _has_titles(best)):
+        return best
+    others = (_dialect(lines, d, wanted) for d in _UNUSUAL if d in text)
+    return _best([best, *(other for other in others if other and other.convincing)])
+
+
+def _has_titles(dialect: Dialect) -> bool:
+    return dialect.top.written and not re.search(r"\d\d", dialect.header_line)
+
+
+def _best(dialects: Iterable[Dialect | None]) -> Dialect | None:
+    found = filter(None, dialects)
+    return max(found, key=lambda d: (d.wanted, d.agreeing, len(d.top.header)), default=None)
+
+
+def _dialect(lines: list[str], delimiter: str, wanted: Wanted) -> Dialect | None:
+    rows, ends = [], [0]
+    with suppress(csv.Error):
+        for end, row in records(lines, delimiter):
+            rows.append(row)
+            ends.append(end)
+    # Comments, and the line by which Excel is told the delimiter, cannot be the header.
+    uncommented: list[list[str]] = [
+        [] if lines[start].lstrip('" ').startswith(("# ", "sep=")) else row
+        for start, row in zip(ends, rows, strict=False)
+    ]
+    if (top := headers.find_top(uncommented, wanted)) is None:
+        return None
+    start, width = top.start, len(top.header)
+    header_line = "".join(lines[ends[start - 1] : ends[start]]) if top.written else ""
+    if top.written and start < len(rows) and _RULE.fullmatch(lines[ends[start]][:10_000]):
+        start += 1
+    body = rows[start:]
+    if delimiter == WIDE_GAPS:
+        body = [row for _, row in records(lines[ends[start] :], delimiter, header_line)]
+    # Elsewhere a delimiter at the end of a line adds an empty cell.
+    exact = delimiter in _SPACES or not top.written
+    fitting = sum(len(row) >= width and not (exact and any(row[width:])) for row in body)
+    agreeing = fitting + top.written if width > 1 else 0
+    named = top.written or agreeing  # names that were not read from the file prove nothing alone
+    found = headers.count_wanted(top.header, wanted.names) if named else 0
+    return Dialect(delimiter, top, header_line, ends[start], body, found, agreeing)
