@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 LONGEST_ROW = 2**24
 MOST_COLUMNS = 10_000
 DEEPEST_NESTING = 32
+_MOST_NOTED = 5  # files whose warnings are shown
 SPACES = " \t\r\n\xa0"  # these are trimmed from both ends of a cell
 
 Rows = Iterator[tuple[str, Sequence[object]]]  # a place, such as "line 4", and some of its cells
@@ -42,6 +43,11 @@ class RawTable(ABC):
         """The encoding of a text file."""
         return None
 
+    @property
+    def notes(self) -> list[str]:
+        """Warnings about what was skipped, which are complete once the rows have been read."""
+        return []
+
     @abstractmethod
     def rows(self, columns: Sequence[int]) -> Rows:
         """Yield the place of each row, and its cells in the given columns as Python values.
@@ -61,6 +67,14 @@ class RawTable(ABC):
         """Describe where a row is, with its line or sheet row if the format has those."""
         place, _ = next(islice(self.rows([]), index, None), ("row", ()))
         return f"row {index + 1}" if place.startswith("row") else f"row {index + 1} ({place})"
+
+
+def notes_of(tables: Sequence[RawTable]) -> list[str]:
+    """Return the warnings of the first few files that have any, and a count of the others."""
+    noted = [notes for table in tables if (notes := table.notes)]
+    shown = [note for notes in noted[:_MOST_NOTED] for note in notes]
+    more = len(noted[_MOST_NOTED:])
+    return [*shown, f"There are such warnings for {more:,} more of the files."] if more else shown
 
 
 def numbered(rows: Iterable[Sequence[object]]) -> Rows:
