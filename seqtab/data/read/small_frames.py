@@ -23,8 +23,7 @@ import pyarrow as pa
 from seqtab.data import sql
 from seqtab.data.read.formats.headers import matching
 from seqtab.data.read.numbers import unless_null
-from seqtab.data.read.times import _MICROSECONDS as MICROSECONDS
-from seqtab.data.read.times import unit_of
+from seqtab.data.read.times import MICROSECONDS, unit_of
 from seqtab.data.read.values import LONGEST_VECTOR, MAY_CHANGE, user_in, value_of
 from seqtab.schemas.tables import Form, Source
 
