@@ -20,6 +20,7 @@ SECOND = 1_000_000  # times are in microseconds
 DAY = 86_400 * SECOND
 
 GAP = "time since previous event"
+TABLE = "event table"  # the feature that says from which of several tables an event came
 _NARROWEST_FIELD = 4
 
 
@@ -32,6 +33,7 @@ class Symbolic(Schema):
     unknown_share: float  # of the training values (words, for text) that were too rare to keep
     missing_share: float = 0
     buckets: int = 0  # the last codes, which values beyond a full vocabulary share by their hash
+    tables: tuple[str, ...] = ()  # the vocabulary, if this is the column `TABLE`
 
     def is_unknown(self, codes: Any) -> Any:
         return (codes == UNKNOWN) | (codes >= self.size - self.buckets)

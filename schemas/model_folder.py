@@ -1,35 +1,77 @@
 """The content of `model.json`, which describes a model folder."""
 
 from datetime import datetime
-from typing import Literal
+from typing import Literal, Self
 
 from pydantic import Field
 
 from seqtab.schemas.base import Schema
 from seqtab.schemas.bertis_recipes import SequenceRecipe
 from seqtab.schemas.features import Features, Layout
+from seqtab.schemas.project.events import MAIN, Events
 from seqtab.schemas.project.reading import Spelling
 from seqtab.schemas.project.sources import LabelKind
 from seqtab.schemas.recipes import Recipe
 
 
-class InputSchema(Schema):
-    """How the training files were read, so that new files can be read in the same way."""
+class SavedLookup(Schema):
+    """A lookup, of which the model folder has a copy."""
 
-    user: str
+    name: str
+    key: str
+    column: str | None
+    features: Features
+
+
+class SavedEvents(Schema):
+    """The keys of an event table that a model fixes, or offers as defaults."""
+
+    user: str | list[str]
     time: str
     clock: str | None
     anonymous: Literal["refuse", "skip"]
-    event_features: Features
-    static_user: str | None
+    features: Features
+    lookups: list[SavedLookup] = Field(default_factory=list)
+
+    @classmethod
+    def of(cls, events: Events) -> Self:
+        lookups = [
+            SavedLookup(name=each.title, key=each.key, column=each.column, features=each.features)
+            for each in events.lookups
+        ]
+        return cls(
+            **events.model_dump(include=cls.model_fields.keys() - {"lookups"}), lookups=lookups
+        )
+
+
+class InputSchema(Schema):
+    """How the training files were read, so that new files can be read in the same way."""
+
+    user: str | list[str]
+    time: str
+    clock: str | None
+    anonymous: Literal["refuse", "skip"]
+    event_features: Features  # of the log that all event tables and their lookups merge into
+    static_user: str | list[str] | None
     static_features: Features
     timezone: str
     as_of: datetime | None
     ends_with_log: bool = False  # whether the end of the log stands in for a missing `as_of`
     lookback_seconds: int | None
     text_model: str | None
-    spellings: dict[str, Spelling]  # of `events` and `users`
+    spellings: dict[str, Spelling]  # of each event table, and of `users`
     nulls: dict[str, list[str]]
+    merged: dict[str, SavedEvents] = Field(default_factory=dict)  # empty for one plain table
+
+    @property
+    def event_tables(self) -> dict[str, SavedEvents]:
+        own = self.model_dump(include={"user", "time", "clock", "anonymous"})
+        return self.merged or {MAIN: SavedEvents(**own, features=self.event_features)}
+
+    @property
+    def lookups(self) -> list[SavedLookup]:
+        """The lookups of all event tables, in the order in which their copies are numbered."""
+        return [lookup for table in self.merged.values() for lookup in table.lookups]
 
     @property
     def own_clocks(self) -> bool:

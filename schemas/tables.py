@@ -41,6 +41,46 @@ class Source(Schema):
     label_kinds: dict[str, LabelKind] = Field(default_factory=dict)
     outcomes: dict[str, Outcome] = Field(default_factory=dict)  # to derive, instead of keeping rows
     all_numeric: bool = False  # whether every other column of the files is a numeric feature
+    more_ids: list[Column] = Field(default_factory=list)  # that identify a user with the first
+    # With lookups or several event tables, these are read in its place, and merge into `columns`.
+    tables: list["EventTable"] = Field(default_factory=list)
+
+    @property
+    def id_names(self) -> list[str]:
+        return [column.name for column in (self.columns[0], *self.more_ids)]
+
+    @property
+    def with_id_columns(self) -> "Source":
+        """This source as the reader needs it, for which further id columns are plain text."""
+        return self.model_copy(update={"columns": [*self.columns, *self.more_ids]})
+
+    @property
+    def parts(self) -> list["Source"]:
+        """The sources that each stand for one location."""
+        listed = (each for table in self.tables for each in (table, *table.lookups))
+        return [each.source for each in listed] or [self]
+
+
+class JoinedLookup(Schema):
+    name: str
+    source: Source  # its first column is the key
+    on: str  # the alias of the events' column that holds the key
+    added: list[tuple[Column, Column]]  # each feature in the lookup, and once it is joined
+
+
+class EventTable(Schema):
+    """One of the tables that merge into a log."""
+
+    name: str
+    source: Source  # its features are followed by the keys of its lookups
+    lookups: list[JoinedLookup]
+    features: dict[str, str]  # this table's name for each feature of the log that it fills
+
+    @property
+    def columns(self) -> list[Column]:
+        """The id, the time and the features, with those of the lookups."""
+        own = self.source.columns[: 2 + len(self.source.features)]
+        return own + [joined for lookup in self.lookups for _, joined in lookup.added]
 
 
 class Period(Schema):
@@ -69,6 +109,8 @@ class TableInfo(Schema):
     label_kinds: dict[str, LabelKind] = Field(default_factory=dict)
     rows: int
     id_types: list[str]  # as DuckDB names them, over all files
+    # With several id columns, `id` is their joined text. These are the types of each, by name.
+    id_parts: dict[str, list[str]] = Field(default_factory=dict)
     later: int = 0  # events at or after `as_of`, which are not kept
     older: int = 0  # events before `lookback`, which only rows at earlier moments read
     dated: bool = False  # whether each row is a user at a moment
@@ -76,6 +118,7 @@ class TableInfo(Schema):
     clock: Clock | None = None  # only the events have a clock and a period
     period: Period | None = None
     spelling: Spelling = Spelling()
+    spellings: dict[str, Spelling] = Field(default_factory=dict)  # of each merged table
     absent: list[str] = Field(default_factory=list)  # features that some file lacks
     notes: list[str] = Field(default_factory=list)
 

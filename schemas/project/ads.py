@@ -8,8 +8,17 @@ from pydantic import Field, ValidationInfo, field_validator, model_validator
 
 from seqtab.registry import names_of
 from seqtab.schemas.base import Schema
+from seqtab.schemas.features import Features
 from seqtab.schemas.project.bertis import BertisProject
 from seqtab.schemas.project.bots import Bots
+from seqtab.schemas.project.events import (
+    ALL,
+    MAIN,
+    Events,
+    check_table_name,
+    merged_features,
+    section_of,
+)
 from seqtab.schemas.project.locations import Location
 from seqtab.schemas.project.questions import UserQuestion
 from seqtab.schemas.project.settings import AdsModels, Scale, Tracking, Train, Version
@@ -17,7 +26,6 @@ from seqtab.schemas.project.sources import (
     ByLabel,
     Compare,
     Duration,
-    Events,
     Labels,
     Users,
     Window,
@@ -33,7 +41,7 @@ class AdsProject(Schema):
     more_events: dict[str, Events] = Field(
         default_factory=dict,
         description="Further event tables, by name, each with the keys of `events`. All merge into "
-        "one history for each user",
+        "one history for each user. `user`, `time` and `anonymous` default to those of `events`",
     )
     users: Users | None = Field(
         default=None, description="A table of attributes, with one row for each user"
@@ -99,6 +107,15 @@ class AdsProject(Schema):
         return "+".join(names_in(self.events.user))
 
     @property
+    def event_tables(self) -> dict[str, Events]:
+        return {MAIN: self.events, **self.more_events}
+
+    @property
+    def event_features(self) -> Features:
+        """The features of the log that the event tables and their lookups merge into."""
+        return {name: each.kind for name, each in merged_features(self.event_tables).items()}
+
+    @property
     def predicts(self) -> bool:
         return bool(self.questions or self.labels)
 
@@ -112,6 +129,24 @@ class AdsProject(Schema):
             timezone=self.timezone,
             ends_with_log=dated and self.as_of is None,
         )
+
+    @field_validator("more_events", mode="before")
+    @classmethod
+    def _like_events(cls, tables: object, info: ValidationInfo) -> object:
+        if not (isinstance(tables, dict) and "events" in info.data):
+            return tables
+        usual = info.data["events"].model_dump(include={"user", "time", "anonymous"})
+        return {name: usual | t if isinstance(t, dict) else t for name, t in tables.items()}
+
+    @field_validator("questions")
+    @classmethod
+    def _about_a_table(
+        cls, questions: dict[str, UserQuestion], info: ValidationInfo
+    ) -> dict[str, UserQuestion]:
+        """Where there are several tables, a question that names none is about the first."""
+        if not info.data.get("more_events"):
+            return questions
+        return {n: q.model_copy(update={"table": q.table or MAIN}) for n, q in questions.items()}
 
     @field_validator("timezone")
     @classmethod
@@ -139,14 +174,18 @@ class AdsProject(Schema):
 
     @model_validator(mode="after")
     def _tables_agree(self) -> Self:
-        if self.users and (self.users.user or self.events.user) in self.users.features:
+        ids = names_in(self.events.user)
+        if self.users and self.users.features.keys() & names_in(self.users.user or ids):
             raise ValueError("the user id column cannot be one of `users.features`")
-        if self.events.user in ("embedding", "cluster", "score", "flagged") or (
-            self.bots and self.events.user == "reasons"
-        ):
-            raise ValueError(
-                f"the outputs have a column {self.events.user!r}: rename the id column"
-            )
+        outputs = ["embedding", "cluster", "score", "flagged", *["reasons"] * bool(self.bots)]
+        outputs += ["segment", "segment_name", "name"] * bool(self.segments)
+        if taken := [name for name in ids if name in outputs]:
+            raise ValueError(f"the outputs have a column {taken[0]!r}: rename the id column")
+        for name, table in self.more_events.items():
+            check_table_name(name)
+            if len(names_in(table.user)) != len(ids):
+                raise ValueError(f"give `more_events.{name}.user` as many columns as `events.user`")
+        merged_features(self.event_tables)
         sets = (self.bots.humans, self.bots.known_bots) if self.bots else ()
         if self.labels and self.labels.derived and self.as_of is None:
             raise ValueError("`labels.derived` looks at events after `as_of`: add `as_of`")
@@ -166,21 +205,30 @@ class AdsProject(Schema):
     def _questions_fit(self) -> Self:
         labels = [*self.labels.derived] if self.labels else []
         labels += self.labels.columns if self.labels and self.labels.path else []
-        numeric = [name for name, kind in self.events.features.items() if kind == "numeric"]
         for name, question in self.questions.items():
             key, recent = f"questions.{name}", question.among.within
             if name in labels:
                 raise ValueError(f"rename `{key}`, because a label has the same name")
+            tables = self.event_tables
+            for part, table in (("table", question.table), ("among.table", question.among.table)):
+                if table not in (None, ALL, *tables):
+                    raise ValueError(
+                        f"`{key}.{part}` is {table!r}: name one of {', '.join([*tables, ALL])}"
+                    )
+            own = tables.get(question.table or ALL)
+            features = own.all_features if own else self.event_features
+            numeric = [name for name, kind in features.items() if kind == "numeric"]
             if question.of is not None and question.of not in numeric:
+                section = section_of(question.table if own and question.table else MAIN)
                 raise ValueError(
-                    f"`{key}.of` is {question.of!r}: list it in `events.features` as numeric, or "
+                    f"`{key}.of` is {question.of!r}: list it in `{section}.features` as numeric, or "
                     f"name a numeric feature ({', '.join(numeric) or 'there is none'})"
                 )
             if recent and self.lookback and recent > self.lookback:
                 raise ValueError(f"make `lookback` at least as long as `{key}.among.within`")
         for name in (*self.questions, *labels):
-            if self.events.user in (f"predicted_{name}", f"reasons_{name}"):
-                raise ValueError(f"the outputs have a column {self.events.user!r}: rename it")
+            for taken in {f"predicted_{name}", f"reasons_{name}"} & {*names_in(self.events.user)}:
+                raise ValueError(f"the outputs have a column {taken!r}: rename it")
         return self
 
 

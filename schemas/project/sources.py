@@ -13,7 +13,7 @@ from pydantic import (
 )
 
 from seqtab.schemas.base import Schema
-from seqtab.schemas.features import GAP, Features
+from seqtab.schemas.features import Features
 from seqtab.schemas.project.locations import Location
 from seqtab.schemas.project.reading import Reading
 
@@ -100,55 +100,6 @@ class MomentTable(UserTable):
     time: str = "as_of"
 
 
-class Lookup(TableSettings):
-    """A table, such as the products, whose columns are added to each event that has its key."""
-
-    key: str = Field(description="The column that has each key once")
-    column: str | None = Field(
-        default=None,
-        description="The column of the events that holds the key. By default it is named as `key`",
-    )
-    features: Features = Field(
-        min_length=1, description="The columns to add to the events, each with its kind"
-    )
-
-
-class Events(TableSettings):
-    user: UserColumns = Field(
-        default="user_id",
-        description="The column of user ids, or a list of columns that identify a user together",
-    )
-    time: str = Field(default="time", description="The column with each event's time")
-    clock: str | None = Field(
-        default=None, description="A column with the time of day, if `time` holds only the date"
-    )
-    anonymous: Literal["refuse", "skip"] = Field(
-        default="refuse",
-        description="What to do with a row of any table that has no user id. `refuse` stops with "
-        "an error, and `skip` leaves such rows out and counts them",
-    )
-    features: Features = Field(
-        default_factory=dict,
-        description="The columns that models read, each with its kind. The time since the previous "
-        "event is always added",
-    )
-    lookups: list[Lookup] = Field(
-        default_factory=list,
-        description="Tables, such as the products, whose columns are joined to the events by a key",
-    )
-
-    @model_validator(mode="after")
-    def _roles_differ(self) -> Self:
-        if self.time in names_in(self.user):
-            raise ValueError("`user` and `time` must name different columns")
-        for name in (*names_in(self.user), self.time, self.clock):
-            if name in self.features:
-                raise ValueError(f"{name!r} is the user or time column: take it out of `features`")
-        if GAP in self.features:
-            raise ValueError(f"{GAP!r} is derived from the times: take it out of `features`")
-        return self
-
-
 class Users(UserTable):
     features: Features = Field(
         min_length=1, description="The columns that models read, each with its kind"
@@ -220,7 +171,7 @@ class Labels(Reading):
             raise ValueError("give the labels' file as `path`, or only `derived`")
         if self.fold in self.columns or (self.path and self.derived.keys() & self.columns.keys()):
             raise ValueError("name each column once in `columns`, `fold` and `derived`")
-        if self.time and self.time in (self.user, self.fold, *self.columns):
+        if self.time and self.time in (*names_in(self.user or []), self.fold, *self.columns):
             raise ValueError("`time` must name a column of its own")
         if self.time and self.derived:
             raise ValueError("remove `time`, or turn the `derived` labels into `questions`")

@@ -5,6 +5,7 @@ from collections.abc import Callable
 
 import numpy as np
 
+from seqtab.ads.features.aggregates import TableAggregate
 from seqtab.evaluate.units import duration, number, percent
 
 # For each way to show a value: patterns of aggregates' names, and their sentences. {x} is the
@@ -59,6 +60,9 @@ _SENTENCES: dict[Callable[[float], str], dict[str, str]] = {
 
 def comparison(name: str, inside: np.ndarray, outside: np.ndarray) -> str:
     """Compare a group's values of the aggregate `name` with the others', leaving out NaN."""
+    if isinstance(name, TableAggregate):
+        overall = comparison(name.overall, inside, outside)
+        return f"In the table {name.table}, {overall[0].lower()}{overall[1:]}"
     show, sentence, groups = next(
         (show, sentence, match.groups())
         for show, sentences in _SENTENCES.items()

@@ -33,17 +33,46 @@ def define_users(db: sql.Database, events: Path, users: Path | None) -> None:
 def write_ids(events: Path, users: Path | None, at: Path | None, out: Path, memory: int) -> None:
     """Write the ids, with the first of the tables' id types that changes none, or else as text.
 
-    They are those of everyone who gets an embedding, and of the users in the table `at`.
+    They are those of everyone who gets an embedding, and of the users in the table `at`. With
+    several id columns, each id is a struct of their joined text and of each column.
     """
     types = [type_ for table in (events, users) if table for type_ in info_of(table).id_types]
     with sql.database(out, memory=memory) as db:
         define_users(db, events, users)
         listed = f" UNION SELECT id FROM {sql.table(at)}" if at else ""
         db.execute(f"CREATE VIEW encoded AS FROM everyone{listed}")
-        changed = "encoded WHERE TRY_CAST(id AS {})::VARCHAR IS DISTINCT FROM id"
-        fitting = (type_ for type_ in types if not sql.count(db, changed.format(type_)))
-        query = f"SELECT id, id::{next(fitting, 'VARCHAR')} AS original FROM encoded ORDER BY id"
+        if parts := info_of(events).id_parts:
+            fields = [f"{sql.name('+'.join(parts))} := id"]
+            fields += [
+                f"{sql.name(name)} := {_typed(db, id_part(i), its_types)}"
+                for i, (name, its_types) in enumerate(parts.items())
+            ]
+            original = f"struct_pack({', '.join(fields)})"
+        else:
+            original = _typed(db, "id", types)
+        query = f"SELECT id, {original} AS original FROM encoded ORDER BY id"
         sql.write_parquet(db, query, out / IDS)
+
+
+def _typed(db: sql.Database, text: str, types: list[str]) -> str:
+    """Return SQL that casts an id to the first of the types that changes none."""
+    changed = (
+        f"encoded WHERE TRY_CAST({text} AS {t})::VARCHAR IS DISTINCT FROM {text}" for t in types
+    )
+    fitting = (type_ for type_, rows in zip(types, changed, strict=True) if not sql.count(db, rows))
+    return f"{text}::{next(fitting, 'VARCHAR')}"
+
+
+def joined_id(columns: list[str]) -> str:
+    """Return SQL that joins id columns with bars. Escapes keep different ids apart."""
+    escaped = (rf"replace(replace(coalesce({c}, ''), '\', '\\'), '|', '\/')" for c in columns)
+    return " || '|' || ".join(escaped)
+
+
+def id_part(index: int) -> str:
+    """Return SQL that takes one column out of a joined id again."""
+    pieces = rf"string_split(split_part(id, '|', {index + 1}), '\\')"
+    return rf"nullif(array_to_string([replace(x, '\/', '|') FOR x IN {pieces}], '\'), '')"
 
 
 def write_row_ids(at: Path, arrays: Path) -> tuple[Ints, Ints]:

@@ -9,10 +9,11 @@ from pathlib import Path
 from typing import Any, Self, TypeVar
 
 import numpy as np
+from pydantic import ValidationError
 from safetensors.numpy import load
 
 from seqtab.data.integrity import Shape, check_hash, check_shapes, damaged_file, reporting_damage
-from seqtab.data.tables import aliases
+from seqtab.data.tables import aliases, lookup_file
 from seqtab.errors import bad_input
 from seqtab.registry import MODELS, names_of
 from seqtab.schemas.features import RESERVED, Layout, Vocabularies
@@ -48,7 +49,15 @@ def read_description(folder: Path, schema: type[_Description]) -> _Description:
         cure = f"Give the model folder of a project with `flow: {wanted}`"
         raise bad_input(folder, f"this is a model of {_OF[flow]}", cure)
     with reporting_damage(folder / DESCRIPTION):
-        return schema.read(folder / DESCRIPTION)
+        try:
+            return schema.read(folder / DESCRIPTION)
+        except ValidationError as error:
+            if any(each["type"] != "extra_forbidden" for each in error.errors()):
+                raise
+            key = ".".join(map(str, error.errors()[0]["loc"]))
+            problem = f"it has the key `{key}`, which this version of seqtab does not know"
+            cure = "Upgrade seqtab, or take the key out if it was added by hand"
+            raise bad_input(folder / DESCRIPTION, problem, cure) from None
 
 
 @dataclass(frozen=True)
@@ -97,11 +106,13 @@ class SavedModel(SavedEncoding):
             BLENDS: described.predicted,
             NETWORKS: described.predicted,
         }
-        for name in (DESCRIPTION, VOCABULARIES, WEIGHTS, *filter(optional.get, optional)):
+        lookups = [lookup_file(folder, i).name for i in range(len(described.inputs.lookups))]
+        for name in (DESCRIPTION, VOCABULARIES, WEIGHTS, *filter(optional.get, optional), *lookups):
             with reporting_damage(folder / name):
                 files[name] = (folder / name).read_bytes()
-                check: Any = json.loads if name.endswith(".json") else load
-                check(files[name])
+                if name not in lookups:
+                    check: Any = json.loads if name.endswith(".json") else load
+                    check(files[name])
             if name != DESCRIPTION:
                 check_hash(described, folder, name, hashlib.sha256(files[name]).hexdigest())
         saved = cls(files, folder, described.layout, described.inputs, described)

@@ -43,11 +43,22 @@ def as_lists(vectors: np.ndarray) -> pa.Array:
 
 def write_columns(groups: Iterable[Columns], file: Path) -> None:
     """Write each group of columns as a row group of one Parquet file."""
-    tables = (pa.table(dict(columns), metadata=_METADATA) for columns in groups)
+    tables = (pa.table(with_id_columns(columns), metadata=_METADATA) for columns in groups)
     first = next(tables)
     with pq.ParquetWriter(file, first.schema, use_dictionary=False) as writer:
         for table in chain([first], tables):
             writer.write_table(table)
+
+
+def with_id_columns(columns: Columns) -> dict[str, pa.Array | np.ndarray]:
+    """Return the columns, of which the first has the ids, with those as users get them.
+
+    Ids of several columns come as a struct, whose fields then become columns.
+    """
+    (_, ids), *others = columns.items()
+    if isinstance(ids, np.ndarray) or not pa.types.is_struct(ids.type):
+        return dict(columns)
+    return dict([*zip(ids.type.names, ids.flatten(), strict=True), *others])
 
 
 def row_groups(file: Path, column: str) -> Iterator[tuple[int, np.ndarray]]:

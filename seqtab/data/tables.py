@@ -9,6 +9,7 @@ from seqtab.schemas.tables import TableInfo
 
 # The key of a Parquet file's metadata that marks generated data, so that reports can say so.
 SIMULATED = "seqtab.simulated"
+LOOKUPS = "lookup-*.parquet"  # typed copies of the lookups, beside the events and in a model folder
 
 
 class Tables(NamedTuple):
@@ -45,6 +46,10 @@ def within_lookback(events: str, clock: Clock) -> str:
 
 def shard_path(table: Path, shard: int) -> Path:
     return table / f"shard-{shard:05}.parquet"
+
+
+def lookup_file(folder: Path, number: int) -> Path:
+    return folder / LOOKUPS.replace("*", str(number))
 
 
 def shards_of(table: Path) -> list[Path]:

@@ -1,12 +1,13 @@
 """The stages of the ads flow: what each reads, and which library function builds it."""
 
 import json
+from contextlib import ExitStack
 from pathlib import Path
 
 from seqtab.data.model_folder import DESCRIPTION, ENCODING, SavedModel
 from seqtab.data.prepare.sources import locations_of
 from seqtab.data.read.files import file_warnings, with_journals
-from seqtab.data.tables import Tables
+from seqtab.data.tables import LOOKUPS, Tables
 from seqtab.pipeline.runner import Entry, Runner, folder_of, stage
 from seqtab.schemas.model_folder import InputSchema
 from seqtab.schemas.project.bots import BotRule
@@ -23,9 +24,14 @@ def ingest(run: Runner, name: str, source: Source) -> Entry:
 
         ingest(source, files, out, run.capacity)
 
-    with run.files_at(source.location, source.reading) as files:
-        reads = [[file.suffixes[-2:] for file in files], source, run.capacity.memory]
-        return run.obtain("ingest", build, reads, files=with_journals(files))
+    with ExitStack() as stack:
+        files = {
+            part.section: stack.enter_context(run.files_at(part.location, part.reading))
+            for part in source.parts
+        }
+        kinds = [[file.suffixes[-2:] for file in own] for own in files.values()]
+        every = with_journals(file for own in files.values() for file in own)
+        return run.obtain("ingest", build, [kinds, source, run.capacity.memory], files=every)
 
 
 def ingest_all(run: Runner, sources: dict[str, Source]) -> dict[str, Entry]:
@@ -212,7 +218,7 @@ def bundle(
             inputs, arrays.folder, trained.folder, folder_of(probe), folder_of(bots), out / "model"
         )
 
-    fitted = arrays.only("*.json", "*.safetensors", "offsets.npy", "times.npy")
+    fitted = arrays.only("*.json", "*.safetensors", "offsets.npy", "times.npy", LOOKUPS)
     reads = [inputs, fitted, trained.only("recipe.json", "weights.*"), probe, bots]
     return run.obtain("bundle", build, reads)
 

@@ -15,12 +15,13 @@ from seqtab.data.model_folder import VOCABULARIES, WEIGHTS
 from seqtab.data.ragged import Ints
 from seqtab.predict.features import DescribedRows
 from seqtab.predict.questions.cut_offs import QuestionEvents
-from seqtab.predict.questions.matches import MatchingEvents, Selection
+from seqtab.predict.questions.matches import MatchingEvents
 from seqtab.predict.questions.plan import selections_in
 from seqtab.predict.reader import FeatureReader
 from seqtab.registry import model_named
 from seqtab.schemas.blends import PredictorInputs
 from seqtab.schemas.features import Vocabularies
+from seqtab.schemas.project.questions import Selection
 from seqtab.schemas.recipes import Recipe
 from seqtab.schemas.results.questions import PLAN, QuestionPlan
 

@@ -14,7 +14,7 @@ from seqtab.evaluate.baselines.inputs import InputTables, input_tables
 from seqtab.predict.questions.cut_offs import QuestionEvents
 from seqtab.predict.questions.matches import Selection
 from seqtab.predict.questions.own_history import own_history
-from seqtab.schemas.project.questions import EVERY_EVENT
+from seqtab.schemas.project.questions import Selection
 
 OWN, ALL = "own", "all"  # which events a feature of a question describes
 QuestionFeatures = Mapping[tuple[str, str], Floats]  # by those events, and the feature's name
@@ -65,7 +65,7 @@ def question_features(
     question, covered = about.question, np.minimum(length - ages, about.lookback or length)
     own = own_history(arrays, about.own, rows, about.horizon, covered)
     features = {(OWN, name): x for name, x in own.items() if question.of or "amount" not in name}
-    if question.where != EVERY_EVENT:
+    if question.own.partial:
         every = own_history(arrays, about.selections[Selection()], rows, about.horizon, covered)
         features |= {(ALL, name): x for name, x in every.items() if "amount" not in name}
         for name in ("events", "visits", "recent rate 3"):

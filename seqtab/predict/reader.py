@@ -71,7 +71,7 @@ class FeatureReader:
         return table[:, [self._names.index(name) for name in names]]  # aggregates come first
 
     def explainer(self, blend: Blend) -> Explainer:
-        summed = self.inputs.asked.question.of if self.inputs.asked else None
+        summed = self.inputs.asked.question.summed if self.inputs.asked else None
         return Explainer(self._meanings, blend.used_columns, summed)
 
     @cached_property

@@ -12,7 +12,9 @@ from seqtab.data.prepare.sources import sources_of
 from seqtab.data.read.files import find_files
 from seqtab.errors import bad_input
 from seqtab.registry import model_named
+from seqtab.schemas.model_folder import SavedEvents
 from seqtab.schemas.project.ads import AdsProject, Project
+from seqtab.schemas.project.events import section_of
 from seqtab.schemas.project.locations import url_of
 from seqtab.schemas.stages import stages_of
 
@@ -26,8 +28,9 @@ def check_run(project: Project, path: Path, stage: str, folders: Sequence[Path])
     if isinstance(project, AdsProject):
         check_headers((sources := sources_of(project)).values())
         for name, question in project.questions.items():
-            for key, where in (("where", question.where), ("among.where", question.among.where)):
-                check_condition(sources["events"], where, f"questions.{name}.{key}")
+            for key, events in (("where", question.own), ("among.where", question.qualifying)):
+                key = f"questions.{name}.{key}"
+                check_condition(sources["events"], events.where, key, events.table)
         if project.start_from:
             _check_start(project, path, SavedModel.open(project.start_from))
         _check_bot_rules(project)
@@ -60,7 +63,7 @@ def _check_bot_rules(project: AdsProject) -> None:
         from seqtab.bots.rules import check_rules  # late: it loads scikit-learn
 
         attributes = project.users.features if project.users else {}
-        features = [*project.events.features.items(), *attributes.items()]
+        features = [*project.event_features.items(), *attributes.items()]
         numeric = (name for name, kind in features if kind in ("numeric", "datetime"))
         check_rules(project.bots.rules, numeric)
 
@@ -70,7 +73,14 @@ def _check_start(project: AdsProject, path: Path, saved: SavedModel) -> None:
     inputs, users = saved.description.inputs, project.users
     ours_and_theirs: dict[str, tuple[object, object]] = {
         "models": (project.models, [saved.description.recipe.name]),
-        "events.features": (project.events.features, inputs.event_features),
+        "more_events": (list(project.more_events), list(inputs.event_tables)[1:]),
+        **{
+            f"{section_of(name)}.{key}": (ours.model_dump()[key], theirs.model_dump()[key])
+            for name, theirs in inputs.event_tables.items()
+            if name in project.event_tables
+            for ours in [SavedEvents.of(project.event_tables[name])]
+            for key in ("features", "lookups")
+        },
         "users.features": (users.features if users else {}, inputs.static_features),
         "text_model": (project.text_model, inputs.text_model),
     }

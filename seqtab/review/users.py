@@ -46,7 +46,7 @@ class ReviewedUsers:
         saved = SavedModel.open(model)
         inputs, users = saved.inputs, project.users.features if project.users else {}
         same = [*inputs.event_features.items(), *inputs.static_features.items()] == [
-            *project.events.features.items(),
+            *project.event_features.items(),
             *users.items(),
         ]
         rule = saved.description.bots

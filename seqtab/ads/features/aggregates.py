@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from seqtab.ads.features.histories import Floats, HistoryWindow
-from seqtab.schemas.features import DAY, RESERVED, UNKNOWN, Numeric, Symbolic
+from seqtab.schemas.features import DAY, RESERVED, SECOND, UNKNOWN, Numeric, Symbolic
 
 GAP_LIMITS = {"10 s": 10, "1 min": 60, "3 min": 180, "15 min": 900, "1 h": 3600, "1 day": 86_400}
 TIME_OF_DAY = "share of events "  # how the names of hours and weekdays start
@@ -26,6 +26,13 @@ class ColumnAggregate(str):
     column: str
 
 
+class TableAggregate(str):
+    """The name of an aggregate of the events of one table, with its two parts."""
+
+    overall: str  # the name of the same aggregate of all events
+    table: str
+
+
 class Aggregates(NamedTuple):
     names: list[str]
     values: Floats  # [rows, names]; NaN where a history is too short to say
@@ -40,6 +47,7 @@ def aggregate(past: HistoryWindow, horizons: Sequence[float]) -> Aggregates:
     parts = [*_timing(past, recent, spans), *_numbers(past, recent, spans), *_symbols(past)]
     if not past.format_1:
         parts += _observations(past, recent, spans, horizons[-1])
+    parts += _tables(past, recent, spans)
     return _joined(parts, len(past.users))
 
 
@@ -157,6 +165,35 @@ def _timing(past: HistoryWindow, recent: Floats, spans: list[str]) -> Named:
     names = [f"{TIME_OF_DAY}from {hour} to {hour + 4} UTC" for hour in range(0, 24, 4)]
     yield names, past.mean(quarter[:, None] == np.arange(6))
     yield [f"{TIME_OF_DAY}at weekends"], past.mean(weekend)
+
+
+def _tables(past: HistoryWindow, recent: Floats, spans: list[str]) -> Named:
+    """Repeat the main counts and gaps for each table, if the log was merged from several."""
+    for index, column in enumerate(past.arrays.layout.events.symbolic):
+        if not column.tables:
+            continue
+        codes, back = past.arrays.events.codes[past.events, index], past.back[:, index]
+        own = codes[:, None] == RESERVED + np.arange(len(column.tables))  # [events, tables]
+        before = past.arrays.times[past.events - back]  # the table's previous event
+        gaps = _only(back > 0, (past.times - before) / SECOND)[:, None]
+        new_day = ((back == 0) | (past.times // DAY != before // DAY))[:, None]
+        visits, ages = past.sum(own & (gaps != 0)), _only(own, past.ages[:, None])
+        recency, tenure = past.reduce(np.fmin, ages), past.reduce(np.fmax, ages)
+        logs = np.log(_only(own & (gaps > 0), gaps))
+        figures = {
+            "events": past.sum(own),
+            "active days": past.sum(own & new_day),
+            "seconds since the last event": recency,
+            "seconds since the first event": tenure,
+            "mean gap in seconds": (tenure - recency) / _only(visits > 1, visits - 1),
+            "typical gap in seconds": np.exp(past.mean(logs)),
+        }
+        figures |= {f"events {s}": past.sum(own * recent[:, [i]]) for i, s in enumerate(spans)}
+        for overall, figure in figures.items():
+            names = [TableAggregate(f"{overall} in the table {table}") for table in column.tables]
+            for name, table in zip(names, column.tables, strict=True):
+                name.overall, name.table = overall, table
+            yield names, figure
 
 
 def _numbers(past: HistoryWindow, recent: Floats, spans: list[str]) -> Named:

@@ -20,7 +20,7 @@ from seqtab.data.encode.vectors import Projection, fit_projection
 from seqtab.data.model_folder import POPULARITY, PROJECTIONS, SavedEncoding
 from seqtab.data.scans import read, scan
 from seqtab.data.tables import aliases
-from seqtab.schemas.features import RESERVED, Features, Numeric, Symbolic, TableLayout
+from seqtab.schemas.features import RESERVED, TABLE, Features, Numeric, Symbolic, TableLayout
 
 LARGEST_VOCABULARY, BUCKETS = 50_000, 2**14
 
@@ -97,6 +97,7 @@ def fit(
                     unknown_share=(total - int(kept["rows"].sum())) / max(1, total),
                     missing_share=missing,
                     buckets=buckets,
+                    tables=tuple(vocabularies[-1]) if name == TABLE else (),
                 )
             )
             popularity.append(_popularity(db, sorted(work.glob(f"{alias}.firsts.*"))))

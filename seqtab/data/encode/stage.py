@@ -29,7 +29,7 @@ from seqtab.data.encode.shards import EventShard, Shard, UserShard
 from seqtab.data.ids import IDS, count_ids, write_ids, write_row_ids
 from seqtab.data.model_folder import ENCODING, POPULARITY, VOCABULARIES, SavedEncoding
 from seqtab.data.npy import save_array
-from seqtab.data.tables import clock_of, info_of, shards_of
+from seqtab.data.tables import LOOKUPS, clock_of, info_of, shards_of
 from seqtab.schemas.features import GAP, RESERVED, Features, TableLayout, Vocabularies
 from seqtab.schemas.model_folder import InputSchema
 
@@ -89,6 +89,8 @@ def encode(
         saved.write(out, *ENCODING)
     else:
         save_file(tensors_of(fitted.popularity), out / POPULARITY)
+        for file in events.glob(LOOKUPS):  # for the model folder
+            shutil.copy(file, out)
         save_projections({"events": fitted, "static": static}, out)
         Vocabularies(events=fitted.vocabularies, static=static.vocabularies).write(
             out / VOCABULARIES

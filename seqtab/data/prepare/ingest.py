@@ -9,6 +9,7 @@ from seqtab.data import sql
 from seqtab.data.capacity import DEFAULT, Capacity
 from seqtab.data.prepare.conditions import batches_of, check_condition, matching_rows
 from seqtab.data.prepare.derived_labels import check_outcomes, define_outcomes
+from seqtab.data.prepare.merging import Files, first_repeat, load_merged
 from seqtab.data.prepare.period import Calendar
 from seqtab.data.prepare.sharding import partition, sort_parts, write_sorted
 from seqtab.data.prepare.sources import columns_of
@@ -16,9 +17,9 @@ from seqtab.data.read.files import find_files
 from seqtab.data.read.formats.parquet import Parquet
 from seqtab.data.read.formats.raw import RawTable
 from seqtab.data.read.numbers import number_in
-from seqtab.data.read.reader import Loaded, load, open_source
+from seqtab.data.read.reader import Loaded, open_source
 from seqtab.data.tables import SIMULATED, shard_path, within_lookback
-from seqtab.errors import bad_input, excerpt
+from seqtab.errors import bad_input
 from seqtab.schemas.features import Features
 from seqtab.schemas.project.locations import url_of
 from seqtab.schemas.project.sources import Window
@@ -27,14 +28,14 @@ from seqtab.schemas.tables import Source, TableInfo
 _HUMANS = "bots.humans.where"
 
 
-def ingest(source: Source, files: Sequence[Path], out: Path, capacity: Capacity = DEFAULT) -> None:
+def ingest(source: Source, files: Files, out: Path, capacity: Capacity = DEFAULT) -> None:
     if source.all_numeric:
-        source = _with_every_column(source, files[0])
+        source = _with_every_column(source, files[source.section][0])
     zone, columns = source.timezone, len(source.columns)
     size = capacity.shard_rows(source.features)
     with tempfile.TemporaryDirectory(dir=out) as parts:  # in `out`, which every node can read
         with sql.database(out, zone, capacity.memory, columns) as db:
-            info = _define_kept(db, source, files, size)
+            info = _define_kept(db, source, files, size, out)
             if source.window and not (source.outcomes or source.having) and info.rows > size:
                 partition(db, "kept", size, Path(parts))
             else:
@@ -43,14 +44,13 @@ def ingest(source: Source, files: Sequence[Path], out: Path, capacity: Capacity 
     info.write(out / "table.json")
 
 
-def _define_kept(db: sql.Database, source: Source, files: Sequence[Path], size: int) -> TableInfo:
+def _define_kept(db: sql.Database, source: Source, files: Files, size: int, out: Path) -> TableInfo:
     """Load the files, define the view `kept` with the rows to write, and describe those."""
-    loaded = load(db, files, source)
-    if not sql.count(db, "source"):
-        raise bad_input(source.location, "there are no rows", "Export it again")
+    merged = load_merged(db, files, source, out)
+    loaded = merged.tables[0]
     timing: dict[str, Any] = {}
     if source.window and source.outcomes:
-        loaded.notes += define_outcomes(db, source, source.window.end or 0, size)
+        merged.notes += define_outcomes(db, source, source.window.end or 0, size)
     elif source.window and source.having:
         _keep_users_having(db, source, source.having, source.window.end, size)
     elif source.window:
@@ -66,12 +66,18 @@ def _define_kept(db: sql.Database, source: Source, files: Sequence[Path], size: 
         features={} if source.having else source.features,
         label_kinds=source.label_kinds,
         rows=sql.count(db, "kept"),
-        id_types=sorted(loaded.id_types),
+        id_types=sorted({type_ for table in merged.tables for type_ in table.id_types}),
+        id_parts={
+            column.name: sorted(loaded.types[column.alias])
+            for column in (source.columns[0], *source.more_ids)
+            if source.more_ids
+        },
         dated=source.dated,
         simulated=_is_simulated(db, loaded.tables),
         spelling=loaded.spelling,
-        absent=loaded.absent,
-        notes=loaded.notes,
+        spellings=merged.spellings,
+        absent=merged.absent,
+        notes=merged.notes,
         **timing,
     )
 
@@ -79,8 +85,9 @@ def _define_kept(db: sql.Database, source: Source, files: Sequence[Path], size: 
 def check_headers(sources: Iterable[Source]) -> None:
     """Raise an error for any mistake that shows without reading rows, such as a missing column."""
     for source in sources:
-        for file in () if url_of(source.location) else find_files(source.location):
-            open_source(file, source)
+        for part in source.parts:
+            for file in () if url_of(part.location) else find_files(part.location):
+                open_source(file, part.with_id_columns)
         if source.outcomes:
             check_outcomes(source)
         if source.having:
@@ -89,8 +96,8 @@ def check_headers(sources: Iterable[Source]) -> None:
 
 def _with_every_column(source: Source, file: Path) -> Source:
     """Make every column of the file, apart from the user id, a numeric feature."""
-    raw, (id_column,) = open_source(file, source)
-    features: Features = {name: "numeric" for i, name in enumerate(raw.header) if i != id_column}
+    raw, ids = open_source(file, source.with_id_columns)
+    features: Features = {name: "numeric" for i, name in enumerate(raw.header) if i not in ids}
     if not features:
         raise bad_input(file, "there is no column but the id", "Add your features")
     columns = [*source.columns, *columns_of(features, "compare.features")]
@@ -175,15 +182,9 @@ def _is_simulated(db: sql.Database, tables: Sequence[RawTable]) -> bool:
 def _check_unique(db: sql.Database, loaded: Loaded, source: Source) -> None:
     """Refuse a table that has a user twice or, if it is dated, twice at one moment."""
     key, moment = ("id, time", " and moment") if source.dated else ("id", "")
-    query = f"""SELECT id, min(rowid, 2) AS rows, count(*) OVER () FROM source
-        SEMI JOIN (SELECT {key} FROM source GROUP BY {key} HAVING count(*) > 1) USING ({key})
-        GROUP BY {key} ORDER BY rows[2] LIMIT 1"""
-    for id_, (first, second), count in db.execute(query).fetchall():
-        (first_file, first_row), (file, row) = loaded.place(first), loaded.place(second)
-        where = first_row if first_file == file else f"{first_row} of {first_file}"
-        problem = f"duplicate user {excerpt(id_)}, also in {where}"
-        if count > 1:
-            problem += f" (one of {count:,} such users)"
+    if repeat := first_repeat(db, loaded, key):
+        words, file, row, count = repeat
+        problem = f"duplicate user {words}" + f" (one of {count:,} such users)" * (count > 1)
         cure = f"Keep one row for each user{moment}"
         if source.label_kinds and not source.dated:
             cure += ", or set `labels.time` if each label has a date"

@@ -1,17 +1,19 @@
 """Works out from a project which files and columns are read, and in which form."""
 
 from collections.abc import Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from seqtab.data.tables import Tables, aliases, info_of
 from seqtab.schemas.features import Features
-from seqtab.schemas.model_folder import InputSchema
+from seqtab.schemas.model_folder import InputSchema, SavedEvents
 from seqtab.schemas.project.ads import AdsProject
 from seqtab.schemas.project.bots import ByEvent
+from seqtab.schemas.project.events import MAIN, Events, merged_features, section_of
 from seqtab.schemas.project.reading import Reading
-from seqtab.schemas.project.sources import ByLabel, Events, Labels, UserTable
-from seqtab.schemas.tables import Column, Form, Source
+from seqtab.schemas.project.sources import ByLabel, Labels, UserTable, names_in
+from seqtab.schemas.tables import Column, EventTable, Form, JoinedLookup, Source
 
 _LABEL_FORMS: dict[str, Form] = {"binary": "label", "multiclass": "text", "numeric": "number"}
 _FORMS: dict[str, Form] = {"numeric": "number", "datetime": "datetime", "vector": "vector"}
@@ -19,31 +21,10 @@ _FORMS: dict[str, Form] = {"numeric": "number", "datetime": "datetime", "vector"
 
 def sources_of(project: AdsProject) -> dict[str, Source]:
     """Return the source of each table, keyed by the fields of `seqtab.data.tables.Tables`."""
-    events, users, labels, bots = project.events, project.users, project.labels, project.bots
+    users, labels, bots = project.users, project.labels, project.bots
 
-    def source(
-        section: str, table: Events | UserTable | Labels, columns: list[Column], **more: Any
-    ) -> Source:
-        assert table.path
-        user = Column(table.user or events.user, "id", "id", f"{section}.user")
-        return Source(
-            location=table.path,
-            section=section,
-            columns=[user, *columns],
-            reading=Reading.of(table),
-            timezone=project.timezone,
-            skips_anonymous=events.anonymous == "skip",
-            **more,
-        )
-
-    columns = [Column(events.time, "time", "time", "events.time")]
-    columns += columns_of(events.features, "events.features")
-    more: dict[str, Any] = {
-        "features": events.features,
-        "window": project.window,
-        "clock": events.clock,
-    }
-    sources = {"events": source("events", events, columns, **more)}
+    source = partial(_source, project)
+    sources = {"events": _log_source(project)}
     if users:
         columns = columns_of(users.features, "users.features")
         sources["users"] = source("users", users, columns, features=users.features)
@@ -56,7 +37,7 @@ def sources_of(project: AdsProject) -> dict[str, Source]:
         if labels.fold:
             columns.append(Column(labels.fold, "fold", "id", "labels.fold"))
         features: Features = dict.fromkeys(kinds, "numeric")
-        more = {"features": features, "label_kinds": kinds}
+        more: dict[str, Any] = {"features": features, "label_kinds": kinds}
         if labels.time:
             columns.insert(0, Column(labels.time, "time", "time", "labels.time"))
             more |= {"dated": True, "until": project.window.end}
@@ -83,21 +64,99 @@ def sources_of(project: AdsProject) -> dict[str, Source]:
     return sources
 
 
+def _source(
+    project: AdsProject,
+    section: str,
+    table: Events | UserTable | Labels,
+    columns: list[Column],
+    **more: Any,
+) -> Source:
+    assert table.path
+    first, *others = id_columns(table.user or project.events.user, section)
+    anonymous = (table if isinstance(table, Events) else project.events).anonymous
+    return Source(
+        location=table.path,
+        section=section,
+        columns=[first, *columns],
+        more_ids=others,
+        reading=Reading.of(table),
+        timezone=project.timezone,
+        skips_anonymous=anonymous == "skip",
+        **more,
+    )
+
+
+def id_columns(user: str | list[str], section: str) -> list[Column]:
+    """Return the columns that identify a user. Only the first may not be empty."""
+    first, *others = names_in(user)
+    key = f"{section}.user"
+    more = (Column(name, f"id{i}", "text", key) for i, name in enumerate(others, 1))
+    return [Column(first, "id", "id", key), *more]
+
+
+def _log_source(project: AdsProject) -> Source:
+    """Describe the log: the one event table, or what several tables and lookups merge into."""
+    tables = [_event_table(project, name) for name in project.event_tables]
+    first = tables[0].source
+    if len(tables) == 1 and not tables[0].lookups:
+        return first
+    features = project.event_features
+    columns = [*first.columns[:2], *columns_of(features, "events.features")]
+    return first.model_copy(update={"columns": columns, "features": features, "tables": tables})
+
+
+def _event_table(project: AdsProject, name: str) -> EventTable:
+    events, section = project.event_tables[name], section_of(name)
+    columns = [Column(events.time, "time", "time", f"{section}.time")]
+    every = columns_of(events.all_features, f"{section}.features")
+    columns += every[: len(events.features)]
+    joined, lookups = dict[str, Column](), []
+    for i, (lookup, features) in enumerate(zip(events.lookups, events.looked_up, strict=True)):
+        key, on = f"{section}.lookups.{i}", lookup.column or lookup.key
+        # An earlier lookup may supply the key, as products give the key of their brands.
+        if not (column := joined.get(on)) or column.form != "text":
+            named = f"{key}.{'column' if lookup.column else 'key'}"
+            columns.append(column := Column(on, f"key{i}", "text", named))
+        own = columns_of(lookup.features, f"{key}.features")
+        source = Source(
+            location=lookup.path,
+            section=key,
+            columns=[Column(lookup.key, "id", "text", f"{key}.key"), *own],
+            features=lookup.features,
+            reading=Reading.of(lookup),
+            timezone=project.timezone,
+        )
+        added = list(zip(own, (c for c in every if c.name in features), strict=True))
+        lookups.append(JoinedLookup(name=lookup.title, source=source, on=column.alias, added=added))
+        joined |= {as_joined.name: as_joined for _, as_joined in added}
+    more = {"features": events.features, "window": project.window, "clock": events.clock}
+    merged = merged_features(project.event_tables)
+    return EventTable(
+        name=name,
+        source=_source(project, section, events, columns, **more),
+        lookups=lookups,
+        features={each: its.origins[name] for each, its in merged.items() if name in its.origins},
+    )
+
+
 def locations_of(sources: Mapping[str, Source]) -> dict[str, Path]:
     """Return the location of each section of the project. One section may feed several tables."""
-    return {source.section: source.location for source in sources.values()}
+    return {part.section: part.location for source in sources.values() for part in source.parts}
 
 
 def input_schema(project: AdsProject, tables: Tables) -> InputSchema:
     """Return what a model has to remember of its training files in order to read new ones."""
-    users, lookback = project.users, project.lookback
-    read = {"events": (project.events, tables.events), "users": (users, tables.users)}
+    users, lookback, events = project.users, project.lookback, info_of(tables.events)
+    spellings = {MAIN: events.spelling, **events.spellings}
+    if tables.users:
+        spellings["users"] = info_of(tables.users).spelling
+    read = {**project.event_tables, "users": users}
     return InputSchema(
         user=project.events.user,
         time=project.events.time,
         clock=project.events.clock,
         anonymous=project.events.anonymous,
-        event_features=project.events.features,
+        event_features=project.event_features,
         static_user=(users.user or project.events.user) if users else None,
         static_features=users.features if users else {},
         timezone=project.timezone,
@@ -105,8 +164,9 @@ def input_schema(project: AdsProject, tables: Tables) -> InputSchema:
         ends_with_log=project.window.ends_with_log,
         lookback_seconds=int(lookback.total_seconds()) if lookback else None,
         text_model=project.text_model,
-        spellings={name: info_of(folder).spelling for name, (_, folder) in read.items() if folder},
-        nulls={name: table.nulls for name, (table, _) in read.items() if table},
+        spellings=spellings,
+        nulls={name: table.nulls for name, table in read.items() if table},
+        merged={name: SavedEvents.of(project.event_tables[name]) for name in events.spellings},
     )
 
 

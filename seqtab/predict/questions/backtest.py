@@ -87,7 +87,7 @@ def _rules(
     ]
     question = about.question
     lately = f"in the last {exact_duration(question.within.total_seconds())}"
-    for events, where in ((OWN, clause_of(question.where)), (ALL, "")):
+    for events, where in ((OWN, clause_of(question.own)), (ALL, "")):
         titles = {
             "recency": f"the time since the last event{where}",
             "events": f"the number of events{where}",

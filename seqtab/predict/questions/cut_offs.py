@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from seqtab.data.encode.arrays import Rows
-from seqtab.predict.questions.matches import MatchingEvents, Selection
+from seqtab.predict.questions.matches import MatchingEvents
 from seqtab.schemas.features import DAY, SECOND
-from seqtab.schemas.project.questions import UserQuestion
+from seqtab.schemas.project.questions import Selection, UserQuestion
 from seqtab.schemas.project.sources import microseconds
 
 EVER = 2**61  # longer than any log
@@ -47,13 +47,13 @@ class QuestionEvents:
 
     @property
     def own(self) -> MatchingEvents:
-        return self.selections[Selection(self.question.where, self.question.of)]
+        return self.selections[self.question.own]
 
     def asked(self, rows: Rows) -> np.ndarray:
         """Tell which rows the question is asked of. None of them is without a history."""
         among = self.question.among
         period = microseconds(among.within) if among.within else self.lookback or EVER
-        return self.selections[Selection(among.where)].any_before(rows, period)
+        return self.selections[self.question.qualifying].any_before(rows, period)
 
     def asked_at(self, moment: int) -> Rows:
         everyone = np.arange(len(self.own.users))

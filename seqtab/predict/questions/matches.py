@@ -3,36 +3,29 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple, Self
+from typing import Self
 
 import numpy as np
 import polars as pl
 
 from seqtab.data.encode.arrays import Rows
 from seqtab.data.npy import save_array
-from seqtab.data.prepare.conditions import matching_rows
+from seqtab.data.prepare.conditions import columns_in, matching_rows
 from seqtab.data.ragged import Ints, row_indices_of, search_sorted_runs, spans
 from seqtab.data.scans import read
-from seqtab.schemas.project.questions import EVERY_EVENT, UserQuestion
+from seqtab.schemas.project.questions import Selection, UserQuestion
 from seqtab.schemas.tables import Source
 
 # A basket stands for the matching events that one user has at one time.
 _BASKET = np.dtype([("time", np.int64), ("events", np.int64), ("amount", np.float64)])
 
 
-class Selection(NamedTuple):
-    """The events that meet the condition `where`, with the column `of` as their amount."""
-
-    where: str = EVERY_EVENT
-    of: str | None = None
-
-
 def selections_of(questions: Mapping[str, UserQuestion]) -> dict[Selection, str]:
     """Return each selection that the questions need, with a project-file key that defines it."""
     keys = {Selection(): "events"}
     for name, question in questions.items():
-        keys.setdefault(Selection(question.where, question.of), f"questions.{name}.where")
-        keys.setdefault(Selection(question.among.where), f"questions.{name}.among.where")
+        keys.setdefault(question.own, f"questions.{name}.where")
+        keys.setdefault(question.qualifying, f"questions.{name}.among.where")
     return keys
 
 
@@ -46,10 +39,11 @@ class MatchingEvents:
     @classmethod
     def find(cls, events: pl.DataFrame, source: Source, selection: Selection, key: str) -> Self:
         """Search a part of an ingested log. An empty amount counts as 0."""
-        alias = next((c.alias for c in source.columns[2:] if c.name == selection.of), None)
+        where, of, table = selection
+        alias = next((c.alias for c in columns_in(source, table)[2:] if c.name == of), None)
         amounts = events.select("id", "time", amount=pl.col(alias) if alias else pl.lit(0.0))
-        if selection.where != EVERY_EVENT:
-            amounts = amounts[matching_rows(events.to_arrow(), source, selection.where, key)]
+        if selection.partial:
+            amounts = amounts[matching_rows(events.to_arrow(), source, where, key, table)]
         basket = amounts.select(pl.struct("id", "time").rle_id()).to_series().to_numpy()
         firsts = amounts[np.flatnonzero(np.diff(basket.astype(np.int64), prepend=-1))]
         baskets = np.empty(len(firsts), _BASKET)

@@ -18,11 +18,11 @@ from seqtab.data.tables import aliases, info_of, shard_path, shards_of
 from seqtab.errors import InputError, bad_input
 from seqtab.evaluate.units import duration, exact_duration
 from seqtab.predict.questions.cut_offs import QuestionEvents, cut_offs
-from seqtab.predict.questions.matches import MatchingEvents, Selection, save_matches, selections_of
+from seqtab.predict.questions.matches import MatchingEvents, save_matches, selections_of
 from seqtab.predict.questions.warnings import jump_warning, short_history_warning
 from seqtab.predict.questions.wording import sentence_of
 from seqtab.schemas.features import DAY, SECOND
-from seqtab.schemas.project.questions import UserQuestion
+from seqtab.schemas.project.questions import Selection, UserQuestion
 from seqtab.schemas.project.sources import datetime_at, nearest_midnight, shown_date
 from seqtab.schemas.results.questions import (
     BACKTEST_PLAN,
@@ -219,13 +219,13 @@ class _Log:
         )
 
     def _check_matches(self, key: str, about: QuestionEvents) -> None:
-        among = about.question.among.where
+        question = about.question
         cure = "Correct it. Text must match exactly, in letter case too"
-        if not len(about.own.baskets):
-            problem = f"no event before `as_of` meets {about.question.where!r}"
-            raise bad_input(f"{key}.where", problem, cure)
-        if not len(self.selections[Selection(among)].baskets):
-            raise bad_input(f"{key}.among.where", f"no event before `as_of` meets {among!r}", cure)
+        for part, selection in (("where", question.own), ("among.where", question.qualifying)):
+            if not len(self.selections[selection].baskets):
+                of_table = f" of {selection.table!r}" if selection.table else ""
+                problem = f"no event{of_table} before `as_of` meets {selection.where!r}"
+                raise bad_input(f"{key}.{part}", problem, cure)
         if not len(about.asked_at(self.as_of).users):
             problem = "no user has a matching event so shortly before `as_of`"
             raise bad_input(f"{key}.among", problem, "Lengthen its `within`, or move `as_of`")

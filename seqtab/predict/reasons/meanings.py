@@ -18,6 +18,7 @@ from seqtab.ads.features.aggregates import (
     TIME_OF_DAY,
     Aggregates,
     ColumnAggregate,
+    TableAggregate,
     aggregate,
     attribute_values,
     span_of,
@@ -138,7 +139,9 @@ def meanings_of(
     last = "the user's last" if clock.as_of is None and clock.until is None else "the last"
     windows = {each: f"in {last} {exact_duration(rounded_duration(each))}" for each in horizons}
     for name in aggregate(nobody, horizons).names:
-        if not isinstance(name, ColumnAggregate):
+        if isinstance(name, TableAggregate):
+            _add_table(meanings, name)
+        elif not isinstance(name, ColumnAggregate):
             _add_timing(meanings, name, windows)
         elif topics[name.column].title != name.column or (
             name.column in few_values and name.template.startswith(_VARIETY)
@@ -206,6 +209,23 @@ def _add_timing(meanings: Meanings, name: str, windows: dict[float, str]) -> Non
         )
     topic, stand_in = _TIMING_STAND_INS.get(name, (GAPS, GAP_MEAN))
     meanings.add(topic, stand_in)
+
+
+def _add_table(meanings: Meanings, name: TableAggregate) -> None:
+    where = name.removeprefix(name.overall)  # " in the table visits"
+    topic = Topic(f"Events{where}")
+    own = {
+        EVENTS: phrases.CountPhrase("event", f"{where} so far"),
+        "active days": phrases.CountPhrase("active day", f"{where} so far"),
+        SILENCE: phrases.recency(where),
+        "seconds since the first event": phrases.first_event(where),
+        GAP_MEAN: phrases.beside_typical(duration, "About ", f" between events{where} on average"),
+    }
+    if name.overall in own:
+        second = GAP_MEAN + where if name.overall == SILENCE else None
+        meanings.state(str(name), Fact(topic, own[name.overall], second))
+    else:
+        meanings.add(topic, (GAP_MEAN if "gap" in name.overall else SILENCE) + where)
 
 
 def _add_aggregate(

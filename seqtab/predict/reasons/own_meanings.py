@@ -45,7 +45,7 @@ def add_own_meanings(
     """Describe a question's features, whose keys are also those of their facts."""
     question = asked.question
     facts = {
-        OWN: _facts(asked, OWN, clause_of(question.where), asked.share_of_events >= _NEARLY_ALL),
+        OWN: _facts(asked, OWN, clause_of(question.own), asked.share_of_events >= _NEARLY_ALL),
         ALL: _facts(asked, ALL, "", general=True),
     }
     for own in facts.values():
@@ -69,7 +69,7 @@ def _facts(asked: AskedQuestion, events: str, where: str, general: bool) -> dict
     period = f" in the last {exact_duration(asked.question.within.total_seconds())}"
     lately, with_event = where + period, f" with an event{where}" if where else ""
     between = phrases.beside_typical(duration, "About ", f" between events{where} on average")
-    column = asked.question.of or ""
+    column = asked.question.summed or ""
     amounts = column_topic(column) if general else Topic(f"{column}{where}")
     return {
         "recency": Fact(recency, phrases.recency(where), (events, "mean gap")),
