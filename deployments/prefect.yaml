@@ -38,6 +38,7 @@ deployments:
         parameters:
           model: /data/model
           events: /data/events
+          more: {}  # the model's `more_events`, such as {visits: /data/visits}
           as_of: today
           out: /data/embeddings-{date}.parquet
           scores: /data/scores-{date}.parquet

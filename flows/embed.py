@@ -1,11 +1,11 @@
 """The flow that embeds new files with a trained model, so that this can be scheduled."""
 
 from datetime import UTC, datetime
-from pathlib import Path
 from typing import Any
 
 from prefect import flow, get_run_logger, task
 
+from seqtab.schemas.project.locations import location_of
 from seqtab.tasks.stages.retries import RETRIED
 
 
@@ -19,8 +19,12 @@ def embed(
     scores: str | None = None,
     overrides: list[str] | None = None,
     at: str | None = None,
+    more: dict[str, str] | None = None,
 ) -> None:
-    """Do what `seqtab embed` does. In a path, `{date}` stands for the day of the run, in UTC."""
+    """Do what `seqtab embed` does. In a path, `{date}` stands for the day of the run, in UTC.
+
+    `more` has the path of each further event table, by its name.
+    """
     today = datetime.now(UTC).date().isoformat()
     paths = {
         "model": model,
@@ -30,8 +34,9 @@ def embed(
         "out": out,
         "scores": scores,
     }
-    dated = {name: Path(p.replace("{date}", today)) if p else None for name, p in paths.items()}
-    _embed(as_of=as_of, overrides=overrides or [], **dated)
+    dated = {name: p and location_of(p.replace("{date}", today)) for name, p in paths.items()}
+    further = [f"{name}={path.replace('{date}', today)}" for name, path in (more or {}).items()]
+    _embed(as_of=as_of, overrides=overrides or [], more=further, **dated)
 
 
 @task(name="embed", **RETRIED)

@@ -21,6 +21,7 @@ class SavedLookup(Schema):
     key: str
     column: str | None
     features: Features
+    nulls: list[str]
 
 
 class SavedEvents(Schema):
@@ -35,9 +36,9 @@ class SavedEvents(Schema):
 
     @classmethod
     def of(cls, events: Events) -> Self:
+        kept = SavedLookup.model_fields.keys() - {"name"}
         lookups = [
-            SavedLookup(name=each.title, key=each.key, column=each.column, features=each.features)
-            for each in events.lookups
+            SavedLookup(name=each.title, **each.model_dump(include=kept)) for each in events.lookups
         ]
         return cls(
             **events.model_dump(include=cls.model_fields.keys() - {"lookups"}), lookups=lookups
@@ -90,6 +91,14 @@ class SavedBotRule(Schema):
     explained: float | None = None  # higher scores get reasons. None gives them to the flagged
 
 
+class Distributions(Schema):
+    """How the training data was distributed: see `seqtab.ads.features.distributions`."""
+
+    hours: list[float]  # the share of a user's events in each hour of the day, in UTC
+    # By table and feature: how wide the middle half of the values is, and the middle 90%.
+    spreads: dict[str, dict[str, tuple[float, float]]]
+
+
 class Described(Schema):
     """What the folders of both flows have in common."""
 
@@ -108,6 +117,8 @@ class ModelFolder(Described):
     probe_kinds: list[LabelKind]  # the kind of each of `probes`
     bots: SavedBotRule | None
     predicted: list[str] = Field(default_factory=list)  # the questions and labels in blends.json
+    segments: list[str] = Field(default_factory=list)  # their names, in the order of their numbers
+    distributions: Distributions | None = None  # for drift; format 1 has none
 
 
 class SequenceModelFolder(Described):

@@ -221,8 +221,8 @@ class AdsProject(Schema):
             if question.of is not None and question.of not in numeric:
                 section = section_of(question.table if own and question.table else MAIN)
                 raise ValueError(
-                    f"`{key}.of` is {question.of!r}: list it in `{section}.features` as numeric, or "
-                    f"name a numeric feature ({', '.join(numeric) or 'there is none'})"
+                    f"`{key}.of` is {question.of!r}: list it in `{section}.features` as numeric, "
+                    f"or name a numeric feature ({', '.join(numeric) or 'there is none'})"
                 )
             if recent and self.lookback and recent > self.lookback:
                 raise ValueError(f"make `lookback` at least as long as `{key}.among.within`")

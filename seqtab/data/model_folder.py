@@ -23,6 +23,7 @@ DESCRIPTION, VOCABULARIES, WEIGHTS = "model.json", "vocabularies.json", "weights
 POPULARITY, PROJECTIONS = "popularity.safetensors", "projections.safetensors"
 PROBES, CLUSTERS = "probes.safetensors", "clusters.safetensors"
 BLENDS, NETWORKS = "blends.json", "blends.safetensors"
+SEGMENTS = "segments.safetensors"
 ENCODING = VOCABULARIES, POPULARITY, PROJECTIONS
 _OF = {"ads": "event logs", "bertis": "integer sequences"}
 _Description = TypeVar("_Description", ModelFolder, SequenceModelFolder)
@@ -105,6 +106,7 @@ class SavedModel(SavedEncoding):
             CLUSTERS: described.bots,
             BLENDS: described.predicted,
             NETWORKS: described.predicted,
+            SEGMENTS: described.segments,
         }
         lookups = [lookup_file(folder, i).name for i in range(len(described.inputs.lookups))]
         for name in (DESCRIPTION, VOCABULARIES, WEIGHTS, *filter(optional.get, optional), *lookups):

@@ -50,7 +50,7 @@ def write_columns(groups: Iterable[Columns], file: Path) -> None:
             writer.write_table(table)
 
 
-def with_id_columns(columns: Columns) -> dict[str, pa.Array | np.ndarray]:
+def with_id_columns(columns: Columns) -> dict[str, pa.Array]:
     """Return the columns, of which the first has the ids, with those as users get them.
 
     Ids of several columns come as a struct, whose fields then become columns.

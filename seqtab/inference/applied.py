@@ -1,7 +1,6 @@
 """A saved model together with new data, from which each of its outputs is computed on demand."""
 
 import tempfile
-import warnings
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -14,13 +13,14 @@ import pyarrow as pa
 
 from seqtab.data.encode.arrays import Arrays
 from seqtab.data.integrity import reporting_damage
-from seqtab.data.model_folder import BLENDS, CLUSTERS, PROBES, SavedModel
+from seqtab.data.model_folder import BLENDS, CLUSTERS, PROBES, SEGMENTS, SavedModel
+from seqtab.data.outputs import with_id_columns
 from seqtab.data.tables import Tables
-from seqtab.errors import InputWarning
 from seqtab.inference.drift import Drift, drift_of
 from seqtab.registry import model_named
 from seqtab.schemas.features import DAY
 from seqtab.schemas.tables import Source
+from seqtab.segments.assign import segment_columns
 from seqtab.train.export import embed_in_batches, export_share, part_path
 from seqtab.train.ranks import Ranks
 
@@ -69,7 +69,7 @@ class AppliedModel:
     @cached_property
     def keys(self) -> dict[str, pa.Array]:
         """The first columns of every output: the id and, for chosen rows, the moment."""
-        keys = {self.events.source.columns[0].name: self.ids}
+        keys = with_id_columns({self.events.source.columns[0].name: self.ids})
         if self.arrays.chosen:
             keys[MOMENT] = pa.array(self.arrays.chosen.moments, pa.timestamp("us", "UTC"))
         return keys
@@ -115,10 +115,6 @@ class AppliedModel:
         labels = {name.partition("=")[0] for name in described.probes}
         return not labels.issuperset(described.predicted)
 
-    def warn(self) -> None:
-        for warning in self.warnings:
-            warnings.warn(warning, InputWarning, stacklevel=3)
-
     def embeddings(self) -> pl.DataFrame:
         return self.frame({"embedding": np.array(self.vectors)})
 
@@ -134,6 +130,8 @@ class AppliedModel:
         if described.bots:
             rule, vectors = self.bot_rule()
             columns |= rule.columns(np.arange(self.arrays.users), vectors)
+        if described.segments:
+            columns |= segment_columns(described.segments, saved.tensors(SEGMENTS), self.vectors)
         return columns | self._predictions() if described.predicted else columns
 
     def bot_rule(self) -> tuple["AppliedRule", np.ndarray]:

@@ -16,8 +16,9 @@ from seqtab.data.model_folder import SavedModel
 from seqtab.data.read.formats.headers import matching
 from seqtab.data.read.frames import scratch, section_of
 from seqtab.errors import InputWarning, bad_input
-from seqtab.inference.events import EventModel, Moment
+from seqtab.inference.events import EventModel, More
 from seqtab.inference.similar import rows_of
+from seqtab.inference.sources import Moment
 from seqtab.pipeline.ads import AdsPipeline
 from seqtab.pipeline.runner import Runner
 from seqtab.project.draft import draft
@@ -31,7 +32,8 @@ class UserEmbedder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
 
     `fit` pretrains on all of `events` and `users`, and never reads `y`. With `model`, a model
     folder, it only loads that. `transform` reads `events`, `users` and `as_of` as they are set
-    then, so `set_params` points a fitted pipeline at next week's files.
+    then, so `set_params` points a fitted pipeline at next week's files. `more` has the further
+    event tables of a `model` that was trained with `more_events`.
     """
 
     def __init__(
@@ -40,6 +42,7 @@ class UserEmbedder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         users: object = None,
         *,
         as_of: Moment = None,
+        more: More = None,
         model: str | PathLike[str] | None = None,
         text_model: str | None = None,
         size: str | None = None,
@@ -48,7 +51,7 @@ class UserEmbedder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         seed: int = 0,
     ) -> None:
         self.events, self.users, self.as_of, self.model = events, users, as_of, model
-        self.text_model = text_model
+        self.more, self.text_model = more, text_model
         self.size, self.steps, self.width, self.seed = size, steps, width, seed
 
     def fit(self, X: object = None, y: object = None) -> Self:
@@ -60,7 +63,7 @@ class UserEmbedder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
     def transform(self, X: Any) -> NDArray[np.float32]:
         """Return the embeddings of the users in `X`, in that order: [ids, width]."""
         check_is_fitted(self)
-        table = self.model_.embed(self.events, self.users, self.as_of)
+        table = self.model_.embed(self.events, self.users, self.as_of, more=self.more)
         ids = table.to_series(0)
         return table["embedding"].to_numpy()[rows_of(_ids_in(X, ids.name), ids, "X")]
 
@@ -78,6 +81,9 @@ class UserEmbedder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         self.model_._saved.write(path)
 
     def _pretrain(self) -> SavedModel:
+        if self.more:
+            cure = "Train on several tables with `seqtab.run`, and give its folder as `model`"
+            raise bad_input("more", "`fit` pretrains on one event table", cure)
         with scratch() as folder, torch.random.fork_rng([]):
             project = self._project(folder)
             pipeline = AdsPipeline(Runner(folder), project)

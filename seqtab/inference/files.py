@@ -16,6 +16,7 @@ from seqtab.data.spreadsheets import escape_formulas
 from seqtab.errors import bad_input
 from seqtab.inference.applied import AppliedModel
 from seqtab.inference.events import EventModel
+from seqtab.schemas.project.locations import location_of, url_of
 
 
 def embed_files(
@@ -34,12 +35,15 @@ def embed_files(
     No file is replaced until everything has been computed.
     """
     outputs = [out, scores] if scores else [out]
-    inputs = [file for table in (events, users, at) if table for file in find_files(table)]
+    further = _named_tables(more)
+    tables = (table for table in (events, users, at, *further.values()) if table)
+    inputs = [file for table in tables if not url_of(table) for file in find_files(table)]
     _check_outputs(outputs, inputs)
     loaded = EventModel(SavedModel.open(model))
     if scores:
         loaded._check_scores()
-    with loaded._applied(events, users, as_of, at, overrides) as applied, ExitStack() as drafts:
+    applying = loaded._applied(events, users, as_of, at, overrides, further)
+    with applying as applied, ExitStack() as drafts:
         warnings = applied.warnings
         draft = drafts.enter_context(replacing(out))
         if _is_csv(out):
@@ -58,6 +62,18 @@ def embed_files(
                 write_columns([applied.keys | scored], draft)
         written = f"{len(applied.ids):,} {'rows' if at else 'users'}"
         return warnings, f"Wrote {written} to {' and '.join(map(str, outputs))}."
+
+
+def _named_tables(arguments: Sequence[str]) -> dict[str, Path]:
+    tables: dict[str, Path] = {}
+    for argument in arguments:
+        name, _, location = argument.partition("=")
+        if not location or "://" in name:  # it is not quoted, since a URL may hold a password
+            raise bad_input("--more", "expected NAME=FILE", "Write --more visits=visits.csv")
+        if name in tables:
+            raise bad_input("--more", f"{name!r} is given twice", "Give a folder or a glob instead")
+        tables[name] = location_of(location)
+    return tables
 
 
 def _embedding_groups(applied: AppliedModel) -> Iterator[Columns]:

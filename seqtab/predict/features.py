@@ -12,7 +12,6 @@ from seqtab.data.encode.arrays import Arrays, Rows
 from seqtab.data.ragged import Ints
 from seqtab.evaluate.baselines.inputs import InputTables, input_tables
 from seqtab.predict.questions.cut_offs import QuestionEvents
-from seqtab.predict.questions.matches import Selection
 from seqtab.predict.questions.own_history import own_history
 from seqtab.schemas.project.questions import Selection
 

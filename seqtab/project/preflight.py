@@ -44,7 +44,12 @@ def unfit_stage(project: Project, stage: str) -> tuple[str, str] | None:
     """Return the problem and its cure, if the project has no such stage to stop at."""
     if stage not in (stages := stages_of(project.flow)):
         return f"the {project.flow} flow has no stage {stage}", f"Pick one of {', '.join(stages)}"
-    needs = {"probe": ["labels"], "predict": ["questions", "labels"], "bots": ["bots"]}.get(stage)
+    needs = {
+        "probe": ["labels"],
+        "predict": ["questions", "labels"],
+        "bots": ["bots"],
+        "segments": ["segments"],
+    }.get(stage)
     if needs and not any(getattr(project, key) for key in needs):
         return f"the stage {stage} needs `{'` or `'.join(needs)}`", "Add it, or pick another stage"
     return None

@@ -54,7 +54,8 @@ def matching_rows(
             cure = (
                 f"Write an SQL condition on {', '.join(map(_listed, columns))}. Put text in "
                 "single quotes. A numeric column holds yes and true as 1. To use another column of "
-                f"the events, add it to `{section_of(table or MAIN)}.features`. Columns of `users` cannot be used"
+                f"the events, add it to `{section_of(table or MAIN)}.features`. Columns of "
+                "`users` cannot be used"
             )
             raise bad_input(key, sql.reason(error), cure) from None
 

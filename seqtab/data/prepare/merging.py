@@ -65,7 +65,7 @@ def load_merged(db: sql.Database, files: Files, source: Source, out: Path) -> Me
 def first_repeat(db: sql.Database, loaded: Loaded, key: str) -> tuple[str, Path, str, int] | None:
     """Find the first row of `source` that repeats an earlier row's `key`, which is SQL.
 
-    Return the words that say where its id came before, its file and row, and the count of such keys.
+    Return words that say where its id came before, its file and row, and the count of such keys.
     """
     query = f"""SELECT id, min(rowid, 2) AS rows, count(*) OVER () FROM source
         SEMI JOIN (SELECT {key} FROM source GROUP BY {key} HAVING count(*) > 1) USING ({key})

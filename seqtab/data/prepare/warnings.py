@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from seqtab.data import sql
+from seqtab.data.prepare.coverage import coverage_warnings
 from seqtab.data.prepare.duplicates import duplicates_warning, occurrences_in
 from seqtab.data.prepare.period import shown_time
 from seqtab.data.tables import Tables, aliases, info_of
@@ -27,6 +28,7 @@ def data_warnings(db: sql.Database, tables: Tables, as_of: int | None) -> list[s
         duplicates_warning(occurrences_in(db, tables.events)),
         strays_warning(events.period, events.rows),
         *_doubtful_ids(db, tables),
+        *coverage_warnings(db, tables.events),
     ]
     for table in filter(None, (tables.events, tables.users)):
         found += _future_dates(db, table, as_of)
