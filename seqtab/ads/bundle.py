@@ -17,6 +17,7 @@ from seqtab.data.model_folder import (
     VOCABULARIES,
     WEIGHTS,
 )
+from seqtab.data.tables import LOOKUPS
 from seqtab.registry import MODELS
 from seqtab.schemas.blends import SavedPredictors
 from seqtab.schemas.model_folder import InputSchema, ModelFolder, SavedBotRule
@@ -33,6 +34,7 @@ def bundle(
     out: Path,
 ) -> None:
     files = [arrays / VOCABULARIES, trained / WEIGHTS, *arrays.glob(PROJECTIONS)]
+    files += arrays.glob(LOOKUPS)
     recipe, rule = Recipe.read(trained / "recipe.json"), None
     if MODELS[recipe.name].reads_aggregates:
         files.append(arrays / POPULARITY)

@@ -1,6 +1,5 @@
 """A saved model together with new data, from which each of its outputs is computed on demand."""
 
-import tempfile
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -64,6 +63,7 @@ class AppliedModel:
     absent: dict[str, list[str]]  # the features that each table lacks
     notes: list[str]  # warnings from reading the tables
     folder: Path | None  # where the arrays are, unless they are in memory
+    without: Callable[[str], tuple[Arrays, Path | None]]  # leaves out the events of a condition
     tables: Tables | None = None  # the ingested tables, unless they are in memory
 
     @cached_property
@@ -136,17 +136,14 @@ class AppliedModel:
 
     def bot_rule(self) -> tuple["AppliedRule", np.ndarray]:
         """Return the model's bot rule on the events that it reads, and their embeddings."""
-        from seqtab.bots.hiding import encode_without
         from seqtab.bots.scoring import AppliedRule
 
         saved, seen = self.loaded.saved, self
         rule = saved.description.bots
         assert rule
         if rule.hidden:
-            assert self.folder and self.tables
-            out = Path(tempfile.mkdtemp(dir=self.folder))
-            encode_without(rule.hidden, self.events.source, self.tables, self.folder, saved, out)
-            seen = replace(self, arrays=Arrays.open(out), folder=out)
+            arrays, folder = self.without(rule.hidden)
+            seen = replace(self, arrays=arrays, folder=folder)
         return AppliedRule(
             rule, saved.tensors(CLUSTERS), seen.arrays, saved.vocabularies
         ), seen.vectors

@@ -4,6 +4,7 @@ The data goes through the same ingest and encode stages as in training, but with
 vocabularies and scalers. Small frames take a faster path that gives the same arrays.
 """
 
+import tempfile
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -106,9 +107,7 @@ class EventModel:
         """Return the scores or the embeddings, and the warnings."""
         if scores:
             self._check_scores()
-        bots = self._saved.description.bots  # hiding events from it takes the full stages
-        in_memory = not (scores and bots and bots.hidden)
-        with self._applied(events, users, as_of, at, more=more, in_memory=in_memory) as applied:
+        with self._applied(events, users, as_of, at, more=more) as applied:
             table = applied.frame(applied.score_columns()) if scores else applied.embeddings()
             return table, applied.warnings
 
@@ -132,7 +131,6 @@ class EventModel:
         at: object = None,
         overrides: Sequence[str] = (),
         more: More = None,
-        in_memory: bool = True,
     ) -> Iterator[AppliedModel]:
         """Encode the tables for this model. Any temporary files last until the block ends."""
         inputs, more = self._saved.inputs, {} if more is None else more
@@ -147,7 +145,7 @@ class EventModel:
         elif all(map(is_frame, given.values())):
             given = {n: as_arrow(f, n, list(self._columns.get(n, ()))) for n, f in given.items()}
             plain = not inputs.merged and isinstance(inputs.user, str)
-            if in_memory and plain and (applied := self._in_memory(given, as_of)):
+            if plain and (applied := self._in_memory(given, as_of)):
                 yield applied
                 return
         with scratch() as folder:
@@ -171,9 +169,18 @@ class EventModel:
             lambda: map(read, shards_of(tables.events)),
             lambda: user_ids(encoded),
         )
+
+        def without(where: str) -> tuple[Arrays, Path]:
+            from seqtab.bots.hiding import encode_without
+
+            out = Path(tempfile.mkdtemp(dir=encoded))
+            encode_without(where, sources["events"], tables, encoded, self._saved, out)
+            return Arrays.open(out), out
+
         arrays, notes = Arrays.open(encoded), _notes(sources, tables, folder)
+        ids = original_ids(encoded)
         return AppliedModel(
-            self._loaded, arrays, events, original_ids(encoded), absent, notes, encoded, tables
+            self._loaded, arrays, events, ids, absent, notes, encoded, without, tables
         )
 
     def _in_memory(self, frames: dict[str, Any], as_of: Moment) -> AppliedModel | None:
@@ -191,9 +198,12 @@ class EventModel:
         events = IngestedEvents(
             sources["events"], lambda: [table], lambda: pl.DataFrame({"id": ids.cast(pa.string())})
         )
-        return AppliedModel(
-            self._loaded, arrays, events, ids, {"events": [], "users": []}, notes, None
-        )
+
+        def without(where: str) -> tuple[Arrays, None]:
+            return self._encoder.without(arrays, table, sources["events"], where), None
+
+        absent = self._encoder.absent(frames)
+        return AppliedModel(self._loaded, arrays, events, ids, absent, notes, None, without)
 
     @cached_property
     def _encoder(self) -> InMemoryEncoder:

@@ -54,6 +54,7 @@ def _early_ends(db: sql.Database, events: Path, names: list[str], users: int) ->
         silence = period.last - last
         if days >= _FEWEST_DAYS and silence > _LONGEST_SILENCE * (last - first + DAY) / days:
             yield (
-                f"The table {name!r} ends at {shown_time(last)} UTC, {silence // DAY:,} days before "
-                "the others, so its users look inactive there. If it is incomplete, export it again."
+                f"The table {name!r} ends at {shown_time(last)} UTC, {silence // DAY:,} days "
+                "before the others, so its users look inactive there. If it is incomplete, export "
+                "it again."
             )

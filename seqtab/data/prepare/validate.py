@@ -21,6 +21,7 @@ from seqtab.schemas.tables import ColumnProfile, Profile, TableInfo
 
 FEWEST_USERS = 4  # two to train on and two to validate on, as a contrastive loss needs two
 MOST_CLASSES = 50
+_CELLS_AT_ONCE = 2_000_000
 FEWEST_HUMANS = 3  # one to rank clusters, one to calibrate the threshold, and one to test it
 
 
@@ -75,16 +76,22 @@ def validate(
 
 
 def _profiles(db: sql.Database, name: str, table: Path) -> Iterator[ColumnProfile]:
-    features = info_of(table).features
-    for (feature, kind), alias in zip(features.items(), aliases(features), strict=True):
-        value = f"if({alias} ISNULL, NULL, hash({alias}))" if kind == "vector" else alias
-        figures = {"missing": "1 - count(v) / count(*)", "distinct": "count(DISTINCT v)"}
-        if kind == "numeric":
-            figures |= {"lowest": "min(v)", "highest": "max(v)"}
-        values = f"(SELECT {value} AS v FROM {sql.table(table)})"
-        row = sql.one_row(db, f"SELECT {', '.join(figures.values())} FROM {values}")
-        found = dict(zip(figures, row, strict=True))
-        yield ColumnProfile(table=name, name=feature, kind=kind, **found)
+    info = info_of(table)
+    columns = list(zip(info.features.items(), aliases(info.features), strict=True))
+    step = max(1, _CELLS_AT_ONCE // max(1, info.rows))  # each query has to open the table again
+    for start in range(0, len(columns), step):
+        part = columns[start : start + step]
+        cells = ", ".join(
+            f"{{i: {i}, h: if({alias} ISNULL, NULL, hash({alias})), "
+            f"v: {alias if kind == 'numeric' else 'NULL'}::DOUBLE}}"
+            for i, ((_, kind), alias) in enumerate(part)
+        )
+        rows = db.execute(f"""SELECT 1 - count(h) / count(*), count(DISTINCT h), min(v), max(v)
+            FROM (SELECT unnest([{cells}], recursive := true) FROM {sql.table(table)})
+            GROUP BY i ORDER BY i""").fetchall()
+        for ((feature, kind), _), row in zip(part, rows, strict=True):
+            found = dict(zip(("missing", "distinct", "lowest", "highest"), row, strict=True))
+            yield ColumnProfile(table=name, name=feature, kind=kind, **found)
 
 
 def _stale_log(events: TableInfo) -> Iterator[str]:

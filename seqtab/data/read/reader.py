@@ -29,6 +29,7 @@ class Loaded:
     absent: list[str]  # features that some file lacks
     spelling: Spelling
     notes: list[str]
+    types: dict[str, set[str]]  # of each column in the files, by its alias
 
     def place(self, rowid: int) -> tuple[Path, str]:
         """Return the file that a row of `source` came from, and its place there."""
@@ -87,7 +88,8 @@ def load(db: sql.Database, files: Sequence[Path], source: Source) -> Loaded:
         if count:
             rows = "events" if source.window else f"rows of `{source.section}`"
             notes.append(f"{count:,} {rows} have no user, and are skipped.")
-    loaded = Loaded(tables, first_rows, id_types, absent, spelling, notes)
+    types = {c.alias: {each.types[i] for each in staged} for i, c in enumerate(columns)}
+    loaded = Loaded(tables, first_rows, id_types, absent, spelling, notes, types)
     _raise_bad_value(db, loaded, source)
     _raise_uneven_vectors(db, loaded, source)
     return loaded
