@@ -57,8 +57,8 @@ class Source(Schema):
     @property
     def parts(self) -> list["Source"]:
         """The sources that each stand for one location."""
-        listed = (each for table in self.tables for each in (table, *table.lookups))
-        return [each.source for each in listed] or [self]
+        listed = ([t.source, *(lookup.source for lookup in t.lookups)] for t in self.tables)
+        return [source for sources in listed for source in sources] or [self]
 
 
 class JoinedLookup(Schema):

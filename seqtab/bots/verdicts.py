@@ -2,7 +2,6 @@
 
 import csv
 import io
-import os
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -16,6 +15,7 @@ from seqtab.data.read.formats.delimited import Delimited
 from seqtab.data.read.formats.headers import find_column, matching
 from seqtab.data.read.formats.raw import Wanted
 from seqtab.data.read.formats.text import WINDOWS
+from seqtab.data.replacing import replacing
 from seqtab.data.spreadsheets import escape_formulas
 from seqtab.errors import bad_input, excerpt
 from seqtab.schemas.project.reading import Reading
@@ -98,19 +98,8 @@ class VerdictFile:
         text, header = io.StringIO(), list(self.header)
         rows = csv.writer(text, delimiter=self.delimiter, lineterminator="\n")
         rows.writerows([header, *(cells for _, cells in self.rows)])
-        target = self.path.resolve()
-        draft = target.with_name(f".{target.name}.new")
-        content = self._encoded(text.getvalue())
-        with draft.open("wb") as file:
-            file.write(content)
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(target)
-        folder = os.open(target.parent, os.O_RDONLY)
-        try:
-            os.fsync(folder)
-        finally:
-            os.close(folder)
+        with replacing(self.path) as draft:
+            draft.write_bytes(self._encoded(text.getvalue()))
 
     def _encoded(self, text: str) -> bytes:
         if self.encoding != WINDOWS:

@@ -106,7 +106,7 @@ def _completed(saved: SavedModel, sections: Sections, folder: Path) -> dict[str,
     """Return the tables' part of a project file."""
     inputs, tables, number = saved.inputs, dict[str, Any](), 0
     for name, events in inputs.event_tables.items():
-        trained = events.model_dump() | {"nulls": inputs.nulls[name]}
+        trained: dict[str, Any] = events.model_dump() | {"nulls": inputs.nulls[name]}
         for lookup in trained["lookups"]:
             if lookup["name"] in sections:
                 lookup |= sections[lookup["name"]]

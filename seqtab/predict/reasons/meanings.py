@@ -214,7 +214,7 @@ def _add_timing(meanings: Meanings, name: str, windows: dict[float, str]) -> Non
 def _add_table(meanings: Meanings, name: TableAggregate) -> None:
     where = name.removeprefix(name.overall)  # " in the table visits"
     topic = Topic(f"Events{where}")
-    own = {
+    own: dict[str, Phrase] = {
         EVENTS: phrases.CountPhrase("event", f"{where} so far"),
         "active days": phrases.CountPhrase("active day", f"{where} so far"),
         SILENCE: phrases.recency(where),

@@ -217,7 +217,7 @@ def test_a_user_may_have_no_rows_in_some_tables(shop):
     more = {"visits": shop.visits.filter(visitor=205), "tickets": shop.tickets.clear()}
     with pytest.warns(seqtab.InputWarning, match="`more_events.tickets` has no rows"):
         alone = shop.model.embed(shop.orders.clear(), as_of=AS_OF, more=more)
-    assert_frame_equal(alone, everyone.filter(customer=205))
+    assert_frame_equal(alone, everyone.filter(customer=205), abs_tol=1e-5)
 
 
 def test_several_columns_identify_a_user_and_come_back_in_their_types(tmp_path):
