@@ -9,7 +9,7 @@ from pydantic import Field, field_validator, model_validator
 from seqtab.schemas.base import Schema
 
 Order = Literal["dmy", "mdy", "ymd"]
-Epoch = Literal["s", "ms", "us", "ns", "days", "excel"]
+Epoch = Literal["s", "ms", "us", "ns", "days", "excel", "packed"]
 
 
 class Spelling(Schema):
@@ -26,7 +26,8 @@ class Spelling(Schema):
     epoch: Epoch | None = Field(
         default=None,
         description="The unit of times that are written as numbers. They count from 1970, or as "
-        "Excel counts. By default it is the unit that puts them between 1973 and 2103",
+        "Excel counts, or are `packed` dates such as 2403011430. By default it is the unit that "
+        "puts them between 1973 and 2103",
     )
 
 

@@ -10,6 +10,9 @@ from seqtab.schemas.project.reading import Order
 _WEEKDAY = re.compile(r"^(mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? +")
 _ORDINAL = re.compile(r"(?<=\d)(st|nd|rd|th)\b")
 _NUMBERS = re.compile(r"(\d{1,2}) (\d{1,2}) (\d{2}|\d{4})", re.ASCII)
+_YEAR_FIRST = re.compile(r"(1[89]|2[01])\d\d(0\d|1[012])\d\d|99991231", re.ASCII)
+_PACKED = re.compile(r"(\d\d)(\d\d)((?:19|20)?\d\d)", re.ASCII)
+_DAY_NUMBER = re.compile(r"(\d{1,5})(?: days?)?", re.ASCII)
 _UNAMBIGUOUS = [
     "%Y %m %d",
     *(f"%d {m} {y}" for m in ("%b", "%B") for y in ("%Y", "%y")),
@@ -26,14 +29,20 @@ def day_of(text: str, order: Order | None) -> date | None:
     formats = _UNAMBIGUOUS
     if _NUMBERS.fullmatch(words):
         formats = _BY_ORDER[order] if order else []
-    elif len(words) == 8 and words.isdigit():
-        formats = ["%Y%m%d"]
+    elif words.isdigit():
+        formats = ["%Y%m%d"] if _YEAR_FIRST.fullmatch(words) else []
     for format in formats:
         with suppress(ValueError):
             day = datetime.strptime(words, format).date()
             # Python reads 55 as 2055, which suits no date of birth.
             return day.replace(day.year - 100) if "%y" in format and day.year >= 2040 else day
     return None
+
+
+def day_number(text: str) -> int | None:
+    """Return the number of a day that is given as `4` or `4 days`, without a date."""
+    found = _DAY_NUMBER.fullmatch(text)
+    return int(found[1]) if found else None
 
 
 def needing_order(texts: Iterable[str]) -> list[str]:
@@ -64,5 +73,7 @@ def _plausible_orders(texts: list[str]) -> list[Order]:
 
 
 def _words(text: str) -> str:
+    if (packed := _PACKED.fullmatch(text)) and not _YEAR_FIRST.fullmatch(text):
+        return " ".join(packed.groups())
     plain = _ORDINAL.sub("", _WEEKDAY.sub("", text[:60].lower())).replace("sept ", "sep ")
     return " ".join(re.sub(r"[-/.,]", " ", plain).split())

@@ -226,7 +226,7 @@ def test_other_files_settle_what_one_leaves_open_but_each_may_have_its_own_way(t
         (["13/01/2024", "01/14/2024"], "datetime", "expected a time"),
         (["2024-01-01", "2024-01-01 13:00 PM"], "datetime", "13:00 PM"),
         (["2024-01-01", "2024-01-01 13:00 IST"], "datetime", "IST"),
-        (["1704067200000", "1704067200", "1704067200001"], "datetime", "'1704067200'"),
+        (["1704067200000", "170406720", "1704067200001"], "datetime", "only in seconds"),
         (["[1, 2]", "[1, 2, 3]"], "vector", "3 numbers"),
         (["[1, 2]", "[1, nan]"], "vector", "finite"),
     ],

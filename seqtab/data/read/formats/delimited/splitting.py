@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 # Cells are separated by any spaces, or else by two or more, and then may hold single ones.
 ANY_SPACES, WIDE_GAPS = " ", "  "
 _WORD = re.compile(
-    r"""\d\S{5,}+\ \d\d?:\d\d\S*+(?:\ (?:[AP]M|UTC|[+-]\d\d:?00|[+-]\d\d:?30)\b)?  # a day and a time
+    r"""\d\S{5,}+\ \d\d?:\d\d\S*+(?:\ (?:[AP]M|UTC|[+-]\d\d:?00|[+-]\d\d:?30)\b)?  # day and clock
     |"(?:[^"]|"")*+"(?!\S)
     |\S+""",
     re.VERBOSE,

@@ -1,0 +1,125 @@
+"""Splits a time's text into its day and its time of day, and parses the latter."""
+
+import re
+from collections.abc import Collection
+from typing import get_args
+
+from seqtab.data import sql
+from seqtab.data.read.days import day_of
+from seqtab.data.read.staging import Staged
+from seqtab.data.read.times.iso import ZONE
+from seqtab.schemas.project.reading import Order
+
+# CST, BST, IST and others name several zones, and are refused.
+_ABBREVIATIONS = {
+    "GMT": 0, "CET": 1, "CEST": 2, "EST": -5, "EDT": -4, "MDT": -6, "PST": -8, "PDT": -7,
+}  # fmt: skip
+# A day, and the time of day that may follow it.
+_PARTS = r"^(.*?)(?:(?:T|,? +(?:at )?|:)(\d\d?:\d\d.*))?$"
+_CLOCK = (
+    r"^(\d\d?):(\d\d)(?::(\d\d(?:[.,]\d+|:\d\d\d)?))? ?(?:([AaPp])\.?[Mm]\.?)? ?"
+    rf"({ZONE}|{'|'.join(_ABBREVIATIONS)})?$"
+)
+_REWRITES = {
+    r"^(\d{8})[T _-]?(\d\d)(\d\d)(\d\d)": r"\1 \2:\3:\4",
+    r"^(\d{8}|\d{4}-\d\d-\d\d)[T _](\d\d)(\d\d)(Z?)$": r"\1 \2:\3\4",
+    r"^(\d{8}|\d{4}-\d\d-\d\d)[T _](\d\d)(Z?)$": r"\1 \2:00\3",
+    r"^(\d\S{6,})[ -](\d\d?)\.(\d\d)\.(\d\d)": r"\1 \2:\3:\4",  # as Oracle and Db2 print it
+    r"^(\d+)\.(\d\d:\d\d:)|^(\d\d?:\d\d)": r"\1 \2\3",  # 4.01:00:01 has a day; 01:00:01 has none
+    r"^(\w+ \w+ +\d+) (\d\d:\d\d:\d\d.*) (\d{4})$": r"\1 \3 \2",  # as `date` prints it
+    r"(GMT|UTC)([+-]\d)": r"\2",
+    # Go, Java and JavaScript name the zone after its offset.
+    r"(Z|[+-]\d\d:?\d\d)( [A-Z]{3,5}|\[.*\])$| \(.*\)$": r"\1",
+}
+_PACKED = re.compile(r"(\d\d)?(\d\d)?(\d\d(?:\d\d\d|\.\d+)?)?", re.ASCII)
+
+
+def day_text(text: str) -> str:
+    """Return SQL for the part of a time's text that gives the day."""
+    return f"regexp_extract({_rewritten(text)}, '{_PARTS}', 1)"
+
+
+def parts_of(text: str) -> str:
+    """Return SQL for a struct with the texts `day` and `clock`."""
+    return f"regexp_extract({_rewritten(text)}, '{_PARTS}', ['day', 'clock'])"
+
+
+def with_iso_clock(rows: str) -> str:
+    """Return a query that adds `iso_clock` to rows with `parts`. It is NULL if that is no clock."""
+    hour = """CASE WHEN c.half = '' THEN c.h::INT
+        WHEN c.h::INT BETWEEN 1 AND 12 THEN c.h::INT % 12 + 12 * (lower(c.half) = 'p')::INT END"""
+    named = " ".join(f"WHEN '{name}' THEN '{hours:+03}'" for name, hours in _ABBREVIATIONS.items())
+    fields = f"regexp_extract(parts.clock, '{_CLOCK}', ['h', 'm', 's', 'half', 'zone'])"
+    return f"""SELECT *, CASE WHEN parts.clock = '' THEN '' WHEN c.h <> '' THEN
+            ' ' || lpad(({hour})::VARCHAR, 2, '0') || ':' || c.m || ':'
+            || translate(coalesce(nullif(c.s, ''), '00'), ',:', '..')
+            || CASE c.zone WHEN '' THEN '' {named} ELSE ' ' || c.zone END END AS iso_clock
+        FROM (SELECT *, {fields} AS c FROM ({rows}))"""
+
+
+def day_digits(values: Collection[str]) -> int | None:
+    """Return how many digits give the day, if the values are packed times such as 202403011430."""
+    for digits in (8, 6):
+        if sum(_is_packed(value, digits) for value in values) > 0.9 * len(values):
+            return digits
+    return None
+
+
+def unpacked(text: str, digits: int) -> str:
+    """Return SQL that puts a space and colons into a packed time, and leaves other texts alone."""
+    day = rf"^(\d{{{digits}}})"
+    for old, new in (
+        (r"^(\d+)\.0+$", r"\1"),  # pandas has made it a float
+        (r"^(\d{7})$", r"0\1"),  # a spreadsheet has dropped the zero of 01032024
+        (day + r"(\d\d)$", r"\1 \2:00"),
+        (day + r"(\d\d)(\d\d)$", r"\1 \2:\3"),
+        (day + r"(\d\d)(\d\d)(\d\d)(?:\.(\d+)|(\d\d\d))?$", r"\1 \2:\3:\4.\5\60"),
+    ):
+        text = f"regexp_replace({text}, '{old}', '{new}')"
+    return text
+
+
+def join_clock(db: sql.Database, staged: Staged) -> None:
+    """Add the last column, a time of day, to the second, a date."""
+    staged.materialise(db)
+    staged.types.pop()
+    # Workbooks hold dates as midnights, and pandas makes floats of days' numbers.
+    day = "regexp_replace(raw1::VARCHAR, '([T ]00:00:00([.]0*)?|^([0-9]+)[.]0+)$', '\\3')"
+    clock = _with_colons(db, staged.name, f"raw{len(staged.types)}::VARCHAR")
+    db.execute(f"ALTER TABLE {staged.name} ALTER raw1 TYPE VARCHAR USING {day} || ' ' || {clock}")
+    staged.types[1] = "VARCHAR"
+
+
+def _with_colons(db: sql.Database, table: str, clock: str) -> str:
+    """Return SQL for a column of clocks, which may be integers such as 1430 or 143000."""
+    digits = f"regexp_extract({clock}, '^([0-9]{{1,6}})([.]0+)?$', 1)"
+    first = f"SELECT {digits} FROM {table} WHERE {clock} NOTNULL LIMIT 1"
+    if not any(found for (found,) in db.execute(first).fetchall()):
+        return clock
+    query = f"""SELECT min(length(d)), max(length(d)), count(DISTINCT d)
+        FROM (SELECT {digits} AS d FROM {table}) WHERE d <> ''"""
+    shortest, longest, distinct = sql.one_row(db, query)
+    # Zeros on the left get lost, so a few short values do not show whether 15 is 15:00 or 00:15.
+    if longest < 5 and distinct < 10 and not shortest == longest == 4:
+        return clock
+    full = f"rpad(lpad({digits}, {longest + longest % 2}, '0'), 6, '0')"
+    return f"if({digits} = '', {clock}, regexp_replace({full}, '(..)(..)(..)', '\\1:\\2:\\3'))"
+
+
+def _is_packed(value: str, digits: int) -> bool:
+    value = re.sub(r"\.0+$", "", value)
+    value = value.zfill(8) if len(value) == 7 else value
+    day, clock = value[:digits], _PACKED.fullmatch(value[digits:])
+    if not (clock and len(day) == digits and day.isdigit()):
+        return False
+    hour, minute, second = (int((part or "0")[:2]) for part in clock.groups())
+    fits = hour < 24 and minute < 60 and second < 60
+    return fits and any(day_of(day, order) for order in get_args(Order))
+
+
+def _rewritten(text: str) -> str:
+    """Return SQL that brings unusual layouts into a common form."""
+    text = f"translate({text}, '\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}', '  ')"
+    for old, new in _REWRITES.items():
+        text = f"regexp_replace({text}, '{old}', '{new}')"
+    return text
