@@ -88,6 +88,8 @@ def is_float(type_: str) -> bool:
 
 def value_of(raw: str, type_: str, form: Form, nulls: Sequence[str], mark: Mark | None) -> str:
     """Return SQL for the typed value, which is NULL where it is missing or cannot be read."""
+    if type_ == "BLOB":
+        raw, type_ = _decoded(raw), "VARCHAR"
     text = unless_null(f"{raw}::VARCHAR", nulls)
     if form in ("id", "text"):
         return _text(raw, type_, form, nulls)
@@ -135,6 +137,8 @@ def _text(raw: str, type_: str, form: Form, nulls: Sequence[str]) -> str:
     if is_float(type_):  # pandas turns integers into floats as soon as one is missing
         whole = f"if({raw} = trunc({raw}), TRY_CAST({raw} AS BIGINT)::VARCHAR, NULL)"
         text = f"if(isnan({raw}), NULL, coalesce({whole}, {text}))"
+    elif type_.startswith("DECIMAL"):  # warehouses keep integers with nine decimals
+        text = f"regexp_replace({text}, '[.]0+$', '')"
     if form == "id":
         return text
     if type_ == "VARCHAR":
@@ -143,6 +147,12 @@ def _text(raw: str, type_: str, form: Form, nulls: Sequence[str]) -> str:
             ELSE nfc_normalize(replace({without_spaces(raw)}, chr(160), ' ')) END"""
         text = _where_needed(raw, "text", tidy)
     return f"if({text} IN {sql.texts(nulls)}, NULL, {text})" if nulls else text
+
+
+def _decoded(raw: str) -> str:
+    """Return SQL for bytes as the text that they hold. Others, such as a UUID's, are escaped."""
+    text = rf"nullif(regexp_extract(TRY(decode({raw})), '^[^\x00-\x08\x0e-\x1f]*$'), '')"
+    return f"coalesce({text}, {raw}::VARCHAR)"
 
 
 def _where_needed(raw: str, form: Form, rule: str) -> str:

@@ -105,6 +105,13 @@ def test_packed_times_with_short_years(read):
     assert read(cells[:1], usual=Spelling(epoch="packed", dates="ymd"))[0] == times[:1]
 
 
+def test_counts_that_look_packed_by_chance_stay_counts(read):
+    for counts in ([1709201912], [1801011512], range(1709251200, 1709251230)):
+        for factor in (1, 1000):
+            times, _ = read([count * factor for count in counts])
+            assert list(map(counted, times)) == list(counts)
+
+
 def test_a_bad_packed_time_is_quoted(read):
     for pattern, bad in (("%Y%m%d%H%M", "201902301200"), ("%Y%m%d", "20191301")):
         for good in (written(pattern), written(pattern)[:2]):
@@ -147,5 +154,5 @@ def test_a_clock_in_a_column_of_its_own_may_be_an_integer(read, pattern):
 
 
 def test_a_few_short_clocks_are_not_guessed(read):
-    with pytest.raises(InputError, match="expected a time"):
+    with pytest.raises(InputError, match="such as 15, whose digits may be hours or not"):
         read(["2024-03-01"], ["15"])

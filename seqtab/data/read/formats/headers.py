@@ -13,6 +13,7 @@ from seqtab.data.read.formats.raw import Wanted
 from seqtab.errors import bad_input, excerpt
 
 SEARCHED_ROWS = 100
+_IGNORED = re.compile(r"[\s_-]+|:(token|float)(_seq)?$")  # RecBole puts a type after each name
 _VALUE = re.compile(r"[-+($€£]{0,2}\d[\d.,:/ TZ+-]*[)%€]?(?:[AP]M|UTC)?")
 
 
@@ -43,7 +44,7 @@ class TableTop(NamedTuple):
 @lru_cache(maxsize=16_384)
 def folded(name: str) -> str:
     """Return the name without case or separators, so that `User ID` equals `user_id`."""
-    return re.sub(r"[\s_-]+", "", unicodedata.normalize("NFKC", name).casefold())
+    return _IGNORED.sub("", unicodedata.normalize("NFKC", name).casefold())
 
 
 def matching(name: str, header: Sequence[str], others: Sequence[str] = ()) -> list[int]:
@@ -79,6 +80,11 @@ def find_column(
 def count_wanted(cells: Sequence[str], names: Sequence[str]) -> int:
     """Count how many of the names are among the cells."""
     return len(set(map(folded, names)) & {folded(cell[:1000]) for cell in cells}) if names else 0
+
+
+def suffices(header: Sequence[str], wanted: Wanted) -> bool:
+    """Tell whether a search through a file's rows for more columns may stop."""
+    return not wanted.every_column and count_wanted(header, wanted.names) == len(wanted.names) > 1
 
 
 def is_numbered(header: Sequence[str]) -> bool:

@@ -1,4 +1,4 @@
-"""Reads JSON Lines, or one JSON array of objects. A nested key is the column `outer.inner`."""
+"""Reads JSON Lines, or one JSON array of objects. Nested values become columns."""
 
 import json
 from collections.abc import Iterator, Sequence
@@ -7,7 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from seqtab.data.read.formats import headers, text
-from seqtab.data.read.formats.raw import DEEPEST_NESTING, RawTable, Rows, Wanted, check_width
+from seqtab.data.read.formats.nesting import NestingError, flattened, too_deep
+from seqtab.data.read.formats.raw import RawTable, Rows, Wanted, check_width
 from seqtab.errors import InputError, bad_input, excerpt
 
 _LARGEST_ARRAY = 2**27  # characters; unlike lines, an array is parsed at once
@@ -23,7 +24,7 @@ class JsonLines(RawTable):
             if record.keys() - keys.keys():
                 keys |= dict.fromkeys(record)
                 check_width(file, len(keys))
-                if headers.count_wanted(list(keys), wanted.names) == len(wanted.names) > 1:
+                if headers.suffices(list(keys), wanted):
                     break
         if not keys:
             raise bad_input(file, "the file is empty", "Export it again, with one object per line")
@@ -61,26 +62,20 @@ class JsonLines(RawTable):
         try:
             return json.loads(content)
         except RecursionError:
-            raise self._too_deep(place) from None
+            raise self._refusal(too_deep(), place) from None
         except ValueError as error:
             problem = f"this is not valid JSON ({getattr(error, 'msg', 'a number is too long')})"
             place = place or f"line {getattr(error, 'lineno', 1)}"
             raise bad_input(self.file, problem, "Write one object per line", row=place) from None
 
-    def _flat(self, record: object, place: str, depth: int = 1) -> dict[str, Any]:
+    def _flat(self, record: object, place: str) -> dict[str, Any]:
         if not isinstance(record, dict):
             problem = f"expected an object, found {excerpt(record)}"
             raise bad_input(self.file, problem, "Write one object per line", row=place)
-        if depth > DEEPEST_NESTING:
-            raise self._too_deep(place)
-        for name in [name for name, value in record.items() if type(value) is dict]:
-            for inner, value in self._flat(record.pop(name), place, depth + 1).items():
-                column = f"{name}.{inner}"
-                if record.setdefault(column, value) != value:
-                    problem = "a key and a nested key both have this name"
-                    raise bad_input(self.file, problem, "Rename one", column=column, row=place)
-        return record
+        try:
+            return flattened(record)
+        except NestingError as error:
+            raise self._refusal(error, place) from None
 
-    def _too_deep(self, place: str | None) -> InputError:
-        problem = f"values are nested deeper than the limit of {DEEPEST_NESTING}"
-        return bad_input(self.file, problem, "Flatten them", row=place)
+    def _refusal(self, error: NestingError, place: str | None) -> InputError:
+        return bad_input(self.file, str(error), error.cure, column=error.column, row=place)

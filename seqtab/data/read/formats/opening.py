@@ -39,8 +39,8 @@ def _open_database(file: Path, wanted: Wanted) -> RawTable:
 
 
 def _open_delimited(file: Path, wanted: Wanted) -> RawTable:
-    table = Delimited(file, wanted, footer=True)
-    expected = _suffix(file) in FORMATS["csv"].suffixes or wanted.reading.delimiter
+    table, reading = Delimited(file, wanted, footer=True), wanted.reading
+    expected = _suffix(file) in FORMATS["csv"].suffixes or reading.delimiter or reading.header
     if not (expected or table.dialect.convincing):
         raise _unknown_format(file)
     return table

@@ -27,6 +27,7 @@ class Wanted(NamedTuple):
     section: str  # of the project file, for errors
     names: Sequence[str]  # of columns; they identify the header, the delimiter and the table
     reading: Reading
+    every_column: bool = False  # whether to look for further columns once `names` are found
 
 
 class RawTable(ABC):

@@ -143,7 +143,7 @@ class W3cLog(WebLog):
             if names := _field_names(line):
                 self.header = list(dict.fromkeys([*self.header, *names]))
                 check_width(file, len(self.header))
-                if headers.count_wanted(self.header, wanted.names) == len(wanted.names) > 1:
+                if headers.suffices(self.header, wanted):
                     break
 
     def _entries(self) -> _Entries:

@@ -8,6 +8,7 @@ from seqtab.data import sql
 from seqtab.data.read.days import day_of
 from seqtab.data.read.staging import Staged
 from seqtab.data.read.times.iso import ZONE
+from seqtab.errors import bad_input
 from seqtab.schemas.project.reading import Order
 
 # CST, BST, IST and others name several zones, and are refused.
@@ -31,7 +32,7 @@ _REWRITES = {
     # Go, Java and JavaScript name the zone after its offset.
     r"(Z|[+-]\d\d:?\d\d)( [A-Z]{3,5}|\[.*\])$| \(.*\)$": r"\1",
 }
-_PACKED = re.compile(r"(\d\d)?(\d\d)?(\d\d(?:\d\d\d|\.\d+)?)?", re.ASCII)
+_PACKED_CLOCK = re.compile(r"(([01]\d|2[0-3])([0-5]\d([0-5]\d(\d\d\d|\.\d+)?)?)?)?", re.ASCII)
 
 
 def day_text(text: str) -> str:
@@ -59,10 +60,10 @@ def with_iso_clock(rows: str) -> str:
 
 def day_digits(values: Collection[str]) -> int | None:
     """Return how many digits give the day, if the values are packed times such as 202403011430."""
-    for digits in (8, 6):
-        if sum(_is_packed(value, digits) for value in values) > 0.9 * len(values):
-            return digits
-    return None
+    short, long = (sum(_is_packed(value, digits) for value in values) for digits in (6, 8))
+    if 2 * long > len(values) and long >= short:
+        return 8
+    return 6 if short > 0.9 * len(values) else None  # many numbers fit a short year by chance
 
 
 def unpacked(text: str, digits: int) -> str:
@@ -85,23 +86,24 @@ def join_clock(db: sql.Database, staged: Staged) -> None:
     staged.types.pop()
     # Workbooks hold dates as midnights, and pandas makes floats of days' numbers.
     day = "regexp_replace(raw1::VARCHAR, '([T ]00:00:00([.]0*)?|^([0-9]+)[.]0+)$', '\\3')"
-    clock = _with_colons(db, staged.name, f"raw{len(staged.types)}::VARCHAR")
+    clock = _with_colons(db, staged, f"raw{len(staged.types)}::VARCHAR")
     db.execute(f"ALTER TABLE {staged.name} ALTER raw1 TYPE VARCHAR USING {day} || ' ' || {clock}")
     staged.types[1] = "VARCHAR"
 
 
-def _with_colons(db: sql.Database, table: str, clock: str) -> str:
+def _with_colons(db: sql.Database, staged: Staged, clock: str) -> str:
     """Return SQL for a column of clocks, which may be integers such as 1430 or 143000."""
     digits = f"regexp_extract({clock}, '^([0-9]{{1,6}})([.]0+)?$', 1)"
-    first = f"SELECT {digits} FROM {table} WHERE {clock} NOTNULL LIMIT 1"
+    first = f"SELECT {digits} FROM {staged.name} WHERE {clock} NOTNULL LIMIT 1"
     if not any(found for (found,) in db.execute(first).fetchall()):
         return clock
-    query = f"""SELECT min(length(d)), max(length(d)), count(DISTINCT d)
-        FROM (SELECT {digits} AS d FROM {table}) WHERE d <> ''"""
-    shortest, longest, distinct = sql.one_row(db, query)
+    query = f"""SELECT min(length(d)), max(length(d)), count(DISTINCT d), max(d)
+        FROM (SELECT {digits} AS d FROM {staged.name}) WHERE d <> ''"""
+    shortest, longest, distinct, example = sql.one_row(db, query)
     # Zeros on the left get lost, so a few short values do not show whether 15 is 15:00 or 00:15.
     if longest < 5 and distinct < 10 and not shortest == longest == 4:
-        return clock
+        problem = f"the time of day is a number such as {example}, whose digits may be hours or not"
+        raise bad_input(staged.raw.file, problem, "Write it with a colon, as in 09:30")
     full = f"rpad(lpad({digits}, {longest + longest % 2}, '0'), 6, '0')"
     return f"if({digits} = '', {clock}, regexp_replace({full}, '(..)(..)(..)', '\\1:\\2:\\3'))"
 
@@ -109,12 +111,12 @@ def _with_colons(db: sql.Database, table: str, clock: str) -> str:
 def _is_packed(value: str, digits: int) -> bool:
     value = re.sub(r"\.0+$", "", value)
     value = value.zfill(8) if len(value) == 7 else value
-    day, clock = value[:digits], _PACKED.fullmatch(value[digits:])
-    if not (clock and len(day) == digits and day.isdigit()):
+    day, clock = value[:digits], value[digits:]
+    if not (len(day) == digits and day.isdigit() and _PACKED_CLOCK.fullmatch(clock)):
         return False
-    hour, minute, second = (int((part or "0")[:2]) for part in clock.groups())
-    fits = hour < 24 and minute < 60 and second < 60
-    return fits and any(day_of(day, order) for order in get_args(Order))
+    if digits == 8 and len(clock) in (2, 4):  # as long as a count since 1970, so be strict
+        return "1970" <= day < "2100" and day_of(day, None) is not None
+    return any(day_of(day, order) for order in get_args(Order))
 
 
 def _rewritten(text: str) -> str:

@@ -16,7 +16,6 @@ from seqtab.schemas.project.reading import Epoch, Order
 from seqtab.schemas.tables import Source
 
 _SAMPLE_SIZE = 200
-_TOO_MANY_FOR_CHANCE = 8  # different counts since 1970 that all look like packed times
 
 
 class _Numbering(NamedTuple):
@@ -97,7 +96,9 @@ def _numbering(db: sql.Database, staged: Staged, i: int, source: Source) -> _Num
         return _Numbering(digits=8)
     problem = f"times are numbers such as {middle:.15g}, whose unit cannot be told"
     cure = f"Set `{source.section}.epoch` to s, ms, us, ns, days (all since 1970) or excel"
-    if unit and digits and usual != unit and len(sample) >= _TOO_MANY_FOR_CHANCE:
+    # A few counts, or those of one minute, may all look like packed times by chance.
+    varied = len(sample) > 60 or len({value[:6] for value in sample}) >= 5
+    if unit and digits and varied and usual != unit:
         problem = (
             f"times such as {excerpt(min(sample))} may be {counts.UNITS[unit]} since 1970, but all "
             "of them also read as a date and a time of day that are packed together"

@@ -74,6 +74,8 @@ def _dialect(lines: list[str], delimiter: str, wanted: Wanted) -> Dialect | None
     body = rows[start:]
     if delimiter == WIDE_GAPS:
         body = [row for _, row in records(lines[ends[start] :], delimiter, header_line)]
+    if wanted.reading.header:  # it may name too few columns or too many, and says nothing of these
+        width = len(rows[start])
     # Elsewhere a delimiter at the end of a line adds an empty cell.
     exact = delimiter in _SPACES or not top.written
     fitting = sum(len(row) >= width and not (exact and any(row[width:])) for row in body)
