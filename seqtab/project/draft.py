@@ -1,126 +1,140 @@
 """Drafts the settings of a project from its files alone, for `seqtab init` and the estimator."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any
 
 from seqtab.data import sql
-from seqtab.data.read.formats.headers import find_column, listed
-from seqtab.errors import InputError, bad_input
-from seqtab.project import kinds
-from seqtab.project.kinds import KindGuess
-from seqtab.project.survey import SurveyedColumn, survey
+from seqtab.errors import bad_input
+from seqtab.project.guessing import kinds, times
+from seqtab.project.guessing.columns import SurveyedColumn
+from seqtab.project.guessing.kinds import KindGuess
+from seqtab.project.guessing.roles import Layout, Part, find_roles
+from seqtab.project.guessing.survey import survey
+from seqtab.project.guessing.titles import title_of
 from seqtab.project.validation import validate_settings
 from seqtab.schemas.features import GAP, MOST_FEATURES
 from seqtab.schemas.project.reading import Reading
 from seqtab.schemas.project.sources import TableSettings
 
-_COLUMNS_KEY = {"events": "features", "users": "features", "labels": "columns"}
-
-Sections = Mapping[str, Mapping[str, Any]]  # the settings of `events`, `users` and `labels`
-Roles = dict[str, SurveyedColumn]  # a table's columns by role: user, time, clock or fold
+Section = Mapping[str, Any]
 
 
 @dataclass
 class Draft:
+    """Settings, and the reasons for them. A section is named by its key, as `events.lookups.0`."""
+
     settings: dict[str, Any] = field(default_factory=dict)
     reasons: dict[tuple[str, str], str] = field(default_factory=dict)  # by section and column
+    role_reasons: dict[tuple[str, str], str] = field(default_factory=dict)  # by section and role
     left_out: list[tuple[str, str, str]] = field(default_factory=list)  # section, column and why
 
 
-def draft(sections: Sections) -> Draft:
-    """Fill in the roles and kinds of each table's columns, and keep whatever is already set."""
+def draft(sections: Mapping[str, Section]) -> Draft:
+    """Fill in the roles and kinds of each table's columns, and keep whatever is already set.
+
+    `sections` has `events`, and may have `users`, `labels` and `more_events`. A table of
+    `more_events` that turns out to be a lookup, or the users' attributes, moves to its place.
+    """
     with sql.database() as db:
-        paths, tables = {}, {}
-        for name, section in sections.items():
+
+        def part(key: str, section: Section, title: str | None = None) -> Part:
             reading = {k: v for k, v in section.items() if k == "path" or k in Reading.model_fields}
-            table = validate_settings(TableSettings, reading, name)
-            known = [str(section[key]) for key in ("user", "time") if key in section]
-            paths[name], tables[name] = table.path, survey(db, name, table, known)
-        roles = _find_roles(sections, paths, tables)
+            table = validate_settings(TableSettings, reading, key)
+            named = [section.get(role) or [] for role in ("user", "time")]
+            known = [str(n) for names in named for n in (names if type(names) is list else [names])]
+            title = title or title_of(table.path, table.table)
+            return Part(survey(db, key, title, table, known), section)
 
-        result = Draft()
-        labels: list[SurveyedColumn] = []
+        parts = {key: part(key, own) for key, own in sections.items() if key != "more_events"}
+        more = sections.get("more_events", {})
+        layout = Layout([parts["events"]], parts.get("users"), parts.get("labels"))
+        find_roles(layout, [part(f"more_events.{name}", own, name) for name, own in more.items()])
+        return _Drafter(layout).draft()
+
+
+class _Drafter:
+    """Guesses the kinds of the columns that have no role, and turns a layout into settings."""
+
+    def __init__(self, layout: Layout) -> None:
+        self.layout, self.result = layout, Draft()
+        self.labels: list[SurveyedColumn] = []
+
+    def draft(self) -> Draft:
+        layout, settings = self.layout, self.result.settings
         # Labels come first, so that a feature that copies one can be left out.
-        for name in sorted(tables, key=lambda name: name != "labels"):
-            free = [c for c in tables[name] if c not in roles[name].values()]
-            guesses = {c.name: _guess_kind(c, roles, labels) for c in free}
-            if name == "labels":
-                labels = [c for c in free if guesses[c.name].kind]
-            names = {role: column.name for role, column in roles[name].items()}
-            _add_section(result, name, {**sections[name], **names}, guesses)
-    return result
+        if labels := layout.labels:
+            guesses = {c: kinds.label_kind(c) for c in labels.without_role(labels.table.columns)}
+            self.labels = [column for column, guess in guesses.items() if guess.kind]
+            if (section := self._section("labels", labels, guesses, "columns"))["columns"]:
+                settings["labels"] = section
+        settings["events"] = self._events(layout.events[0])
+        if more := {part.table.title: self._events(part) for part in layout.events[1:]}:
+            settings["more_events"] = more
+        if users := layout.users:
+            if (section := self._section("users", users, self._features(users)))["features"]:
+                settings["users"] = section
+        return self.result
 
+    def _events(self, part: Part) -> dict[str, Any]:
+        key, joined = part.table.section, [pair.column for _, pair in part.lookups]
+        section = self._section(key, part, self._features(part, joined))
+        for lookup, (column, its_key) in part.lookups:
+            guesses = {c: g for c, g in self._features(lookup, joined).items() if c is not its_key}
+            section["lookups"] = earlier = list(section.get("lookups") or [])
+            own = self._section(f"{key}.lookups.{len(earlier)}", lookup, guesses)
+            if not own["features"]:
+                problem = f"it has no column to add to the events, beside its key {its_key.name!r}"
+                raise bad_input(lookup.table.location, problem, "Leave this table out")
+            own["key"] = its_key.name
+            earlier.append(own | ({"column": column.name} if column.name != its_key.name else {}))
+        return section
 
-def _find_roles(
-    sections: Sections, paths: Mapping[str, Path], tables: Mapping[str, list[SurveyedColumn]]
-) -> dict[str, Roles]:
-    """Find each table's columns with a role, from the settings or else by guessing."""
+    def _features(
+        self, part: Part, joined: Sequence[SurveyedColumn] = ()
+    ) -> dict[SurveyedColumn, KindGuess]:
+        guesses = {c: self._feature(c, part) for c in part.without_role(part.table.columns)}
+        for column in joined:
+            if column in guesses and guesses[column].kind:
+                guesses[column] = KindGuess("categorical", "it holds the key of a lookup")
+        return guesses
 
-    def given(name: str, role: str) -> SurveyedColumn | None:
-        if (wanted := sections[name].get(role)) is None:
-            return None
-        header = [column.name for column in tables[name]]
-        return tables[name][find_column(paths[name], header, str(wanted), f"{name}.{role}")]
+    def _feature(self, column: SurveyedColumn, part: Part) -> KindGuess:
+        """Guess a column's kind, and leave out one that would leak a label or the user's id."""
+        if column.name == GAP:
+            return KindGuess(None, "seqtab computes a feature of this name itself")
+        guess = kinds.feature_kind(column)
+        if guess.kind == "datetime" and times.meaning_of(column) == times.Meaning.LOADED:
+            return KindGuess(None, "it seems to tell when the row was uploaded or copied")
+        if not (guess.kind and (user := part.first("user"))):
+            return guess
+        for label in self.labels:
+            its_user = self.layout.labels and self.layout.labels.first("user")
+            if its_user and kinds.is_copy(column, user, label, its_user):
+                return KindGuess(None, f"it is a copy of the label {label.name!r}")
+        if guess.kind == "categorical" and kinds.is_copy(column, user, user, user):
+            return KindGuess(None, "it is another id of the user")
+        return guess
 
-    def unclear(name: str, role: str) -> InputError:
-        header = listed([column.name for column in tables[name]])
-        problem = f"it is not clear which column is the {role} ({header})"
-        return bad_input(paths[name], problem, f"Set `{name}.{role}`")
-
-    time = given("events", "time") or kinds.guess_time(tables["events"])
-    if time is None:
-        raise unclear("events", "time")
-    roles: dict[str, Roles] = {}
-    for name, columns in tables.items():  # `events` comes first
-        same_name = (c for c in columns if roles and c.words == roles["events"]["user"].words)
-        elsewhere = [c for other in tables if other != name for c in tables[other]]
-        free = [c for c in columns if c is not time]
-        user = given(name, "user") or next(same_name, None) or kinds.guess_user(free, elsewhere)
-        if user is None:
-            raise unclear(name, "user")
-        roles[name] = {"user": user}
-    roles["events"]["time"] = time
-    guessed = None if "clock" in sections["events"] else kinds.guess_clock(tables["events"], time)
-    if clock := given("events", "clock") or guessed:
-        roles["events"]["clock"] = clock
-    if "labels" in tables:
-        folds = (c for c in tables["labels"] if "fold" in c.words)
-        if fold := given("labels", "fold") or next(folds, None):
-            roles["labels"]["fold"] = fold
-    return roles
-
-
-def _guess_kind(
-    column: SurveyedColumn, roles: Mapping[str, Roles], labels: list[SurveyedColumn]
-) -> KindGuess:
-    """Guess a column's kind, and leave out a feature that would leak a label or the user's id."""
-    if column.table == "labels":
-        return kinds.label_kind(column)
-    if column.name == GAP:
-        return KindGuess(None, "seqtab computes a feature of this name itself")
-    guess, user = kinds.feature_kind(column), roles[column.table]["user"]
-    for label in labels:
-        if guess.kind and kinds.is_copy(column, user, label, roles["labels"]["user"]):
-            return KindGuess(None, f"it is a copy of the label {label.name!r}")
-    if guess.kind == "categorical" and kinds.is_copy(column, user, user, user):
-        return KindGuess(None, "it is another id of the user")
-    return guess
-
-
-def _add_section(
-    result: Draft, name: str, section: dict[str, Any], guesses: dict[str, KindGuess]
-) -> None:
-    key = _COLUMNS_KEY[name]
-    if key not in section:
-        section[key] = {}
-        for column, (kind, why) in guesses.items():
-            if kind and len(section[key]) < MOST_FEATURES:
-                section[key][column] = kind
-                result.reasons[name, column] = why
-            else:
-                too_many = f"a table may have at most {MOST_FEATURES:,} features"
-                result.left_out.append((name, column, too_many if kind else why))
-    if section[key] or name == "events":
-        result.settings[name] = section
+    def _section(
+        self,
+        key: str,
+        part: Part,
+        guesses: Mapping[SurveyedColumn, KindGuess],
+        kinds_key: str = "features",
+    ) -> dict[str, Any]:
+        section, result = dict(part.given), self.result
+        for role, found in part.roles.items():
+            names = [guess.column.name for guess in found]
+            section[role] = names[0] if len(names) == 1 else names
+            result.role_reasons[key, role] = found[0].why if found else ""
+        if kinds_key not in section:
+            section[kinds_key] = {}
+            for column, (kind, why) in guesses.items():
+                if kind and len(section[kinds_key]) < MOST_FEATURES:
+                    section[kinds_key][column.name] = kind
+                    result.reasons[key, column.name] = why
+                else:
+                    too_many = f"a table may have at most {MOST_FEATURES:,} features"
+                    result.left_out.append((key, column.name, too_many if kind else why))
+        return section

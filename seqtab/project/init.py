@@ -1,30 +1,34 @@
 """The command `seqtab init`: writes a commented project file, once its tables pass validation."""
 
-import json
 import os
 import re
+import shlex
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from seqtab.data.capacity import Capacity
+from seqtab.data.replacing import replace_text
 from seqtab.errors import InputError, bad_input
 from seqtab.pipeline.ads import AdsPipeline
 from seqtab.pipeline.runner import Runner
 from seqtab.project.draft import Draft, draft
+from seqtab.project.guessing.asking import UnclearError
+from seqtab.project.guessing.titles import titles_of
 from seqtab.project.questions import suggested_question
-from seqtab.project.settings_text import apply_override, parse_yaml
+from seqtab.project.settings_text import apply_override
 from seqtab.project.validation import validate_settings
+from seqtab.project.writing import project_text, shown
 from seqtab.schemas.project.ads import AdsProject
-from seqtab.schemas.project.locations import url_of
+from seqtab.schemas.project.events import section_of
+from seqtab.schemas.project.sources import names_in
 from seqtab.schemas.tables import Profile
 
-_TABLES = ("events", "users", "labels")
-_KINDS = {
-    "features": "categorical, numeric, text, datetime or vector",
-    "columns": "binary, multiclass or numeric",
-}
+# An override of one column's kind, or of a key of one lookup, corrects what has been guessed.
+_TABLE = r"(?:events|users|labels|more_events\.[^.=]+)"
+_KIND = re.compile(rf"({_TABLE}(?:\.lookups\.\d+)?)\.(?:features|columns)\.([^=]+)=")
+_OF_LOOKUP = re.compile(rf"{_TABLE}\.lookups\.\d+\.")
 
 
 def init(
@@ -33,17 +37,18 @@ def init(
     overrides: Sequence[str],
     out: Path,
     more: Sequence[Path] = (),
-) -> Profile:
+) -> tuple[list[str], Profile]:
+    """Write the project file. Return sentences on what each table is, and the data's profile."""
     if out.exists():
         raise bad_input(out, "this file exists", "Give -o another name, or remove it")
     if not os.access(out.absolute().parent, os.W_OK):
         raise bad_input(out, "cannot be written", "Give -o a file in a folder that exists")
     settings: dict[str, Any] = {name: {"path": str(path)} for name, path in tables.items()}
+    titled = zip(titles_of(tables["events"], more), more, strict=True)
+    settings["more_events"] = {title: {"path": str(path)} for title, path in titled}
     settings |= {"as_of": as_of} if as_of else {}
-    for override in overrides:
-        apply_override(override, settings)
     try:
-        found = draft({name: settings.pop(name) for name in tables})
+        found = _drafted(settings, list(tables), overrides)
         whole = {"flow": "ads", **found.settings, **settings}
         project = validate_settings(AdsProject, whole, "the arguments", overrides)
         with tempfile.TemporaryDirectory() as folder:
@@ -54,59 +59,56 @@ def init(
                 [] if project.questions else suggested_question(pipeline.ingest()["events"].folder)
             )
     except InputError as error:
-        # There is no project file yet to put the key in.
-        key = re.search(r"[Ss]et `([\w.]+)`[^`]*$", str(error))
-        raise InputError(f"{error} Add --set {key[1]}=VALUE." if key else str(error)) from None
-    lines = _lines(found, settings, out.absolute().parent, hint)
-    out.write_text("\n".join(lines) + "\n", "utf-8")
-    return profile
+        raise InputError(f"{error}{_how_to_answer(error)}") from None
+    replace_text(out, project_text(found, settings, out.absolute().parent, hint))
+    return list(_summary(project)), profile
 
 
-def _lines(found: Draft, others: dict[str, Any], folder: Path, hint: list[str]) -> Iterator[str]:
-    yield "# Written by `seqtab init`. Roles and kinds are its guesses: correct any that is wrong."
-    yield "version: 1"
-    yield "flow: ads"
-    for name in _TABLES:
-        section = found.settings.get(name, {})
-        left_out = [f"{_shown(c)}: {why}" for table, c, why in found.left_out if table == name]
-        if section or left_out:
-            yield f"\n{name}:" if section else f"\n# `{name}` has no column to use."
-        for key, value in sorted(section.items(), key=lambda item: item[0] in _KINDS):
-            if key in _KINDS and isinstance(value, dict) and value:
-                yield f"  {key}:  # {_KINDS[key]}"
-                for column, kind in value.items():
-                    why = found.reasons.get((name, column))
-                    yield f"    {_shown(column)}: {kind}" + (f"  # {why}" if why else "")
-            else:
-                yield f"  {key}: {_shown(_beside(value, folder) if key == 'path' else value)}"
-        if left_out:
-            yield "  # Left out:"
-            yield from (f"  #   {line}" for line in left_out)
-    yield ""
-    if "as_of" not in others:
-        yield "# Without `as_of`, each history ends at its last event. If labels tell what happened"
-        yield "# after some day, name that day, so that no later event gives them away."
-        yield "# as_of: 2024-03-01"
-    yield from (f"{_shown(key)}: {_shown(value)}" for key, value in others.items())
-    yield from hint
-    if "bots" not in others:
-        yield "\n# To flag bots, list users who are known to be human, such as purchasers."
-        yield "# bots: {humans: humans.csv, fpr: 0.01, verdicts: verdicts.csv}"
+def _drafted(settings: dict[str, Any], tables: list[str], overrides: Sequence[str]) -> Draft:
+    """Move the tables out of `settings` into a draft, and apply the overrides to both."""
+    corrections = [each for each in overrides if _KIND.match(each) or _OF_LOOKUP.match(each)]
+    for override in overrides:
+        if override not in corrections:
+            apply_override(override, settings)
+    sections = {name: settings.pop(name) for name in (*tables, "more_events")}
+    _check_sections(sections)
+    found = draft(sections)
+    # One of the further tables may have become `users`.
+    if "users" in found.settings and isinstance(settings.get("users"), dict):
+        found.settings["users"] |= settings.pop("users")
+    for override in corrections:
+        drafted = override.partition(".")[0] in (*sections, *found.settings)
+        apply_override(override, found.settings if drafted else settings)
+        if kind := _KIND.match(override):
+            found.reasons.pop((kind[1], kind[2]), None)
+            found.left_out = [each for each in found.left_out if each[:2] != kind.groups()]
+    return found
 
 
-def _beside(path: str, folder: Path) -> str:
-    """Make a path relative to the project file, unless it is absolute and lies elsewhere."""
-    if url := url_of(given := Path(path).expanduser()):
-        return url
-    if given.is_absolute() and not given.is_relative_to(folder):
-        return path
-    return os.path.relpath(given.absolute().parent.resolve() / given.name, folder.resolve())
+def _check_sections(sections: Mapping[str, Any]) -> None:
+    """Refuse overrides that leave a table without a path, as a mistyped name does."""
+    more = sections["more_events"]
+    tables = {key: section for key, section in sections.items() if key != "more_events"}
+    tables |= {section_of(n): t for n, t in more.items()} if type(more) is dict else {"more_events": 0}
+    known = [key for key, table in tables.items() if isinstance(table, dict) and "path" in table]
+    for key in sorted(tables.keys() - known):
+        cure = f"The tables are {', '.join(f'`{key}`' for key in known)}"
+        raise bad_input("--set", f"`{key}` is not a table with a path", cure if known else "Give one")
 
 
-def _shown(value: object) -> str:
-    """Return YAML that reads back as the same value."""
-    plain = isinstance(value, str) and re.fullmatch(r"[\w./][\w./-]*( [\w./-]+)*", value)
-    if plain and parse_yaml(str(value), "") == value:
-        return str(value)
-    text = json.dumps(value, ensure_ascii=False)
-    return "".join(c if c.isprintable() else f"\\U{ord(c):08x}" for c in text)
+def _how_to_answer(error: InputError) -> str:
+    """Say how to set the key that an error names, as there is no project file to put it in yet."""
+    if isinstance(error, UnclearError):
+        flags = (f"--set {shlex.quote(f'{k}={shown(v)}')}" for k, v in error.example.items())
+        return f" For example, add {' '.join(flags)}"
+    key = re.search(r"[Ss]et `([\w. -]+)`[^`]*$", str(error))
+    return f" Add --set {shlex.quote(f'{key[1]}=VALUE')}." if key else ""
+
+
+def _summary(project: AdsProject) -> Iterator[str]:
+    for name, table in project.event_tables.items():
+        user = " with ".join(map(repr, names_in(table.user)))
+        time = " with ".join(map(repr, filter(None, (table.time, table.clock))))
+        yield f"In `{section_of(name)}`, the user is {user} and the time is {time}."
+        for lookup in table.lookups:
+            yield f"  The lookup {lookup.title!r} is joined by {lookup.column or lookup.key!r}."

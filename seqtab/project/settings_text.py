@@ -101,12 +101,20 @@ def apply_override(override: str, settings: dict[str, Any]) -> None:
     source = f"--set {override}"
     if not equals or not key:
         raise bad_input(source, "expected key.path=value", "For example, write --set bots.fpr=0.05")
-    *parents, last = key.split(".")
-    for parent in parents:
-        if settings.get(parent) is None:
-            settings[parent] = {}
-        if not isinstance(settings[parent], dict):
+    # A column's name may have dots, as `device.category` has.
+    column = re.fullmatch(r"(?!questions\.|labels\.derived\.)(.+?\.(?:features|columns))\.(.+)", key)
+    *parents, last = [*column[1].split("."), column[2]] if column else key.split(".")
+    place: Any = settings
+    for parent, child in zip(parents, [*parents[1:], last], strict=False):
+        at = int(parent) if isinstance(place, list) else parent
+        if isinstance(place, dict) and place.get(at) is None:
+            place[at] = {}
+        place = place[at]
+        if isinstance(place, list) and child not in map(str, range(len(place))):
+            cure = f"Its {len(place)} entries are numbered from 0. Or set `{parent}` as a whole"
+            raise bad_input(source, f"`{parent}` is a list that has no entry {child!r}", cure)
+        if not isinstance(place, dict | list):
             raise bad_input(source, f"`{parent}` has no keys", f"Set `{parent}` as a whole")
-        settings = settings[parent]
     # A lone comma or bar is not valid YAML, but is a usual value of `decimal` or `delimiter`.
-    settings[last] = value if value in (",", "|") else parse_yaml(value, source)
+    parsed = value if value in (",", "|", "::") else parse_yaml(value, source)
+    place[int(last) if isinstance(place, list) else last] = parsed

@@ -1,0 +1,1 @@
+"""Guesses what tables and their columns are, from their values and the usual words of the field."""
