@@ -1,6 +1,6 @@
 """Stores user ids twice: as text, by which they are matched, and in their type, for outputs."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import polars as pl
@@ -67,6 +67,11 @@ def joined_id(columns: list[str]) -> str:
     """Return SQL that joins id columns with bars. Escapes keep different ids apart."""
     escaped = (rf"replace(replace(coalesce({c}, ''), '\', '\\'), '|', '\/')" for c in columns)
     return " || '|' || ".join(escaped)
+
+
+def join_id(cells: Iterable[str | None]) -> str:
+    """Join the id columns of one row, as the SQL of `joined_id` does."""
+    return "|".join((cell or "").replace("\\", "\\\\").replace("|", "\\/") for cell in cells)
 
 
 def id_part(index: int) -> str:

@@ -100,7 +100,7 @@ class AppliedModel:
                 "be long ago, which makes them look more active than they are. Give `as_of`."
             )
         dated = self.arrays.clock.as_of is not None and not self.arrays.chosen
-        if dated and not few and self._answers_questions:
+        if dated and not few and len(self.arrays.times) and self._answers_questions:
             silence = self.arrays.clock.end - int(self.arrays.times.max())
             if silence > _LONGEST_PAUSE:
                 found.append(

@@ -13,7 +13,6 @@ from pathlib import Path
 from typing import Any
 
 import polars as pl
-import pyarrow as pa
 
 from seqtab.data import sql
 from seqtab.data.encode.arrays import Arrays
@@ -144,8 +143,8 @@ class EventModel:
             given["at"] = at
         elif all(map(is_frame, given.values())):
             given = {n: as_arrow(f, n, list(self._columns.get(n, ()))) for n, f in given.items()}
-            plain = not inputs.merged and isinstance(inputs.user, str)
-            if plain and (applied := self._in_memory(given, as_of)):
+            own_lookups = given.keys() <= self._columns.keys()
+            if own_lookups and (applied := self._in_memory(given, as_of)):
                 yield applied
                 return
         with scratch() as folder:
@@ -185,24 +184,22 @@ class EventModel:
 
     def _in_memory(self, frames: dict[str, Any], as_of: Moment) -> AppliedModel | None:
         """Encode frames without writing any file, or return None if they need the full stages."""
-        arguments = len(frames), str(as_of)
+        arguments = tuple(frames), str(as_of)
         last_arguments, sources = self._last_sources
         if arguments != last_arguments or as_of == "today":
             sections = {name: {"path": name} for name in frames}
-            sources = sources_for(self._saved, sections, as_of, (), Path())
+            sources = sources_for(self._saved, sections, as_of, (), None)
             self._last_sources = arguments, sources
         try:
-            arrays, table, ids, notes = self._encoder.encode(frames, sources)
+            encoded = self._encoder.encode(frames, sources)
         except NotPlainError:
             return None
-        events = IngestedEvents(
-            sources["events"], lambda: [table], lambda: pl.DataFrame({"id": ids.cast(pa.string())})
-        )
+        arrays, table, text_ids, ids, absent, notes = encoded
+        events = IngestedEvents(sources["events"], lambda: [table], lambda: text_ids)
 
         def without(where: str) -> tuple[Arrays, None]:
-            return self._encoder.without(arrays, table, sources["events"], where), None
+            return self._encoder.without(encoded, sources["events"], where), None
 
-        absent = self._encoder.absent(frames)
         return AppliedModel(self._loaded, arrays, events, ids, absent, notes, None, without)
 
     @cached_property

@@ -9,7 +9,7 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import groupby
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -22,25 +22,35 @@ from seqtab.data.encode.fitting import restore
 from seqtab.data.encode.shards import with_gaps
 from seqtab.data.model_folder import SavedModel
 from seqtab.data.prepare.conditions import matching_rows
+from seqtab.data.prepare.coverage import FEWEST_USERS
 from seqtab.data.prepare.duplicates import duplicates_warning
 from seqtab.data.prepare.period import Calendar
 from seqtab.data.prepare.sources import columns_of
 from seqtab.data.prepare.warnings import PLACEHOLDER_IDS, SUMS, future_dates_warning, strays_warning
 from seqtab.data.ragged import offsets_of
-from seqtab.data.read.formats.headers import matching
-from seqtab.data.read.small_frames import TEXT_TYPES, Row, require, typed_rows
+from seqtab.data.read.small_frames import Row, require
 from seqtab.errors import bad_input
+from seqtab.inference.joining import JoinedFrames, lookups_of
 from seqtab.schemas.features import DAY, GAP, Clock, Features
 from seqtab.schemas.tables import Column, Source
 
 MAX_ROWS = 5000
-_NO_EVENTS = "`events` has no rows, so the users are described by their attributes alone."
+_NO_EVENTS = "There are no events, so the users are described by their attributes alone."
 _TYPES: dict[str, Any] = {
     "id": pl.String,
     "text": pl.String,
     "number": pl.Float64,
     "vector": pl.List(pl.Float32),
 }
+
+
+class EncodedFrames(NamedTuple):
+    arrays: Arrays
+    events: pl.DataFrame  # as ingest would write them
+    text_ids: pl.DataFrame
+    ids: pa.Array  # in their own type
+    absent: dict[str, list[str]]  # the features that `events` and `users` lack
+    notes: list[str]
 
 
 class InMemoryEncoder:
@@ -51,22 +61,18 @@ class InMemoryEncoder:
         self.features: Features = {**inputs.event_features, GAP: "numeric"}
         self.events = restore(self.features, saved, "events")
         self.static = restore(inputs.static_features, saved, "static")
+        self.lookups = lookups_of(saved)
 
-    def encode(
-        self, frames: dict[str, pa.Table], sources: dict[str, Source]
-    ) -> tuple[Arrays, pl.DataFrame, pa.Array, list[str]]:
-        """Return the frames as the model's arrays, the typed events, the ids and the warnings."""
+    def encode(self, frames: dict[str, pa.Table], sources: dict[str, Source]) -> EncodedFrames:
+        """Return the frames as the model's arrays, with all else that its outputs need."""
         log, static = sources["events"], self.described.inputs.static_features
         window = log.window
         assert window
         as_of = window.end
         require(all(len(frame) <= MAX_ROWS for frame in frames.values()))
-        require(not any(self.absent(frames).values()))
-        rows = {name: typed_rows(frames[name], source) for name, source in sources.items()}
+        joined = JoinedFrames(frames, sources, self.lookups)
+        rows = joined.rows
         require(rows["users"] if "users" in rows else rows["events"])
-        id_type = _id_type(
-            [frames[name][s.columns[0].name].type for name, s in sources.items() if rows[name]]
-        )
 
         # An event is (id, time, *features). Ingest sorts by them all, with missing values last.
         events = sorted(rows["events"], key=lambda row: [(cell is None, cell) for cell in row])
@@ -80,7 +86,8 @@ class InMemoryEncoder:
         attributes = {row[0]: row for row in rows.get("users", ())}
         require(len(attributes) == len(rows.get("users", ())))  # no user is listed twice
         require(not (attributes and kept) or not attributes.keys().isdisjoint(histories))
-        require(not any(map(_is_doubtful, histories.keys() | attributes.keys())))
+        require(not _are_doubtful(histories.keys() | attributes.keys()))
+        require(len(log.tables) < 2 or len(histories) < FEWEST_USERS)  # else tables are compared
         active = histories.keys() - _lapsed(histories, clock)
         require(active or not events)
 
@@ -98,27 +105,22 @@ class InMemoryEncoder:
         )
 
         occurrences = Counter((row[1] // DAY, len(list(equal))) for row, equal in groupby(kept))
-        notes = [duplicates_warning(occurrences), strays_warning(period, len(kept))]
+        notes = [*joined.notes, duplicates_warning(occurrences), strays_warning(period, len(kept))]
         notes.append(None if events else _NO_EVENTS)
         for name, source in sources.items():
             notes += _future_dates(kept if name == "events" else rows[name], source, as_of)
-        return (
+        return EncodedFrames(
             arrays,
             event_table,
-            pa.array(ids).cast(id_type),
+            user_table.select("id"),
+            joined.original_ids(ids),
+            {"events": [], "users": list(static)} | joined.absent,
             list(dict.fromkeys(filter(None, notes))),
         )
 
-    def absent(self, frames: dict[str, pa.Table]) -> dict[str, list[str]]:
-        """Return the features that `events` and `users` lack."""
-        inputs, found = self.described.inputs, {}
-        for table, features in ("events", inputs.event_features), ("users", inputs.static_features):
-            header = frames[table].column_names if table in frames else []
-            found[table] = [name for name in features if not matching(name, header)]
-        return found
-
-    def without(self, arrays: Arrays, events: pl.DataFrame, source: Source, where: str) -> Arrays:
+    def without(self, encoded: EncodedFrames, source: Source, where: str) -> Arrays:
         """Return the same users' arrays without the events that the bot score must not read."""
+        arrays, events = encoded.arrays, encoded.events
         kept = np.ones(len(events), bool)
         kept[matching_rows(events.to_arrow(), source, where, "bots.humans.where")] = False
         return replace(
@@ -141,17 +143,9 @@ def _last_moment(as_of: int | None) -> int:
     return as_of - 1
 
 
-def _id_type(types: list[pa.DataType]) -> pa.DataType:
-    """Return the type of the ids, if all tables have them as text or as one type of integer."""
-    if all(type_ in TEXT_TYPES for type_ in types):
-        return pa.string()
-    require(len(set(types)) == 1 and pa.types.is_integer(types[0]))
-    return types[0]
-
-
-def _is_doubtful(id_: str) -> bool:
-    """Tell whether the id may call for a warning that it is not one real user's."""
-    return id_.lower() in PLACEHOLDER_IDS or id_.lower() in SUMS or id_.endswith(".0")
+def _are_doubtful(ids: set[str]) -> bool:
+    """Tell whether some id may call for a warning that it is not one real user's."""
+    return any(id_.lower() in (*PLACEHOLDER_IDS, *SUMS) or f"{id_}.0" in ids for id_ in ids)
 
 
 def _future_dates(rows: list[Row], source: Source, as_of: int | None) -> Iterator[str]:

@@ -62,11 +62,15 @@ def check_more(inputs: InputSchema, given: Collection[str]) -> None:
 
 
 def sources_for(
-    saved: SavedModel, sections: Sections, as_of: Moment, overrides: Sequence[str], folder: Path
+    saved: SavedModel,
+    sections: Sections,
+    as_of: Moment,
+    overrides: Sequence[str],
+    folder: Path | None,
 ) -> dict[str, Source]:
     """Complete the caller's sections with the settings that the model was trained with.
 
-    The model's own copy of each lookup that is not among them is written to `folder`.
+    The model's own copy of each lookup that is not among them is written to `folder`, if any.
     """
     inputs = saved.inputs
     if "users" in sections and not inputs.static_features:
@@ -102,7 +106,7 @@ def sources_for(
     return sources if at is None else sources | {"at": _rows_source(at, project, overrides)}
 
 
-def _completed(saved: SavedModel, sections: Sections, folder: Path) -> dict[str, Any]:
+def _completed(saved: SavedModel, sections: Sections, folder: Path | None) -> dict[str, Any]:
     """Return the tables' part of a project file."""
     inputs, tables, number = saved.inputs, dict[str, Any](), 0
     for name, events in inputs.event_tables.items():
@@ -111,8 +115,9 @@ def _completed(saved: SavedModel, sections: Sections, folder: Path) -> dict[str,
             if lookup["name"] in sections:
                 lookup |= sections[lookup["name"]]
             else:
-                saved.write(folder, (copy := lookup_file(folder, number)).name)
-                lookup |= {"path": copy, "nulls": []}
+                lookup |= {"path": (copy := lookup_file(folder or Path(), number)), "nulls": []}
+                if folder:
+                    saved.write(folder, copy.name)
             number += 1
         place = tables if name == MAIN else tables.setdefault("more_events", {})
         place[name] = trained | dict(sections[name])

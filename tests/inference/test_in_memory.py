@@ -11,7 +11,7 @@ import numpy as np
 import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
-from support import STORED
+from support import STORED, pipeline_of, write_project
 
 import seqtab
 from seqtab.inference import events as usual
@@ -39,7 +39,7 @@ def loaded(name, tmp_path, **inputs):
     return seqtab.load(folder)
 
 
-def both_ways(model, monkeypatch, *arguments, method="embed"):
+def both_ways(model, monkeypatch, *arguments, method="embed", **options):
     """Check that both paths agree, and tell whether the frames took the one in memory."""
     results, ingests, ingested = [], [], usual.stages.ingest_all
     with monkeypatch.context() as patch:
@@ -47,7 +47,7 @@ def both_ways(model, monkeypatch, *arguments, method="embed"):
         for most in (in_memory.MAX_ROWS, 0):
             patch.setattr(in_memory, "MAX_ROWS", most)
             with warnings.catch_warnings(record=True, action="always") as said:
-                table = getattr(model, method)(*arguments)
+                table = getattr(model, method)(*arguments, **options)
             results.append((table, [str(each.message) for each in said]))
     assert_frame_equal(results[0][0], results[1][0], check_exact=True)
     assert results[0][1] == results[1][1]
@@ -195,3 +195,70 @@ def test_odd_frames_are_read_or_named(frames, tmp_path, monkeypatch):
         model.embed(events, users.to_pandas().iloc[0])
     with pytest.raises(seqtab.InputError, match="events, column 'price': cannot be read"):
         model.embed(unused.astype({"price": "Sparse[float]"}), users)
+
+
+def test_absent_features_and_attributes_are_warned_of_alike(frames, tmp_path, monkeypatch):
+    model, events = loaded("questions", tmp_path), frames[0][:60].drop("price")
+    assert both_ways(model, monkeypatch, events, method="score")
+
+
+@pytest.mark.filterwarnings("ignore:Histories differ")
+def test_a_user_without_events_is_described_as_among_others(frames, tmp_path):
+    model, (events, users) = loaded("questions", tmp_path), frames
+    others = events.filter(pl.col("user_id") != users["user_id"][0])
+    among = model.score(others, users).join(users[:1, ["user_id"]], "user_id")
+    with pytest.warns(seqtab.InputWarning, match="There are no events"):
+        alone = model.score(events.clear(), users).join(users[:1, ["user_id"]], "user_id")
+    assert_frame_equal(alone, among, abs_tol=1e-5)
+
+
+@pytest.fixture(scope="module")
+def merged(tmp_path_factory):
+    """A model with two event tables, chained lookups, two id columns and hidden events."""
+    folder, rng = tmp_path_factory.mktemp("merged"), np.random.default_rng(0)
+
+    def events(count, **columns):
+        agents = rng.choice(["a|b", "a\\", "", "Firefox/1.0"], count)
+        times = np.datetime64("2024-03-01", "us") + rng.integers(0, 40, count) * 43_200_000_000
+        ids = {"shop": rng.integers(1, 9, count), "agent": agents, "time": times}
+        return pl.DataFrame(ids | {name: rng.choice(of, count) for name, of in columns.items()})
+
+    tables = {
+        "orders": events(300, sku=["1", "2", "é", "new", "", "ÿ"], price=[1.5, 2.0, np.nan]),
+        "visits": events(200, sku=["1", "2"], page=["home", "help"]),
+        "products": pl.DataFrame({"sku": ["é", "2", "1"], "brand": ["x", None, "z"], "price": 3}),
+        "brands": pl.DataFrame({"brand": ["x", "y"], "since": datetime(2030, 1, 1)}),
+    }
+    for name, table in tables.items():
+        table.write_parquet(folder / f"{name}.parquet")
+
+    def section(name, features, **more):
+        return {"path": f"{name}.parquet", "features": features, **more}
+
+    lookups = [
+        section("products", {"brand": "categorical", "price": "numeric"}, key="sku"),
+        section("brands", {"since": "datetime"}, key="brand"),
+    ]
+    features = {"sku": "categorical", "price": "numeric"}
+    project = write_project(
+        folder,
+        {},
+        events=section("orders", features, user=["shop", "agent"], lookups=lookups),
+        more_events={"visits": section("visits", {"sku": "categorical", "page": "categorical"})},
+        as_of="2024-04-01",
+        bots={"humans": {"where": "shop < '4' AND brand = 'x'"}},
+        train={"size": "tiny", "steps": 1, "batch": 8},
+    )
+    model = seqtab.load(pipeline_of(project).bundle("seqtab").folder / "model")
+    return model, tables["orders"].filter(pl.col("shop") < 3), tables["visits"].filter(shop=2)
+
+
+@pytest.mark.parametrize("change", ["none", "no visits", "a column less", "ids as text"])
+def test_tables_lookups_and_id_columns_are_joined_as_in_files(merged, monkeypatch, change):
+    model, orders, visits = merged
+    visits = {"no visits": visits.clear(), "a column less": visits.drop("sku")}.get(change, visits)
+    if change == "ids as text":
+        visits = visits.with_columns(shop=pl.lit("02"))
+        orders = orders.filter(shop=1)
+    options = {"more": {"visits": visits}, "method": "score" if change == "none" else "embed"}
+    assert both_ways(model, monkeypatch, orders, None, "2024-03-15", **options)

@@ -10,7 +10,7 @@ from seqtab.data.tables import info_of
 from seqtab.errors import excerpt
 from seqtab.schemas.features import DAY
 
-_FEWEST_USERS, _LEAST_SHARED = 10, 0.05
+FEWEST_USERS, _LEAST_SHARED = 10, 0.05
 # A table that is silent for this many of its mean gaps between active days has probably ended.
 _LONGEST_SILENCE, _FEWEST_DAYS = 10, 10
 
@@ -28,7 +28,7 @@ def coverage_warnings(db: sql.Database, events: Path) -> Iterator[str]:
     db.execute("DROP TABLE seen")
     for a, b in combinations((name for name in names if name in users), 2):
         count, fewer = shared.get((a, b), 0), min(users[a][0], users[b][0])
-        if fewer >= _FEWEST_USERS and count < _LEAST_SHARED * fewer:
+        if fewer >= FEWEST_USERS and count < _LEAST_SHARED * fewer:
             yield (
                 f"The tables {a!r} and {b!r} share almost no users: {count:,} of their "
                 f"{users[a][0]:,} and {users[b][0]:,}. Their ids look like {excerpt(users[a][1])} "
@@ -41,7 +41,7 @@ def coverage_warnings(db: sql.Database, events: Path) -> Iterator[str]:
 def _early_ends(db: sql.Database, events: Path, names: list[str], users: int) -> Iterator[str]:
     period = info_of(events).period
     assert period
-    if users < _FEWEST_USERS * len(names):  # a few users may well have no such event
+    if users < FEWEST_USERS * len(names):  # a few users may well have no such event
         return
     query = f"""SELECT f0, min(time), max(time), count(DISTINCT time // {DAY})
         FROM {sql.table(events)} WHERE time BETWEEN {period.first} AND {period.last} GROUP BY f0"""

@@ -41,7 +41,7 @@ def load_merged(db: sql.Database, files: Files, source: Source, out: Path) -> Me
         if not source.lenient:
             _require_rows(db, table.source)
         elif not sql.count(db, "source"):
-            merged.notes.append(f"`{table.source.section}` has no rows.")
+            merged.notes.append(empty_warning(table.source))
         merged.tables.append(loaded)
         merged.spellings[table.name] = loaded.spelling
         merged.notes += loaded.notes
@@ -145,7 +145,19 @@ def _unmatched(
         problem = f"no event has any of its keys (they look like {theirs}, the events' like "
         cure = "Write keys the same way in both: they match as text"
         raise bad_input(lookup.source.location, f"{problem}{excerpt(example)})", cure, column=key)
-    yield (
+    yield unmatched_warning(lookup, events, total, count, distinct, example)
+
+
+def empty_warning(source: Source) -> str:
+    return f"`{source.section}` has no rows."
+
+
+def unmatched_warning(
+    lookup: JoinedLookup, events: Source, total: int, count: int, distinct: int, example: str
+) -> str:
+    """Say that of `total` events, `count` have one of `distinct` keys that a lookup lacks."""
+    key = lookup.source.columns[0].name
+    return (
         f"The lookup {lookup.name!r} has no row for {distinct:,} of the values of {key!r}, such as "
         f"{excerpt(example)}. Its features are missing in {count:,} of {total:,} rows of "
         f"`{events.section}` that have a key."

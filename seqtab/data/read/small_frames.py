@@ -45,20 +45,20 @@ def require(condition: object) -> None:
         raise NotPlainError
 
 
-def typed_rows(frame: pa.Table, source: Source) -> list[Row]:
-    """Return the rows of the source's columns, with the values that a file would give."""
+def typed_columns(frame: pa.Table, source: Source) -> dict[str, list[Any]]:
+    """Return the source's columns by their aliases, with the values that a file would give."""
     rules = _rules(os.getpid(), source.timezone, tuple(source.reading.nulls))
-    columns = []
-    for name, form in ((column.name, column.form) for column in source.columns):
+    columns: dict[str, list[Any]] = {}
+    for name, alias, form, _ in source.columns:
         if name in source.features and not matching(name, frame.column_names):
-            columns.append([None] * len(frame))
+            columns[alias] = [None] * len(frame)
             continue
         cells = _column(frame, name)
         if form == "time" and source.clock:
             cells = _with_clock(cells, _column(frame, source.clock))
-        columns.append(_typed(cells, form, rules))
-        require(form not in ("id", "time") or None not in columns[-1])
-    return list(zip(*columns, strict=True))
+        columns[alias] = _typed(cells, form, rules)
+        require(form not in ("id", "time") or None not in columns[alias])
+    return columns
 
 
 def _column(frame: pa.Table, name: str) -> pa.ChunkedArray:
