@@ -25,8 +25,23 @@ def scratch() -> Iterator[Path]:
         try:
             yield Path(folder)
         except InputError as error:
-            message = str(error).replace(f"{folder}/", "").replace(_FRAME, "")
-            raise InputError(message) from None
+            raise InputError(with_frame_names(str(error), Path(folder))) from None
+
+
+def with_frame_names(message: str, folder: Path) -> str:
+    """Replace the path of each frame that was written to `folder` by the frame's name."""
+    return message.replace(f"{folder}/", "").replace(_FRAME, "")
+
+
+def frame_file(folder: Path, name: str) -> Path:
+    return folder / f"{name.replace('/', '-')}{_FRAME}"
+
+
+def write_frame(
+    frame: object, name: str, file: Path, wanted: Collection[str] | None = None
+) -> None:
+    """Write a frame as Parquet. Equal frames give equal files, in whatever chunks they lie."""
+    pq.write_table(as_arrow(frame, name, wanted).combine_chunks(), file)
 
 
 def is_frame(table: object) -> bool:
@@ -41,8 +56,7 @@ def section_of(table: object, name: str, folder: Path) -> dict[str, Any]:
         return dict(table) | section_of(table["path"], name, folder)
     if isinstance(table, str | PathLike):
         return {"path": str(location_of(table))}
-    file = folder / f"{name}{_FRAME}"
-    pq.write_table(as_arrow(table, name), file)
+    write_frame(table, name, file := frame_file(folder, name))
     return {"path": str(file)}
 
 
@@ -65,7 +79,8 @@ def as_arrow(frame: Any, name: str, wanted: Collection[str] | None = None) -> pa
         # A Series is a stream too, but of no table.
         with suppress(pa.ArrowException, TypeError, AttributeError):
             if hasattr(frame, "__arrow_c_stream__") or isinstance(frame, pa.RecordBatch):
-                return pa.table(frame)
+                table = pa.table(frame)
+                return table.select(_needed(table.column_names, wanted))
         problem = f"expected a table, got {type(frame).__name__}"
         raise bad_input(name, problem, "Give a path, or a Polars, pandas or Arrow frame")
     titles = [title for title, _ in columns]
