@@ -23,7 +23,7 @@ import pyarrow as pa
 from seqtab.data import sql
 from seqtab.data.read.formats.headers import matching
 from seqtab.data.read.numbers import unless_null
-from seqtab.data.read.times import MICROSECONDS, unit_of
+from seqtab.data.read.times import MICROSECONDS, day_digits, unit_of
 from seqtab.data.read.values import LONGEST_VECTOR, MAY_CHANGE, user_in, value_of
 from seqtab.schemas.tables import Form, Source
 
@@ -115,6 +115,7 @@ def _times(column: pa.ChunkedArray, form: Form, rules: "_Rules") -> list[Any]:
     present = {text for text in texts if text is not None}
     if all(map(_COUNT.fullmatch, present)):
         require(type_ != "FLOAT" and present.isdisjoint(rules.nulls))
+        require(not day_digits(present))  # as in 202403010315
         moments = _since_1970(present)
         return [moments.get(text) for text in texts]
     return rules.apply(form, "VARCHAR", texts)
