@@ -26,7 +26,9 @@ def init(options: argparse.Namespace) -> None:
     given = {"events": options.events, "users": options.users, "labels": options.labels}
     tables = {name: path for name, path in given.items() if path}
     with _showing_progress("init"):
-        roles, profile = write_project(tables, options.as_of, options.set, options.out, options.more)
+        roles, profile = write_project(
+            tables, options.as_of, options.set, options.out, options.more
+        )
     print(*roles, *profile_lines(profile), sep="\n")
     command = f"seqtab run {shlex.quote(str(options.out))}"
     print(f"\nWrote {options.out}. Check the guesses in it, and then train with: {command}")

@@ -72,7 +72,8 @@ class _Drafter:
         if more := {part.table.title: self._events(part) for part in layout.events[1:]}:
             settings["more_events"] = more
         if users := layout.users:
-            if (section := self._section("users", users, self._features(users)))["features"]:
+            section = self._section("users", users, self._features(users))
+            if section["features"]:
                 settings["users"] = section
         return self.result
 

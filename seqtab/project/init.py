@@ -89,11 +89,15 @@ def _check_sections(sections: Mapping[str, Any]) -> None:
     """Refuse overrides that leave a table without a path, as a mistyped name does."""
     more = sections["more_events"]
     tables = {key: section for key, section in sections.items() if key != "more_events"}
-    tables |= {section_of(n): t for n, t in more.items()} if type(more) is dict else {"more_events": 0}
+    tables |= (
+        {section_of(n): t for n, t in more.items()} if type(more) is dict else {"more_events": 0}
+    )
     known = [key for key, table in tables.items() if isinstance(table, dict) and "path" in table]
     for key in sorted(tables.keys() - known):
         cure = f"The tables are {', '.join(f'`{key}`' for key in known)}"
-        raise bad_input("--set", f"`{key}` is not a table with a path", cure if known else "Give one")
+        raise bad_input(
+            "--set", f"`{key}` is not a table with a path", cure if known else "Give one"
+        )
 
 
 def _how_to_answer(error: InputError) -> str:

@@ -102,7 +102,9 @@ def apply_override(override: str, settings: dict[str, Any]) -> None:
     if not equals or not key:
         raise bad_input(source, "expected key.path=value", "For example, write --set bots.fpr=0.05")
     # A column's name may have dots, as `device.category` has.
-    column = re.fullmatch(r"(?!questions\.|labels\.derived\.)(.+?\.(?:features|columns))\.(.+)", key)
+    column = re.fullmatch(
+        r"(?!questions\.|labels\.derived\.)(.+?\.(?:features|columns))\.(.+)", key
+    )
     *parents, last = [*column[1].split("."), column[2]] if column else key.split(".")
     place: Any = settings
     for parent, child in zip(parents, [*parents[1:], last], strict=False):

@@ -13,7 +13,7 @@ from seqtab.data.read.days import day_of
 from seqtab.data.read.formats.headers import find_column
 from seqtab.data.read.formats.raw import RawTable
 from seqtab.data.read.numbers import unless_null
-from seqtab.data.read.times import is_typed, unit_of
+from seqtab.data.read.times import day_digits, day_number, is_typed, unit_of
 from seqtab.data.read.values import is_nested, value_of
 from seqtab.project.guessing import words
 
@@ -126,9 +126,13 @@ class SurveyedColumn:
     def holds_dates(self) -> bool:
         if is_typed(self.type):
             return True
-        misses = 0
-        for day in (days := self.values.days):
-            if (misses := misses + (not _is_date(day))) >= 0.1 * len(days):
+        if self.mostly_numbers:
+            return day_digits(self.values.texts) is not None
+        misses, days = 0, self.values.days
+        for text, day in zip(self.values.texts, days, strict=False):
+            # A day's number with a time of day, as in 4 01:00:01, is a time too.
+            dated = _is_date(day) or (text != day and day_number(day) is not None)
+            if (misses := misses + (not dated)) >= 0.1 * len(days):
                 return False
         return bool(days)
 
@@ -137,9 +141,10 @@ class SurveyedColumn:
         """Whether it holds dates, or is named as a time and holds numbers that can be times."""
         if not self.mostly_numbers:
             return self.holds_dates
-        if not self.has_word(words.TIMES) or self.has_word(words.IDS):
+        if not self.has_word(words.TIMES):
             return False
-        return self.holds_unix_times or self.holds_dates
+        # A warehouse's `date_key` holds 20240301.
+        return self.holds_dates or (self.holds_unix_times and not self.has_word(words.IDS))
 
     @property
     def holds_unix_times(self) -> bool:

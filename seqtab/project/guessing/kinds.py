@@ -172,7 +172,11 @@ def _why_codes(column: SurveyedColumn, name: str | None) -> str | None:
     # Neighbouring amounts are about equally common. Neighbouring codes are not.
     order = np.argsort(numbers)
     common, gaps = np.log(rows)[order], np.diff(numbers[order])
-    if len(texts) >= 30 and common.mean() > 2 and np.diff(common).var() > max(1.5 * common.var(), 0.5):
+    if (
+        len(texts) >= 30
+        and common.mean() > 2
+        and np.diff(common).var() > max(1.5 * common.var(), 0.5)
+    ):
         return "neighbouring values differ widely in frequency"
     # Amounts that repeat are close together, or else round.
     scattered = 5 <= distinct == len(texts) and np.median(gaps) >= 3 and np.median(rows) >= 3

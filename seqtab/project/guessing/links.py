@@ -57,7 +57,11 @@ def same_users(
     loose = [c for c in others if found[c].consistent and users.is_anybody(c) and not sure]
     for claimants in (
         [c for c in others if c.words == user.words],
-        [c for c in found if found[c].telling and (one_row_each or c not in keys or not c.holds_integers)],
+        [
+            c
+            for c in found
+            if found[c].telling and (one_row_each or c not in keys or not c.holds_integers)
+        ],
         [c for c in others if standing_of(c) == Standing.SUBJECT],
         [c for c in keys if one_row_each and found[c].share >= 0.5],
         [c for c in others if standing_of(c) == Standing.HANDLE],

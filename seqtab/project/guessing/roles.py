@@ -128,7 +128,9 @@ def _place(layout: Layout, more: Sequence[Part]) -> None:
             layout.events.append(part)
         elif _join(layout, part, by_name_only=False):
             continue
-        elif any(not guess.column.repeats for guess in links.same_users(part.table, layout.user, True)):
+        elif any(
+            not guess.column.repeats for guess in links.same_users(part.table, layout.user, True)
+        ):
             _take_as_users(layout, part)
         else:
             raise _unrelated(part)
@@ -227,7 +229,10 @@ def _add_agents(layout: Layout) -> None:
     if agents[0] and users.tells_clients_apart(agents[0], layout.user):
         why = "several clients share an address. To follow addresses alone, remove the agent"
         for part, agent in zip(layout.parts, filter(None, agents), strict=True):
-            part.roles["user"] = [ColumnGuess(part.roles["user"][0].column, why), ColumnGuess(agent)]
+            part.roles["user"] = [
+                ColumnGuess(part.roles["user"][0].column, why),
+                ColumnGuess(agent),
+            ]
 
 
 def _label_roles(labels: Part) -> None:
@@ -236,8 +241,7 @@ def _label_roles(labels: Part) -> None:
         labels.roles["fold"] = [ColumnGuess(folds[0])]
     user, *others = (guess.column for guess in labels.roles["user"])
     dates = [c for c in labels.table.usable if c.holds_times]
-    if "time" not in labels.given and dates and user.repeats and not others:
-        # A few repeats that the dates do not explain are mistakes, which validation names.
-        if user.values.distinct < 0.9 * user.values.present:
-            time = times.guess_time(labels.table, user).column
-            labels.roles["time"] = [ColumnGuess(time, "users have labels at several moments")]
+    repeated = user.values.distinct < 0.9 * user.values.present  # a few repeats are mistakes
+    if "time" not in labels.given and dates and repeated and not others:
+        time = times.guess_time(labels.table, user).column
+        labels.roles["time"] = [ColumnGuess(time, "users have labels at several moments")]

@@ -31,7 +31,7 @@ def survey(
 ) -> SurveyedTable:
     """Load a table, and measure its columns. `known` names help to find the header row."""
     alias = f"surveyed_{sql.count(db, 'duckdb_tables()')}"
-    wanted = Wanted(section, known, Reading.of(settings))
+    wanted = Wanted(section, known, Reading.of(settings), every_column=True)
     raws = [open_table(file, wanted) for file in find_files(settings.path, settings)]
     header, types = raws[0].header, list[str]()
     unusable = {i: "the header has it twice" for i, n in enumerate(header) if header.count(n) > 1}

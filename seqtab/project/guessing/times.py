@@ -9,7 +9,7 @@ import numpy as np
 
 from seqtab.data.read.days import day_of, needing_order, orders_of
 from seqtab.data.read.formats.headers import listed
-from seqtab.data.read.times import MICROSECONDS, day_text, unit_of
+from seqtab.data.read.times import MICROSECONDS, day_digits, day_text, unit_of
 from seqtab.errors import InputError, bad_input
 from seqtab.project.guessing import words
 from seqtab.project.guessing.asking import ColumnGuess, UnclearError, which
@@ -77,7 +77,9 @@ def guess_time(table: SurveyedTable, user: SurveyedColumn | None) -> ColumnGuess
     likely = [c for c in found if c.filled >= 0.9 and meaning_of(c) < Meaning.LOADED]
     if not likely:
         doubt = "each time seems to tell of something else, such as an upload or a sign-up"
-        raise which(table, "time", found, doubt if found[0].filled >= 0.9 else "none fills its rows")
+        raise which(
+            table, "time", found, doubt if found[0].filled >= 0.9 else "none fills its rows"
+        )
     if len(found) == 1:
         return ColumnGuess(found[0])
     varying = [c for c in likely if not _fixed_for_each(user, c)]
@@ -169,8 +171,9 @@ def _seconds_of(columns: Columns) -> dict[SurveyedColumn, np.ndarray]:
     """Read a sample of rows as seconds since 1970. This is rough: it ignores time zones."""
     table = columns[0].table
     aliases = ", ".join(column.alias for column in columns)
-    query = f"""SELECT list_transform(cells, lambda x: {{text: x, day: {day_text("x")}}}) FROM (
-        SELECT [{aliases}] AS cells FROM {table.alias} ORDER BY hash(cells) LIMIT {_COMPARED_ROWS})"""
+    query = f"""SELECT list_transform(cells, lambda x: {{text: x, day: {day_text("x")}}})
+        FROM (SELECT [{aliases}] AS cells FROM {table.alias}
+            ORDER BY hash(cells) LIMIT {_COMPARED_ROWS})"""
     rows = [cells for (cells,) in table.db.execute(query).fetchall()]
     seconds = {}
     for column, cells in zip(columns, zip(*rows, strict=True), strict=True):
@@ -221,12 +224,10 @@ def _fixed_for_each(user: SurveyedColumn | None, column: SurveyedColumn) -> bool
 
 def _times_without_name(column: SurveyedColumn) -> bool:
     """Tell whether numbers can hardly be anything but times, although the name does not say so."""
-    if not column.may_identify and not column.holds_unix_times:
-        return False
     if column.has_word(words.IDS | words.AMOUNTS | words.THINGS | words.CODES):
         return False
-    if column.holds_dates:
-        return column.values.distinct > 1
+    if column.holds_dates:  # six digits are too often something else
+        return column.values.distinct > 1 and day_digits(column.values.texts) == 8
     numbers = column.values.numbers
     if not (column.holds_numbers and (unit := unit_of(numbers.min()))):
         return False
