@@ -5,21 +5,21 @@ from typing import Any
 
 from prefect import flow, get_run_logger, task
 
-from seqtab.schemas.project.locations import location_of
+from seqtab.schemas.project.locations import WithoutPassword, location_of
 from seqtab.tasks.stages.retries import RETRIED
 
 
 @flow(name="seqtab")
 def embed(
     model: str,
-    events: str,
+    events: WithoutPassword,
     out: str,
-    users: str | None = None,
+    users: WithoutPassword | None = None,
     as_of: str | None = None,
     scores: str | None = None,
-    overrides: list[str] | None = None,
-    at: str | None = None,
-    more: dict[str, str] | None = None,
+    overrides: list[WithoutPassword] | None = None,
+    at: WithoutPassword | None = None,
+    more: dict[str, WithoutPassword] | None = None,
 ) -> None:
     """Do what `seqtab embed` does. In a path, `{date}` stands for the day of the run, in UTC.
 

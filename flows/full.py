@@ -8,6 +8,7 @@ from seqtab.errors import IncompleteError
 from seqtab.flows.projects import run_project
 from seqtab.project.loading import load_project
 from seqtab.project.preflight import check_run, unfit_stage
+from seqtab.schemas.project.locations import WithoutPassword
 from seqtab.schemas.stages import Stage
 from seqtab.tasks.cache.locations import DEMO_FOLDER, default_out, store_in
 from seqtab.tasks.tracking.outages import call_flow
@@ -19,7 +20,7 @@ def full(
     project: str | None = None,
     out: str | None = None,
     stage: Stage = "report",
-    overrides: list[str] | None = None,
+    overrides: list[WithoutPassword] | None = None,
 ) -> None:
     """Run a project up to `stage`. Without a project, run both flows on simulated data."""
     # `out_folders` maps each project file to the folder for its results.

@@ -14,6 +14,7 @@ from typing import Any, get_args
 
 from seqtab import commands
 from seqtab.errors import IncompleteError, InputError, RunError
+from seqtab.passwords import set_aside
 from seqtab.schemas.stages import Stage
 from seqtab.tasks.cache.locations import DEMO_FOLDER
 from seqtab.tasks.cache.resources import reporting_exhaustion
@@ -39,7 +40,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
         sys.stdout.reconfigure(errors="backslashreplace")  # the locale may lack a column's letters
     try:
         with _interruptible():
-            options = _parser().parse_args(arguments)
+            # Before any argument can reach a message, Prefect or W&B.
+            given = map(set_aside, sys.argv[1:] if arguments is None else arguments)
+            options = _parser().parse_args(list(given))
             written = (getattr(options, name, None) for name in ("out", "scores"))
             with reporting_exhaustion(*filter(None, written)):
                 options.command(options)

@@ -3,6 +3,8 @@
 import re
 from pathlib import Path
 
+from seqtab.passwords import masked
+
 
 class InputError(Exception):
     """Something the user gave is wrong. It is never retried, and the exit code is 2."""
@@ -25,7 +27,7 @@ class IncompleteError(RunError):
 
 
 class ServerError(RunError):
-    """There is no Prefect server, Ray cluster or S3 service to talk to."""
+    """There is no Prefect server, Ray cluster, S3 service or database to talk to."""
 
 
 def bad_input(
@@ -37,7 +39,7 @@ def bad_input(
     row: str | None = None,
 ) -> InputError:
     """Return an error that reads "file, column, row: problem. Cure." `row` is like "line 4"."""
-    place = [re.sub("^s3:/(?!/)", "s3://", str(file))]  # a Path keeps only one slash
+    place = [re.sub(r"^(\w\w+):/(?!/)@?", r"\1://", masked(str(file)))]  # a Path drops a slash
     if column is not None:
         place.append(f"column {column!r}")
     if row is not None:
@@ -47,5 +49,5 @@ def bad_input(
 
 def excerpt(value: object, limit: int = 60) -> str:
     """Quote a user's value, and shorten it to fit in a message."""
-    text = str(value)
+    text = masked(str(value)[:2000])
     return repr(text if len(text) <= limit else text[:limit] + "...")

@@ -40,7 +40,7 @@ class Container(Schema):
         "that has the project's columns",
     )
     query: str | None = Field(
-        default=None, description="A SELECT statement to run on a SQLite or DuckDB file"
+        default=None, description="A SELECT statement to run on Postgres, SQLite or DuckDB"
     )
     encoding: str | None = Field(
         default=None, description="The encoding of a text file. By default it is detected"

@@ -176,7 +176,7 @@ class EventModel:
             encode_without(where, sources["events"], tables, encoded, self._saved, out)
             return Arrays.open(out), out
 
-        arrays, notes = Arrays.open(encoded), _notes(sources, tables, folder)
+        arrays, notes = Arrays.open(encoded), _notes(sources, tables, run)
         ids = original_ids(encoded)
         return AppliedModel(
             self._loaded, arrays, events, ids, absent, notes, encoded, without, tables
@@ -213,11 +213,11 @@ def _warned(table: pl.DataFrame, notes: Sequence[str]) -> pl.DataFrame:
     return table
 
 
-def _notes(sources: dict[str, Source], tables: Tables, folder: Path) -> list[str]:
+def _notes(sources: dict[str, Source], tables: Tables, run: Runner) -> list[str]:
     """Return the warnings about the ingested tables, which the validate stage would give."""
     as_of = window.end if (window := sources["events"].window) else None
-    with sql.database(folder) as db:
-        notes = file_warnings(locations_of(sources)) + data_warnings(db, tables, as_of)
+    with sql.database(run.folder) as db:
+        notes = file_warnings(locations_of(sources), run.copies) + data_warnings(db, tables, as_of)
         if tables.users and (problem := mismatch(db, sql.table(tables.events), tables.users)):
             notes.append(f"`users`: {problem}.")
         if tables.at:

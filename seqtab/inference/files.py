@@ -10,13 +10,13 @@ import polars as pl
 from seqtab.data.ids import ROW_GROUP
 from seqtab.data.model_folder import SavedModel
 from seqtab.data.outputs import Columns, as_lists, write_columns
-from seqtab.data.read.files import find_files
+from seqtab.data.read.files import files_read_in_place
 from seqtab.data.replacing import replacing
 from seqtab.data.spreadsheets import escape_formulas
 from seqtab.errors import bad_input
 from seqtab.inference.applied import AppliedModel
 from seqtab.inference.events import EventModel
-from seqtab.schemas.project.locations import location_of, url_of
+from seqtab.schemas.project.locations import location_of
 
 
 def embed_files(
@@ -37,7 +37,7 @@ def embed_files(
     outputs = [out, scores] if scores else [out]
     further = _named_tables(more)
     tables = (table for table in (events, users, at, *further.values()) if table)
-    inputs = [file for table in tables if not url_of(table) for file in find_files(table)]
+    inputs = [file for table in tables for file in files_read_in_place(table)]
     _check_outputs(outputs, inputs)
     loaded = EventModel(SavedModel.open(model))
     if scores:

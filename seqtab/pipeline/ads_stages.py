@@ -6,7 +6,8 @@ from pathlib import Path
 
 from seqtab.data.model_folder import DESCRIPTION, ENCODING, SavedModel
 from seqtab.data.prepare.sources import locations_of
-from seqtab.data.read.files import file_warnings, with_journals
+from seqtab.data.read.files import file_warnings, traits_of, with_journals
+from seqtab.data.read.reader import wanted_in_copy
 from seqtab.data.tables import LOOKUPS, Tables
 from seqtab.pipeline.runner import Entry, Runner, folder_of, stage
 from seqtab.schemas.model_folder import InputSchema
@@ -26,10 +27,10 @@ def ingest(run: Runner, name: str, source: Source) -> Entry:
 
     with ExitStack() as stack:
         files = {
-            part.section: stack.enter_context(run.files_at(part.location, part.reading))
+            part.section: stack.enter_context(run.files_at(part.location, wanted_in_copy(part)))
             for part in source.parts
         }
-        kinds = [[file.suffixes[-2:] for file in own] for own in files.values()]
+        kinds = [[traits_of(file) for file in own] for own in files.values()]
         every = with_journals(file for own in files.values() for file in own)
         return run.obtain("ingest", build, [kinds, source, run.capacity.memory], files=every)
 
@@ -46,7 +47,7 @@ def validate(run: Runner, tables: dict[str, Entry], sources: dict[str, Source]) 
         places = {name: source.location for name, source in sources.items()}
         validate(folders_of(tables), places, out, run.capacity, of_files)
 
-    of_files = file_warnings(locations_of(sources))  # they name files, which `ingest` never does
+    of_files = file_warnings(locations_of(sources), run.copies)  # `ingest` never names files
     return run.obtain("validate", build, [tables, run.capacity.sampled_users, of_files])
 
 

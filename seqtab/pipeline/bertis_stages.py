@@ -3,9 +3,11 @@
 from pathlib import Path
 
 from seqtab.data.read.files import file_warnings, with_journals
+from seqtab.data.read.formats.raw import Wanted
 from seqtab.pipeline.runner import Entry, Runner, folder_of, stage
 from seqtab.registry import MODELS
 from seqtab.schemas.project.bertis import Cases, CategoryFile, SequenceFiles
+from seqtab.schemas.project.reading import Reading
 from seqtab.schemas.project.synthetic import Synthetic
 
 
@@ -16,7 +18,7 @@ def ingest(run: Runner, name: str, source: SequenceFiles | CategoryFile) -> Entr
 
         ingest(source, files, out)
 
-    with run.files_at(source.path, source) as files:
+    with run.files_at(source.path, Wanted(name, [], Reading.of(source))) as files:
         # A file's name may be a sequence's id, and tells its format.
         settings = [source.model_dump(exclude={"path"}), [file.name for file in files]]
         return run.obtain("ingest", build, settings, files=with_journals(files))
@@ -39,7 +41,7 @@ def validate(run: Runner, tables: dict[str, Entry], sources: dict[str, str]) -> 
 
         validate({name: table.folder for name, table in tables.items()}, sources, out, of_files)
 
-    of_files = file_warnings({name: Path(path) for name, path in sources.items()})
+    of_files = file_warnings({name: Path(path) for name, path in sources.items()}, run.copies)
     return run.obtain("validate", build, [tables, list(sources), of_files])
 
 

@@ -8,15 +8,15 @@ import copy
 import functools
 import tempfile
 from collections.abc import Callable, Iterable, Sequence
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager
 from fnmatch import fnmatch
 from pathlib import Path
 from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 
 from seqtab.data.capacity import DEFAULT, Capacity
-from seqtab.data.read.files import find_files
+from seqtab.data.read.formats.raw import Wanted
+from seqtab.data.read.places.copies import Copies
 from seqtab.nn.devices import find_gpus
-from seqtab.schemas.project.reading import Container
 from seqtab.schemas.training import Job
 
 P = ParamSpec("P")
@@ -65,6 +65,7 @@ class Runner:
 
     def __init__(self, folder: Path, capacity: Capacity = DEFAULT) -> None:
         self.folder, self.capacity, self.mark = folder, capacity, ""
+        self.copies = Copies(folder)
 
     def call(self, function: Callable[..., Entry], *args: Any, **kwargs: Any) -> Entry:
         """Run a stage's function."""
@@ -96,9 +97,9 @@ class Runner:
         other.mark = mark
         return other
 
-    def files_at(self, location: Path, reading: Container) -> AbstractContextManager[list[Path]]:
+    def files_at(self, location: Path, wanted: Wanted) -> AbstractContextManager[list[Path]]:
         """Provide the local files that a path, a glob or a URL stands for."""
-        return nullcontext(find_files(location, reading))
+        return self.copies.files_at(location, wanted)
 
     def ingest_together(self, ingest: Callable[[], T]) -> T:
         """Ingest tables that may share a file. A subclass repeats this if that file changes."""

@@ -9,13 +9,12 @@ from seqtab.data.model_folder import SavedModel
 from seqtab.data.prepare.conditions import check_condition
 from seqtab.data.prepare.ingest import check_headers
 from seqtab.data.prepare.sources import sources_of
-from seqtab.data.read.files import find_files
+from seqtab.data.read.files import files_read_in_place
 from seqtab.errors import bad_input
 from seqtab.registry import model_named
 from seqtab.schemas.model_folder import SavedEvents
 from seqtab.schemas.project.ads import AdsProject, Project
 from seqtab.schemas.project.events import section_of
-from seqtab.schemas.project.locations import url_of
 from seqtab.schemas.stages import stages_of
 
 
@@ -36,8 +35,8 @@ def check_run(project: Project, path: Path, stage: str, folders: Sequence[Path])
         _check_bot_rules(project)
     else:
         for source in (project.sequences, project.sample, project.labels):
-            if source and not url_of(source.path):
-                find_files(source.path)
+            if source:
+                files_read_in_place(source.path)
 
 
 def unfit_stage(project: Project, stage: str) -> tuple[str, str] | None:

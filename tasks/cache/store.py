@@ -43,6 +43,7 @@ class Store:
             self._lease = Lease(folder)
         # What this run's stages were made from, for its record.
         self.inputs: dict[Path, str] = {}
+        self.origins: dict[Path, str] = {}  # of the inputs that are copies, such as their URLs
         self.libraries: dict[str, str] = {}
         self.changed: set[Path] = set()  # inputs that changed between two stages
 

@@ -5,7 +5,6 @@ import functools
 import inspect
 import time
 from collections.abc import Callable, Iterable, Sequence
-from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
@@ -17,7 +16,6 @@ from seqtab.errors import InputError
 from seqtab.pipeline.runner import Entry, Runner
 from seqtab.progress import watched_by
 from seqtab.schemas.project.ads import Project
-from seqtab.schemas.project.reading import Container
 from seqtab.schemas.results.report import Failure
 from seqtab.schemas.training import Job
 from seqtab.tasks.cache.store import Store
@@ -40,7 +38,7 @@ class PrefectRunner(Runner):
         super().__init__(
             store.folder, Capacity(project.scale.memory, functools.partial(map_shards, cluster))
         )
-        self.store, self.tracker = store, tracker
+        self.store, self.tracker, self.copies = store, tracker, inputs.StoredCopies(store)
         self.failures = tracker.failures  # one list, to which W&B and a sweep's trials add too
         self.trainer = Trainer(project.train.processes, jobs, cluster)
 
@@ -53,7 +51,9 @@ class PrefectRunner(Runner):
         """Return the runner of a sweep's trial, which shares this store and W&B group."""
         tracker = copy.copy(self.tracker)
         tracker.project, tracker.title = project.model_dump(mode="json"), title
-        return PrefectRunner(project, self.store, tracker, self.trainer.jobs)
+        runner = PrefectRunner(project, self.store, tracker, self.trainer.jobs)
+        runner.copies = self.copies  # so that all trials see the same rows of a database
+        return runner
 
     def call(self, function: Callable[..., Entry], *args: Any, **kwargs: Any) -> Entry:
         began, prefect_task = time.monotonic(), _task_of(function)
@@ -87,9 +87,6 @@ class PrefectRunner(Runner):
             self.failures.append(failure := Failure.of(what, error))
             warn(f"{failure} The run goes on without it.")
             return None
-
-    def files_at(self, location: Path, reading: Container) -> AbstractContextManager[list[Path]]:
-        return inputs.files_at(self.store, location, reading)
 
     def ingest_together(self, ingest: Callable[[], T]) -> T:
         return inputs.of_one_moment(self.store, ingest)

@@ -13,12 +13,14 @@ import yaml
 from pydantic import ValidationError
 
 from seqtab.data.integrity import hash_file
+from seqtab.data.read.places.copies import is_delta
 from seqtab.data.replacing import replace_text
 from seqtab.errors import bad_input
 from seqtab.machine import threads
 from seqtab.pipeline.runner import Entry
 from seqtab.project.preflight import check_writable
 from seqtab.schemas.project.ads import Project
+from seqtab.schemas.project.locations import scheme_of
 from seqtab.schemas.results.record import RECORD, RunRecord, Trained
 from seqtab.schemas.stages import Stage
 from seqtab.schemas.training import TrainingRecord
@@ -47,7 +49,9 @@ def add_record(
         project=project.model_dump(mode="json"),
         project_file=os.path.relpath(path.resolve(), results.out.resolve()),
         stage=stage,
-        inputs={_origin(file, store.folder): digest for file, digest in store.inputs.items()},
+        inputs={
+            store.origins.get(file, str(file)): digest for file, digest in store.inputs.items()
+        },
         models=models,
         threads=threads(),
         code=source_digest(),
@@ -61,13 +65,6 @@ def add_record(
         record.write(out / RECORD)
 
     results.add(store.obtain("record", build, record), RECORD)
-
-
-def _origin(file: Path, store: Path) -> str:
-    """Return an input's path, or its URL if it is a downloaded copy."""
-    if file.is_relative_to(store / "download"):
-        return "s3://" + "/".join(file.relative_to(store).parts[2:])
-    return str(file)
 
 
 def warn_of_other_results(out: Path, project: Project, path: Path) -> None:
@@ -106,7 +103,7 @@ def read_record(file: Path) -> RunRecord:
 def prepare_repeat(record: RunRecord, out: Path) -> Path:
     """Check the run's inputs, restore its thread count, and write its project file to `out`."""
     for name, digest in record.inputs.items():
-        if not name.startswith("s3://"):
+        if not (scheme_of(Path(name)) or is_delta(Path(name))):  # a copy is compared later
             if not Path(name).is_file():
                 raise bad_input(name, "this input of the run no longer exists", "Restore it")
             if hash_file(Path(name)) != digest:

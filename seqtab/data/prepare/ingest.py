@@ -13,15 +13,15 @@ from seqtab.data.prepare.merging import Files, first_repeat, load_merged
 from seqtab.data.prepare.period import Calendar
 from seqtab.data.prepare.sharding import partition, sort_parts, write_sorted
 from seqtab.data.prepare.sources import columns_of
-from seqtab.data.read.files import find_files
 from seqtab.data.read.formats.parquet import Parquet
 from seqtab.data.read.formats.raw import RawTable
 from seqtab.data.read.numbers import number_in
-from seqtab.data.read.reader import Loaded, open_source
+from seqtab.data.read.places.copies import Copies
+from seqtab.data.read.reader import Loaded, open_source, wanted_in_copy
 from seqtab.data.tables import SIMULATED, shard_path, within_lookback
 from seqtab.errors import bad_input
 from seqtab.schemas.features import Features
-from seqtab.schemas.project.locations import url_of
+from seqtab.schemas.project.locations import S3, scheme_of
 from seqtab.schemas.project.sources import Window
 from seqtab.schemas.tables import Source, TableInfo
 
@@ -86,17 +86,25 @@ def check_headers(sources: Iterable[Source]) -> None:
     """Raise an error for any mistake that shows without reading rows, such as a missing column."""
     for source in sources:
         for part in source.parts:
-            for file in () if url_of(part.location) else find_files(part.location):
-                open_source(file, part.with_id_columns)
+            _check_columns(part)
         if source.outcomes:
             check_outcomes(source)
         if source.having:
             check_condition(source, source.having, _HUMANS)
 
 
+def _check_columns(source: Source) -> None:
+    if scheme_of(source.location) != S3:  # which would have to be downloaded
+        with tempfile.TemporaryDirectory() as folder:
+            copies = Copies(Path(folder), with_rows=False)
+            with copies.files_at(source.location, wanted_in_copy(source)) as files:
+                open_source(files, source.with_id_columns)
+
+
 def _with_every_column(source: Source, file: Path) -> Source:
     """Make every column of the file, apart from the user id, a numeric feature."""
-    raw, ids = open_source(file, source.with_id_columns)
+    ((batch, ids),) = open_source([file], source.with_id_columns)
+    raw = batch.raw
     features: Features = {name: "numeric" for i, name in enumerate(raw.header) if i not in ids}
     if not features:
         raise bad_input(file, "there is no column but the id", "Add your features")

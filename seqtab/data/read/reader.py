@@ -1,30 +1,35 @@
 """Reads the user's files into one typed DuckDB table. Whatever is ambiguous is an error."""
 
 from bisect import bisect_right
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TypeVar
 
 from seqtab.data import sql
+from seqtab.data.read.batches import Batch, open_batches, stage_batch
 from seqtab.data.read.formats.headers import find_column, matching
-from seqtab.data.read.formats.opening import open_table
-from seqtab.data.read.formats.raw import RawTable, Wanted
+from seqtab.data.read.formats.raw import RawTable, Wanted, notes_of
 from seqtab.data.read.formats.text import WINDOWS
 from seqtab.data.read.numbers import NULLS, decimal_marks
-from seqtab.data.read.staging import Staged, blaming, stage
+from seqtab.data.read.staging import Staged, blaming
 from seqtab.data.read.times import join_clock, rewrite_times
 from seqtab.data.read.values import FORMS, is_float, is_nested, typed_query
 from seqtab.errors import bad_input, excerpt
+from seqtab.progress import counted
 from seqtab.schemas.project.reading import Spelling
 from seqtab.schemas.tables import Source
+
+_Item = TypeVar("_Item")
 
 
 @dataclass
 class Loaded:
     """Where the rows of the table `source` came from, and what reading them showed."""
 
-    tables: list[RawTable]
-    first_rows: list[int]  # the `rowid` at which each file starts
+    tables: list[RawTable]  # the files that were opened; a batch's first file stands for others
+    staged: list[Staged]
+    first_rows: list[int]  # the `rowid` at which each of `staged` starts
     id_types: set[str]
     absent: list[str]  # features that some file lacks
     spelling: Spelling
@@ -33,31 +38,87 @@ class Loaded:
 
     def place(self, rowid: int) -> tuple[Path, str]:
         """Return the file that a row of `source` came from, and its place there."""
+        staged, row = self.origin(rowid)
+        return staged.place(row)
+
+    def origin(self, rowid: int) -> tuple[Staged, int]:
         index = bisect_right(self.first_rows, rowid) - 1
-        return self.tables[index].file, self.tables[index].place(rowid - self.first_rows[index])
+        return self.staged[index], rowid - self.first_rows[index]
 
 
-def open_source(file: Path, source: Source) -> tuple[RawTable, list[int | None]]:
-    """Open a file, and find the source's columns in its header. None marks an absent feature."""
-    named = [(column.name, column.key) for column in source.columns]
-    if source.clock:
-        named.append((source.clock, "events.clock"))
-    names = [name for name, _ in named]
-    raw = open_table(file, Wanted(source.section, names, source.reading))
-    return raw, [
-        None
-        if source.lenient and name in source.features and not matching(name, raw.header, names)
-        else find_column(file, raw.header, name, key, names)
-        for name, key in named
+def _wanted_by(source: Source) -> Wanted:
+    """Return what a source looks for in its files."""
+    return Wanted(source.section, [name for name, _ in _named_columns(source)], source.reading)
+
+
+def wanted_in_copy(source: Source) -> Wanted:
+    """Return what a copy of the source's table has to hold. No names stand for all columns."""
+    wanted = _wanted_by(source.with_id_columns)
+    return wanted._replace(names=[]) if source.all_numeric else wanted
+
+
+def open_source(
+    files: Sequence[Path], source: Source, apart: Collection[Path] = ()
+) -> list[tuple[Batch, list[int | None]]]:
+    """Open the files, and find the source's columns in each header. None marks an absent one."""
+    wanted = _wanted_by(source)
+
+    def find(batch: Batch, name: str, key: str) -> int | None:
+        optional = source.lenient and name in source.features
+        if optional and not matching(name, batch.header, wanted.names):
+            return None
+        return find_column(batch.raw.file, batch.header, name, key, wanted.names)
+
+    return [
+        (batch, [find(batch, name, key) for name, key in _named_columns(source)])
+        for batch in open_batches(files, wanted, apart)
     ]
+
+
+def _named_columns(source: Source) -> list[tuple[str, str]]:
+    """Return the name of each column that is read, and the project file's key that gives it."""
+    clock = [(source.clock, f"{source.section}.clock")] if source.clock else []
+    return [*((column.name, column.key) for column in source.columns), *clock]
 
 
 def load(db: sql.Database, files: Sequence[Path], source: Source) -> Loaded:
     """Create the table `source`, with times in microseconds. The first bad value raises."""
+    loaded = _load(db, files, source)
+    # A value may be bad only because its file writes dates or numbers unlike the rest of its batch.
+    # That file is read apart. If this cures it, the files do differ, and all are read apart.
+    if suspect := _batched_file_with_fault(db, loaded):
+        db.execute("DROP TABLE source")
+        loaded = _load(db, files, source, {suspect})
+        if _batched_file_with_fault(db, loaded):
+            db.execute("DROP TABLE source")
+            loaded = _load(db, files, source, set(files))
+    _raise_bad_value(db, loaded, source)
+    _raise_uneven_vectors(db, loaded, source)
+    return loaded
+
+
+def _batched_file_with_fault(db: sql.Database, loaded: Loaded) -> Path | None:
+    """Return the file with the first bad value, if it was read together with others."""
+    if not any(each.starts for each in loaded.staged):
+        return None
+    if (rowid := sql.one_row(db, "SELECT min(rowid) FROM source WHERE fault NOTNULL")[0]) is None:
+        return None
+    staged, row = loaded.origin(rowid)
+    return staged.file_of(row)[0] if staged.starts else None
+
+
+def _load(
+    db: sql.Database, files: Sequence[Path], source: Source, apart: Collection[Path] = ()
+) -> Loaded:
+    """Create the table `source`, in which bad values are only marked."""
     columns = source.columns
-    opened = [open_source(file, source) for file in files]
+    opened = open_source(files, source, apart)
     numeric = [i for i, column in enumerate(columns) if column.form == "number"]
-    staged = [stage(db, *each, f"raw_{n}", numeric) for n, each in enumerate(opened)]
+    staged = [
+        each
+        for n, (batch, at) in enumerate(_counted("files read", opened))
+        for each in stage_batch(db, batch, at, f"raw_{n}", numeric)
+    ]
     for each in staged:
         if source.clock:
             join_clock(db, each)
@@ -70,14 +131,14 @@ def load(db: sql.Database, files: Sequence[Path], source: Source) -> Loaded:
     definitions = ", ".join(f"{column.alias} {FORMS[column.form].type}" for column in columns)
     db.execute(f"CREATE TABLE source ({definitions}, fault STRUCT(i INTEGER, value VARCHAR))")
     first_rows = []
-    for each, its_marks in zip(staged, marks, strict=True):
+    for each, its_marks in zip(_counted("files typed", staged), marks, strict=True):
         first_rows.append(sql.count(db, "source"))
         query = typed_query(each.name, each.types, source, its_marks)
         with blaming(each.raw.file):
             db.execute(f"INSERT INTO source {query}")
-        db.execute(f"DROP {'VIEW' if each.view else 'TABLE'} {each.name}")
+        each.drop(db)
 
-    tables = [raw for raw, _ in opened]
+    tables = [raw for batch, _ in opened for raw in batch.opened.values()]
     absent = [c.name for i, c in enumerate(columns) if any(at[i] is None for _, at in opened)]
     used = {mark for its_marks in marks for mark in its_marks.values()}
     decimal = used.pop() if len(used) == 1 else None
@@ -89,10 +150,11 @@ def load(db: sql.Database, files: Sequence[Path], source: Source) -> Loaded:
             rows = "events" if source.window else f"rows of `{source.section}`"
             notes.append(f"{count:,} {rows} have no user, and are skipped.")
     types = {c.alias: {each.types[i] for each in staged} for i, c in enumerate(columns)}
-    loaded = Loaded(tables, first_rows, id_types, absent, spelling, notes, types)
-    _raise_bad_value(db, loaded, source)
-    _raise_uneven_vectors(db, loaded, source)
-    return loaded
+    return Loaded(tables, staged, first_rows, id_types, absent, spelling, notes, types)
+
+
+def _counted(what: str, items: list[_Item]) -> Iterable[_Item]:
+    return counted(what, items, len(items)) if len(items) > 1 else items
 
 
 def _check_flat(staged: Staged, source: Source) -> None:
@@ -104,6 +166,7 @@ def _check_flat(staged: Staged, source: Source) -> None:
 
 def _notes(db: sql.Database, tables: Sequence[RawTable], source: Source) -> Iterator[str]:
     """Yield warnings about a guessed encoding, and about categories that may mean "missing"."""
+    yield from notes_of(tables)
     section = source.section
     if not source.reading.encoding and any(raw.encoding == WINDOWS for raw in tables):
         yield (

@@ -3,9 +3,10 @@
 import json
 import math
 import re
-from collections.abc import Iterator, Sequence
+from bisect import bisect_right
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 from itertools import islice
 from pathlib import Path
@@ -24,19 +25,56 @@ NESTED = "JSON"  # the type of a column of text in which some cells were lists
 
 @dataclass
 class Staged:
-    """One file in DuckDB. The table `name` has the columns raw0, raw1 and so on, in file order."""
+    """One file in DuckDB, or several small ones, of which `raw` is the first.
+
+    The table `name` has the columns raw0, raw1 and so on, and its rows are in file order.
+    """
 
     raw: RawTable
     name: str
     types: list[str]  # as DuckDB names them
     integer_ids: bool = False  # whether raw0 is text that the file held as integers
     view: bool = False
+    starts: list[tuple[int, Path]] = field(default_factory=list)  # the first rows of several files
+    open_file: Callable[[Path], RawTable] | None = None  # opens one of those
 
     def materialise(self, db: sql.Database) -> None:
         """Turn a view into a table, which has a `rowid` and can be changed."""
         if self.view:
-            db.execute(f"CREATE TABLE {self.name}_ AS FROM {self.name}")
+            db.execute(f"CREATE TABLE {self.name}_ AS FROM {self.name}; DROP VIEW {self.name}")
             self.name, self.view = f"{self.name}_", False
+
+    def drop(self, db: sql.Database) -> None:
+        db.execute(f"DROP {'VIEW' if self.view else 'TABLE'} {self.name}")
+
+    def append(self, db: sql.Database, other: "Staged") -> bool:
+        """Move the rows of `other` to the end of this table, if they are of the same kind."""
+        if self._kind != other._kind:
+            return False
+        with blaming(self.raw.file):
+            self.materialise(db)
+        count = sql.count(db, self.name)
+        with blaming(other.raw.file):
+            db.execute(f"INSERT INTO {self.name} FROM {other.name}")
+        other.drop(db)
+        self.starts = self.starts or [(0, self.raw.file)]
+        self.starts += [(count + row, file) for row, file in other.starts or [(0, other.raw.file)]]
+        return True
+
+    @property
+    def _kind(self) -> object:
+        return self.types, self.integer_ids, self.raw.suggests_decimal_comma
+
+    def file_of(self, row: int) -> tuple[Path, int]:
+        """Return the file that a row came from, and the row's index in it."""
+        starts = self.starts or [(0, self.raw.file)]
+        start, file = starts[bisect_right(starts, row, key=lambda each: each[0]) - 1]
+        return file, row - start
+
+    def place(self, row: int) -> tuple[Path, str]:
+        """Return the file that a row came from, and its place there for a message."""
+        file, index = self.file_of(row)
+        return file, (self.open_file(file) if self.open_file else self.raw).place(index)
 
     def error(
         self, db: sql.Database, where: str, column: str, problem: str, cure: str
@@ -44,7 +82,8 @@ class Staged:
         """Return an error that points to the first row that meets the condition `where`."""
         self.materialise(db)
         (row,) = sql.one_row(db, f"SELECT min(rowid) FROM {self.name} WHERE {where}")
-        return bad_input(self.raw.file, problem, cure, column=column, row=self.raw.place(row))
+        file, place = self.place(row)
+        return bad_input(file, problem, cure, column=column, row=place)
 
 
 def stage(
@@ -53,18 +92,24 @@ def stage(
     columns: Sequence[int | None],
     name: str,
     numeric: Sequence[int] = (),
+    constants: Mapping[int, str | None] | None = None,
 ) -> Staged:
     """Load the given columns of the file into the table `name`.
 
-    A column that is None is all missing. `numeric` holds indices into `columns`.
+    A column that is None is all missing, unless `constants` has its value. That and `numeric` go
+    by the indices of `columns`.
     """
+    fixed = {i: value for i, value in (constants or {}).items() if value is not None}
+    literals = {i: sql.text(value) for i, value in fixed.items()}
     select = ", ".join(
-        f"NULL::VARCHAR AS raw{i}" if column is None else f"#{column + 1} AS raw{i}"
-        for i, column in enumerate(columns)
+        f"{absent.get(i, 'NULL')}::VARCHAR AS raw{i}"
+        if column is None
+        else f"#{column + 1} AS raw{i}"
+        for i, at in enumerate(columns)
     )
     with blaming(raw.file):
         if not raw.load_natively(db, name, select):
-            return _stage_rows(db, raw, columns, name, numeric)
+            return _stage_rows(db, raw, columns, name, numeric, fixed)
         types = [row[1] for row in db.execute(f"DESCRIBE {name}").fetchall()]
     return Staged(raw, name, types, view=raw.loads_as_view)
 
@@ -87,6 +132,7 @@ def _stage_rows(
     columns: Sequence[int | None],
     name: str,
     numeric: Sequence[int],
+    constants: Mapping[int, str],
 ) -> Staged:
     """Stage the cells as text, by way of Python. This works for every format."""
     names = [f"raw{i}" for i in range(len(columns))]
@@ -96,10 +142,12 @@ def _stage_rows(
     cell_types = [set[type]() for _ in columns]
     while batch := [cells for _, cells in islice(rows, _ROWS_AT_ONCE)]:
         arrays = [pa.nulls(len(batch), pa.large_string())] * len(columns)
+        for i, value in constants.items():
+            arrays[i] = pa.repeat(value, len(batch))
         for i, cells in zip(present, zip(*batch, strict=True), strict=True):
             cell_types[i].update(map(type, cells))
             try:
-                arrays[i] = pa.array([_text(c, i in numeric) for c in cells], pa.large_string())
+                arrays[i] = pa.array([cell_text(c, i in numeric) for c in cells], pa.large_string())
             except UnicodeError:
                 problem = "it holds bytes that are not text"
                 cure = "Store it as UTF-8 text, or leave it out"
@@ -109,7 +157,8 @@ def _stage_rows(
     return Staged(raw, name, types, integer_ids=cell_types[0] == {int})
 
 
-def _text(cell: object, numeric: bool) -> str | None:
+def cell_text(cell: object, numeric: bool) -> str | None:
+    """Return a cell of any Python type as the text that the reader types."""
     if cell is None or isinstance(cell, str):
         return cell
     if isinstance(cell, float):

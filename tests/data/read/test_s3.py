@@ -9,15 +9,17 @@ from pathlib import Path
 import polars as pl
 import pytest
 from pyarrow.fs import S3FileSystem
+from seqtab.data.read.formats.raw import Wanted
+from seqtab.data.read.places.copies import Copies
 from support import BIN, STORED, rebuilt, wait_for
 
 import seqtab
 from seqtab.cli import main
 from seqtab.data.read.files import file_warnings
-from seqtab.data.read.s3 import find_objects
 from seqtab.demo import write_ads_project
 from seqtab.errors import InputError
 from seqtab.project.loading import load_project
+from seqtab.schemas.project.reading import Reading
 from seqtab.tasks.launch.processes import child_process
 from seqtab.tasks.launch.server import free_port
 
@@ -71,9 +73,17 @@ def put(tmp_path_factory):
         weed.kill()
 
 
-def test_prefixes_and_globs_find_what_they_would_on_a_disk(put):
+def urls_at(url, copies):
+    return [
+        copies.origins[file] for file in copies.find(Path(url), Wanted("events", [], Reading()))
+    ]
+
+
+def test_prefixes_and_globs_find_what_they_would_on_a_disk(put, tmp_path):
     for name in ("a.csv", "b.txt", "day=1/c.csv", "day=1/_SUCCESS", "_tmp/d.csv"):
         put(f"tree/{name}", b"x")
+    put("tree/day=1_$folder$", b"")
+    put("tree/day=2/part-0.csv", b"")
     expected = {
         "": ["a.csv", "b.txt", "day=1/c.csv"],
         "/b.txt": ["b.txt"],
@@ -81,13 +91,14 @@ def test_prefixes_and_globs_find_what_they_would_on_a_disk(put):
         "/day=?/[a-c].*": ["day=1/c.csv"],
         "/**/c.csv": ["day=1/c.csv"],
         "/**/*.csv": ["a.csv", "day=1/c.csv"],
-        "/nothing": [],
+        "/*": ["a.csv", "b.txt", "day=1/c.csv"],
     }
+    run = Copies(tmp_path)
     for pattern, names in expected.items():
-        found = find_objects(f"s3://logs/tree{pattern}")
-        assert [each.url for each in found] == [f"s3://logs/tree/{name}" for name in names]
-    copies, hidden = file_warnings({"events": Path("s3://logs/tree")})
-    assert "'a.csv' and 'b.txt' and 'day=1/c.csv' are identical" in copies and "'_tmp'" in hidden
+        assert urls_at(f"s3://logs/tree{pattern}", run) == [f"s3://logs/tree/{n}" for n in names]
+    copies, hidden, empty = file_warnings({"events": Path("s3://logs/tree")}, run)
+    assert "'a.csv' and 'b.txt' are identical" in copies and "'_tmp'" in hidden
+    assert "no bytes, which are skipped: 'day=2/part-0.csv'" in empty
 
 
 def test_a_run_reads_objects_again_only_when_they_change(put, server, tmp_path):
@@ -126,7 +137,7 @@ def test_init_and_embed_take_urls(put, tmp_path):
         model.embed("s3://logs/old")
 
 
-def test_wrong_credentials_are_bad_input(put, monkeypatch):
+def test_wrong_credentials_are_bad_input(put, monkeypatch, tmp_path):
     monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", "wrong")
     with pytest.raises(InputError, match="AWS credentials"):
-        find_objects("s3://logs/ready")
+        urls_at("s3://logs/ready", Copies(tmp_path))

@@ -8,7 +8,7 @@ from seqtab.data.read.formats.raw import Wanted
 from seqtab.errors import bad_input
 
 
-def choose_table(file: Path, headers: Mapping[str, Sequence[str]], wanted: Wanted) -> str:
+def choose_table(file: Path | str, headers: Mapping[str, Sequence[str]], wanted: Wanted) -> str:
     """Return the table that the user named, or else the one with most of the wanted columns.
 
     In a tie, a table that is named like the project file's section wins.

@@ -15,6 +15,7 @@ from seqtab.data.read.formats.workbook import Sheet
 from seqtab.errors import InputError, bad_input
 
 Format = str  # a key of FORMATS
+SNAPSHOT = "seqtab-snapshot.parquet"  # a copy of a table, to which any `query` was applied already
 _FIRST_LINES = 20
 _JSON = re.compile(r'\s*(\[\s*)?\{\s*"')
 _NO_TABLE = re.compile(r"\A\s*(<|%PDF)|[\0-\x08]")  # markup, or bytes that no text has
@@ -90,7 +91,7 @@ def open_table(file: Path, wanted: Wanted, format: Format | None = None) -> RawT
     format = format or format_of(file)
     if format is None:
         raise _unknown_format(file)
-    if wanted.reading.query and not FORMATS[format].takes_query:
+    if wanted.reading.query and not (FORMATS[format].takes_query or file.name == SNAPSHOT):
         raise bad_input(file, "this is not a database", f"Remove `{wanted.section}.query`")
     return FORMATS[format].open(file, wanted)
 

@@ -39,6 +39,16 @@ def _opened(file: Path) -> Iterator[io.BufferedReader | gzip.GzipFile]:
         raise unreadable(file, error) from None
 
 
+def small_content(file: Path, limit: int) -> bytes | None:
+    """Return a file's bytes, uncompressed, or None if there are more than `limit`."""
+    with _opened(file) as stream:
+        content = stream.read(
+            min(limit + 1, 1 << 16)
+        )  # a larger buffer costs more than the reading
+        content += stream.read(limit + 1 - len(content)) if len(content) == 1 << 16 else b""
+    return content if len(content) <= limit else None
+
+
 def is_gzipped(file: Path) -> bool:
     with _opened(file) as stream:
         return isinstance(stream, gzip.GzipFile)
