@@ -91,10 +91,8 @@ class Batch:
         content = text.small_content(file, _SMALL_FILE)
         if content is None or b"\0" in content or content.count(b'"') % 2:  # UTF-16, or damaged
             return None
-        content = (
-            content.removeprefix(codecs.BOM_UTF8).replace(b"\r\n", b"\n")
+        content = content.removeprefix(codecs.BOM_UTF8).replace(b"\r\n", b"\n")
         content = content.rstrip(b"\n") + b"\n"
-        )
         end = content.index(b"\n") + 1 if self._skipped else 0
         return content[:end], content[end:]
 

@@ -102,9 +102,7 @@ def stage(
     fixed = {i: value for i, value in (constants or {}).items() if value is not None}
     literals = {i: sql.text(value) for i, value in fixed.items()}
     select = ", ".join(
-        f"{absent.get(i, 'NULL')}::VARCHAR AS raw{i}"
-        if column is None
-        else f"#{column + 1} AS raw{i}"
+        f"{literals.get(i, 'NULL')}::VARCHAR AS raw{i}" if at is None else f"#{at + 1} AS raw{i}"
         for i, at in enumerate(columns)
     )
     with blaming(raw.file):

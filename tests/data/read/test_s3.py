@@ -9,13 +9,13 @@ from pathlib import Path
 import polars as pl
 import pytest
 from pyarrow.fs import S3FileSystem
-from seqtab.data.read.formats.raw import Wanted
-from seqtab.data.read.places.copies import Copies
 from support import BIN, STORED, rebuilt, wait_for
 
 import seqtab
 from seqtab.cli import main
 from seqtab.data.read.files import file_warnings
+from seqtab.data.read.formats.raw import Wanted
+from seqtab.data.read.places.copies import Copies
 from seqtab.demo import write_ads_project
 from seqtab.errors import InputError
 from seqtab.project.loading import load_project

@@ -42,10 +42,9 @@ def _opened(file: Path) -> Iterator[io.BufferedReader | gzip.GzipFile]:
 def small_content(file: Path, limit: int) -> bytes | None:
     """Return a file's bytes, uncompressed, or None if there are more than `limit`."""
     with _opened(file) as stream:
-        content = stream.read(
-            min(limit + 1, 1 << 16)
-        )  # a larger buffer costs more than the reading
-        content += stream.read(limit + 1 - len(content)) if len(content) == 1 << 16 else b""
+        content = b""
+        while len(content) <= limit and (chunk := stream.read(1 << 16)):
+            content += chunk
     return content if len(content) <= limit else None
 
 

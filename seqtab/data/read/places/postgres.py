@@ -40,6 +40,7 @@ _CONVERSIONS = {
     **dict.fromkeys(("date", "timestamp", "timestamptz"), "CASE WHEN isfinite({0}) THEN {0} END"),
     **dict.fromkeys(("_int2", "_int4", "_int8", "_float4", "_float8", "_numeric"), "{0}::float8[]"),
     "numeric": "{0}::float8",
+    "inet": "abbrev({0})",  # without /32
     "money": "{0}::numeric::float8",
     "interval": "extract(epoch FROM {0})::float8",
     "exact numeric": r"regexp_replace({0}::text, '\.0*$', '')",
