@@ -1,8 +1,12 @@
 """Delta tables and Hive partitions, as their writers leave them."""
 
 import gzip
+import json
 import shutil
+import struct
 import tempfile
+import uuid
+import zlib
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -62,22 +66,39 @@ def guesses(folder, path):
 
 
 def test_a_delta_table_has_the_rows_that_its_log_gives_it(tmp_path):
-    lake = tmp_path / "my lake%20[1]"
+    lake = tmp_path / "lake"
     write_deltalake(lake, EVENTS[:20].drop("price"), partition_by=["kind"])
     write_deltalake(lake, EVENTS[20:], mode="append", schema_mode="merge")
-    (table := DeltaTable(lake.as_uri())).optimize.compact()
+    (table := DeltaTable(lake)).optimize.compact()
     table.create_checkpoint()
     table.delete("user_id = 'u3'")
+    lake = lake.rename(tmp_path / "my lake [1]")
     expected = pl.concat(
         [EVENTS[:20].with_columns(price=None), EVENTS[20:]], how="vertical_relaxed"
     )
-    assert rows_in(tmp_path, lake.name) == rows_of(expected.filter(user_id_is_not("u3")), tmp_path)
+    assert rows_in(tmp_path, lake.name) == rows_of(expected.remove(user_id="u3"), tmp_path)
     assert guesses(tmp_path, lake.name).keys() == FEATURES.keys()
     assert not file_warnings({"events": lake})
 
 
-def user_id_is_not(user):
-    return pl.col("user_id") != user
+def test_rows_that_a_deletion_vector_marks_stay_deleted(tmp_path):
+    """Databricks deletes rows in this way, which `deltalake` reads but does not write."""
+    write_deltalake(lake := tmp_path / "lake", EVENTS)
+    first = lake / "_delta_log/00000000000000000000.json"
+    (added,) = (a["add"] for a in map(json.loads, first.read_text().splitlines()) if "add" in a)
+    # Delta's magic number, and a roaring bitmap of one container with the rows 0 and 7.
+    bitmap = struct.pack("<IQIIIHHIHH", 1681511377, 1, 0, 12346, 1, 0, 1, 16, 0, 7)
+    stored = struct.pack(">BI", 1, len(bitmap)) + bitmap + struct.pack(">I", zlib.crc32(bitmap))
+    (lake / f"deletion_vector_{uuid.UUID(int=0)}.bin").write_bytes(stored)
+    vector = {"storageType": "u", "pathOrInlineDv": "0" * 20, "offset": 1, "cardinality": 2}
+    features = dict.fromkeys(("readerFeatures", "writerFeatures"), ("deletionVectors",))
+    actions = [
+        {"protocol": {"minReaderVersion": 3, "minWriterVersion": 7, **features}},
+        {"remove": {"path": added["path"], "dataChange": True}},
+        {"add": added | {"deletionVector": vector | {"sizeInBytes": len(bitmap)}}},
+    ]
+    first.with_stem(f"{1:020}").write_text("\n".join(map(json.dumps, actions)))
+    assert rows_in(tmp_path, "lake") == rows_of(pl.concat([EVENTS[1:7], EVENTS[8:]]), tmp_path)
 
 
 def test_only_a_new_version_of_a_delta_table_is_read_again(tmp_path):

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import polars as pl
 import pytest
+from deltalake import DeltaTable, write_deltalake
 from pyarrow.fs import S3FileSystem
 from support import BIN, STORED, rebuilt, wait_for
 
@@ -15,6 +16,7 @@ import seqtab
 from seqtab.cli import main
 from seqtab.data.read.files import file_warnings
 from seqtab.data.read.formats.raw import Wanted
+from seqtab.data.read.places import s3
 from seqtab.data.read.places.copies import Copies
 from seqtab.demo import write_ads_project
 from seqtab.errors import InputError
@@ -51,6 +53,9 @@ def put(tmp_path_factory):
         for name in [name for name in os.environ if name.startswith("AWS_")]:
             patch.delenv(name)
         patch.setenv("AWS_ENDPOINT_URL", url := f"http://127.0.0.1:{port}")
+        for name in ("AWS_CONFIG_FILE", "AWS_SHARED_CREDENTIALS_FILE"):
+            patch.setenv(name, str(folder / "absent"))
+        patch.setenv("no_proxy", "127.0.0.1")
         patch.setenv("AWS_EC2_METADATA_DISABLED", "true")
         patch.setenv("AWS_ACCESS_KEY_ID", "key")
         patch.setenv("AWS_SECRET_ACCESS_KEY", "secret")
@@ -141,3 +146,35 @@ def test_wrong_credentials_are_bad_input(put, monkeypatch, tmp_path):
     monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", "wrong")
     with pytest.raises(InputError, match="AWS credentials"):
         urls_at("s3://logs/ready", Copies(tmp_path))
+
+
+def test_a_profile_gives_the_endpoint_and_the_region_of_one_client(put, monkeypatch, tmp_path):
+    for number in range(3):
+        put(f"three/{number}.csv", f"{number}".encode())
+    endpoint = os.environ["AWS_ENDPOINT_URL"]
+    (tmp_path / "config").write_text(
+        f"[profile work]\nendpoint_url = {endpoint}\nregion = eu-north-1\n"
+        "aws_access_key_id = key\naws_secret_access_key = secret\n"
+    )
+    for name in ("AWS_ENDPOINT_URL", "AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"):
+        monkeypatch.delenv(name)
+    monkeypatch.setenv("AWS_CONFIG_FILE", str(tmp_path / "config"))
+    monkeypatch.setenv("AWS_PROFILE", "work")
+    client, calls, run = s3._client(), [], Copies(tmp_path)
+    # This is checked before any request, so that none can leave the machine.
+    assert (client.meta.endpoint_url, client.meta.region_name) == (endpoint, "eu-north-1")
+    client.meta.events.register("before-call.s3", lambda model, **_: calls.append(model.name))
+    assert urls_at("s3://logs/three/*.csv", run) == urls_at("s3://logs/three/*.csv", run)
+    assert not file_warnings({"events": Path("s3://logs/three/*.csv")}, run)
+    assert calls == ["ListObjectsV2", *["GetObject"] * 3]
+
+
+def test_a_delta_table_is_read_through_its_log(put, tmp_path):
+    events = pl.read_csv(STORED / "events.csv").with_columns(part=pl.lit("a b"))
+    write_deltalake(lake := tmp_path / "lake", events, partition_by=["part"])
+    DeltaTable(lake).delete("price > 20")
+    for file in filter(Path.is_file, lake.rglob("*")):
+        put(str(file.relative_to(tmp_path)), file.read_bytes())
+    (file,) = Copies(tmp_path).find(Path("s3://logs/lake"), Wanted("events", [], Reading()))
+    kept = events.remove(pl.col("price") > 20)
+    assert pl.read_parquet(file).sort("time").equals(kept.sort("time")) and len(kept) < len(events)

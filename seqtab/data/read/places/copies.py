@@ -125,7 +125,7 @@ class Copies:
             from seqtab.data.read.places.delta import DeltaVersion
 
             with tempfile.TemporaryDirectory(dir=out) as name:
-                mirror = Path(name).absolute()
+                mirror = Path(name).resolve()
                 _in_parallel(lambda remote: s3.download(remote, mirror), log)
                 version = DeltaVersion(mirror.joinpath(*location.parts[1:]), url)
                 live = set(version.data_files())

@@ -4,7 +4,6 @@ import errno
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from urllib.parse import unquote
 
 import pyarrow as pa
 from deltalake import DeltaTable
@@ -24,7 +23,7 @@ class DeltaVersion:
     def __init__(self, folder: Path, name: str) -> None:
         self.folder, self.name = folder.absolute(), name
         with self._explaining_errors():
-            self._table = DeltaTable(self.folder.as_uri())
+            self._table = DeltaTable(self.folder)
 
     @property
     def identity(self) -> list[str]:
@@ -35,8 +34,7 @@ class DeltaVersion:
     def data_files(self) -> list[Path]:
         """Return the files that hold this version's rows."""
         with self._explaining_errors():
-            added = pa.table(self._table.get_add_actions())
-        return [self.folder / unquote(path) for path in added["path"].to_pylist()]
+            return list(map(Path, self._table.file_uris()))
 
     def copy_to(self, file: Path, columns: Sequence[str], with_rows: bool = True) -> None:
         """Write the columns that the names in `columns` may mean to a Parquet file."""
