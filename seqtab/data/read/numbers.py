@@ -115,28 +115,32 @@ def _guess_warning(db: sql.Database, text: str, mark: Mark, source: Source, colu
 
 def _votes_in(db: sql.Database, staged: Staged, source: Source) -> dict[int, MarkVotes]:
     """Count the votes of each column of numbers. Return none if all the numbers are plain."""
-    texts = {
-        i: unless_null(f"raw{i}", source.reading.nulls)
+    columns = [
+        i
         for i, column in enumerate(source.columns)
         if column.form in ("number", "label") and staged.types[i] == "VARCHAR"
-    }
+    ]
+    if not columns:
+        return {}
+    # All columns go through one query, since planning takes longer than a small table does.
+    raws = ", ".join(f"raw{i}" for i in columns)
+    cells = f"(SELECT unnest({columns}) AS i, unnest([{raws}]) AS raw FROM {staged.name})"
+    text = unless_null("raw", source.reading.nulls)
     if not (staged.raw.suggests_decimal_comma or source.reading.decimal == ","):
-        odd = [f"({text} NOTNULL AND {number_in(text)} ISNULL)" for text in texts.values()]
-        query = f"SELECT 1 FROM {staged.name} WHERE {' OR '.join(odd) or 'false'} LIMIT 1"
-        if not db.execute(query).fetchall():
+        unread = f"{text} NOTNULL AND {number_in(text)} ISNULL"
+        odd = f"if(TRY_CAST(raw AS DOUBLE) ISNULL, {unread}, false)"  # the cast alone is quicker
+        if not db.execute(f"SELECT 1 FROM {cells} WHERE {odd} LIMIT 1").fetchall():
             return {}
+    query = f"""SELECT i, coalesce(sum(n) FILTER (point AND NOT comma), 0),
+            coalesce(sum(n) FILTER (comma AND NOT point), 0),
+            min(x) FILTER (point AND comma AND regexp_matches(x, '[.,]')),
+            bool_or(x ~ '[1-9][0-9]{{0,2}}') AND bool_or(x ~ '.*[.,][0-9][0-9]0'),
+            list(DISTINCT regexp_extract(x, '{_CURRENCY}')) FILTER (x ~ '.*{_CURRENCY}.*')
+        FROM (SELECT *, {_fits("x", ".")} AS point, {_fits("x", ",")} AS comma
+            FROM (SELECT i, {text} AS x, count(*) AS n FROM {cells} GROUP BY i, raw))
+        GROUP BY i ORDER BY i"""
     votes = {}
-    for i, text in texts.items():
-        point, comma, unclear, grouped, currencies = sql.one_row(
-            db,
-            f"""SELECT coalesce(sum(n) FILTER (point AND NOT comma), 0),
-                coalesce(sum(n) FILTER (comma AND NOT point), 0),
-                min(x) FILTER (point AND comma AND regexp_matches(x, '[.,]')),
-                bool_or(x ~ '[1-9][0-9]{{0,2}}') AND bool_or(x ~ '.*[.,][0-9][0-9]0'),
-                list(DISTINCT regexp_extract(x, '{_CURRENCY}')) FILTER (x ~ '.*{_CURRENCY}.*')
-            FROM (SELECT *, {_fits("x", ".")} AS point, {_fits("x", ",")} AS comma
-                FROM (SELECT {text} AS x, count(*) AS n FROM {staged.name} GROUP BY x))""",
-        )
+    for i, point, comma, unclear, grouped, currencies in db.execute(query).fetchall():
         if len(currencies or ()) > 1:
             problem = f"the amounts are in {' and '.join(sorted(currencies))}"
             where = f"contains(raw{i}, {sql.text(max(currencies))})"

@@ -3,6 +3,7 @@
 A column's form, such as id, time or number, decides what its values become and which are bad.
 """
 
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
@@ -11,6 +12,7 @@ from seqtab.data.read.formats.raw import without_spaces
 from seqtab.data.read.numbers import NULLS, Mark, number_in, unless_null
 from seqtab.data.read.staging import NESTED
 from seqtab.data.read.times import is_typed, time_in
+from seqtab.data.read.wide import apply_to_each
 from seqtab.schemas.tables import Form, Source
 
 LONGEST_VECTOR = 8192
@@ -60,21 +62,46 @@ FORMS: dict[Form, FormRule] = {
 }
 
 
+class _Rule(NamedTuple):
+    """Everything that decides how a column's cells are typed."""
+
+    type: str
+    form: Form
+    nulls: Sequence[str]
+    mark: Mark | None
+    is_user: bool
+
+    def value(self, raw: str) -> str:
+        value = value_of(raw, self.type, self.form, self.nulls, self.mark)
+        return user_in(value, self.nulls) if self.is_user else value
+
+    def is_bad(self, raw: str, value: str) -> str:
+        return _is_bad(raw, value, self.type, self.form, self.nulls)
+
+
 def typed_query(rows: str, types: Sequence[str], source: Source, marks: Mapping[int, Mark]) -> str:
     """Return a query that types the columns raw0, raw1 and so on of `rows`.
 
     Its last column, `fault`, holds the index and the text of the row's first bad value, if any.
     """
-    parsed, faults, nulls = [], [], source.reading.nulls
+    nulls = source.reading.nulls
+    alike = defaultdict(list)  # the columns that one rule reads
     for i, (column, type_) in enumerate(zip(source.columns, types, strict=True)):
-        raw, value = f"raw{i}", f"value{i}"
-        read = value_of(raw, type_, column.form, nulls, marks.get(i))
-        parsed.append(f"{user_in(read, nulls) if i == 0 else read} AS {value}")
-        bad = _is_bad(raw, value, type_, column.form, nulls)
-        faults.append(f"WHEN {bad} THEN {{i: {i}, value: {raw}::VARCHAR}}")
-    values = ", ".join(f"value{i}" for i in range(len(parsed)))
-    return f"""SELECT {values}, CASE {" ".join(faults)} END AS fault
-        FROM (SELECT *, {", ".join(parsed)} FROM {rows})"""
+        alike[_Rule(type_, column.form, tuple(nulls), marks.get(i), is_user=i == 0)].append(i)
+    typing, checking, values, bad = [], [], {}, {}
+    for n, (rule, columns) in enumerate(alike.items()):
+        raws = [f"raw{i}" for i in columns]
+        typed = apply_to_each(f"values{n}", rule.value, raws)
+        typing += typed.inner
+        values |= dict(zip(columns, typed.results, strict=True))
+        if rule.form != "text":
+            checked = apply_to_each(f"bad{n}", rule.is_bad, raws, typed.results)
+            checking += checked.inner
+            bad |= dict(zip(columns, checked.results, strict=True))
+    faults = (f"WHEN {bad[i]} THEN {{i: {i}, value: raw{i}::VARCHAR}}" for i in sorted(bad))
+    selected = ", ".join(f"{values[i]} AS value{i}" for i in sorted(values))
+    return f"""SELECT {selected}, CASE {" ".join(faults)} END AS fault
+        FROM (SELECT *, {", ".join(checking)} FROM (SELECT *, {", ".join(typing)} FROM {rows}))"""
 
 
 def is_nested(type_: str) -> bool:
@@ -99,9 +126,11 @@ def value_of(raw: str, type_: str, form: Form, nulls: Sequence[str], mark: Mark 
         # NumPy prints no commas.
         listed = rf"regexp_replace({text}, '([\d.])\s+([-\d])', '\1,\2', 'g')"
         return f"TRY_CAST({raw if type_.endswith(']') else listed} AS FLOAT[])"
-    if type_ == "VARCHAR":
-        return number_in(text, mark)
     number = f"nullif(TRY_CAST({raw} AS DOUBLE), 'NaN'::DOUBLE)"  # NaN means missing
+    if type_ == "VARCHAR":
+        careful = number_in(text, mark)
+        quick = f"coalesce(if(contains({raw}, '_'), NULL, {number}), {careful})"
+        return careful if mark or nulls else quick
     return f"if({text} ISNULL, NULL, {number})" if nulls else number
 
 
@@ -124,7 +153,6 @@ def _is_bad(raw: str, value: str, type_: str, form: Form, nulls: Sequence[str]) 
         "id": bad_id,
         "time": f"{value} ISNULL",
         "datetime": unread,
-        "text": "false",
         "number": f"{unread} OR isinf({value})",
         "label": f"{unread} OR {value} NOT IN (0, 1)",
         "vector": f"""{unread} OR len({value}) NOT BETWEEN 1 AND {LONGEST_VECTOR}

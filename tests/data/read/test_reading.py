@@ -311,3 +311,13 @@ def test_a_project_file(tmp_path, encoding):
 def test_as_of_in_any_spelling_that_is_not_ambiguous(tmp_path, day):
     file = saved(tmp_path, f"flow: ads\nevents: {{path: e.csv}}\nas_of:\xa0{day}", "p.yaml")
     assert load_project(file).as_of == datetime(2024, 3, 1, tzinfo=UTC)
+
+
+def test_a_table_with_many_columns_follows_the_same_rules(tmp_path):
+    features = {f"{kind}{n}": kind for n in range(20) for kind in ("numeric", "categorical")}
+    top = f"user_id;time;{';'.join(features)}\n"
+    rows = f"a;2024-01-01{';1,5;3.0' * 20}\nb;2024-01-01{';NA; x ' * 19};1.200;True\n"
+    first, second = rows_in(saved(tmp_path, top + rows), features=features)
+    assert (first[2:], second[2:]) == ((1.5, "3") * 20, (None, "x") * 19 + (1200, "true"))
+    with pytest.raises(InputError, match=r"'numeric19', row 2 .*'1_0'"):
+        rows_in(saved(tmp_path, top + rows.replace("1.200", "1_0")), features=features)

@@ -86,7 +86,7 @@ def numbered(rows: Iterable[Sequence[object]]) -> Rows:
 def without_spaces(text: str) -> str:
     """Return SQL that trims a text. Spaces alone become NULL, but an empty text stays a value."""
     # DuckDB's trim is slow with several characters, so it runs only where it has work to do.
-    padded = " OR ".join(f"{end}({text}, '{s}')" for end in ("prefix", "suffix") for s in SPACES)
+    padded = f"regexp_matches({text}, '^[{SPACES}]|[{SPACES}]$')"
     return f"if({padded}, nullif(trim({text}, '{SPACES}'), ''), {text})"
 
 

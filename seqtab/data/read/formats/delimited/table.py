@@ -97,9 +97,13 @@ class Delimited(RawTable):
         end = self._footer_start()
         cells = [f"c{number}" for number in range(1, len(self.header) + 1)]
         trimmed = ", ".join(f"{without_spaces(cell)} AS {cell}" for cell in cells)
-        blank = " AND ".join(f"coalesce({cell}, '') = ''" for cell in cells)
-        titled = zip(cells, map(sql.text, self.header), strict=True)
-        header_again = " AND ".join(f"coalesce({cell}, '') = {title}" for cell, title in titled)
+        # Blank rows and repeats of the header are left out. The first cell rules out most rows.
+        tidy = f"list_transform([{', '.join(cells)}], lambda c: coalesce(trim(c, '{SPACES}'), ''))"
+        unwanted = (
+            f"[{', '.join(map(sql.text, row))}]" for row in (self.header, [""] * len(cells))
+        )
+        kept = f"""if(coalesce({without_spaces("c1")}, '') IN {sql.texts(["", self.header[0]])},
+            {tidy} NOT IN ({", ".join(unwanted)}), true)"""
         with tempfile.NamedTemporaryFile("w", encoding="utf-8", dir=sql.spill_of(db)) as copy:
             file = self.file
             direct = self._survey.plain and self.skipped <= 1 and end is None
@@ -116,8 +120,8 @@ class Delimited(RawTable):
                         strict_mode = true, allow_quoted_nulls = {self.quotes_all},
                         hive_partitioning = false, max_line_size = {LONGEST_ROW},
                         compression = '{"gzip" if text.is_gzipped(file) else "none"}',
-                        columns = {{{", ".join(f"{cell}: 'VARCHAR'" for cell in cells)}}}))
-                    WHERE NOT ({blank}) AND NOT ({header_again})""")
+                        columns = {{{", ".join(f"{cell}: 'VARCHAR'" for cell in cells)}}})
+                    WHERE {kept})""")
             except (duckdb.InvalidInputException, duckdb.ConversionException):
                 return False
         return True
