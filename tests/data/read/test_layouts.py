@@ -52,6 +52,8 @@ LAYOUTS = {
     "right.txt": joined("", [[cell.rjust(11) for cell in row] for row in (HEADER, *ROWS)]),
     "uneven.txt": " who  day item  paid\n" + joined(" ", ROWS).replace("pen", "  pen\t"),
     "shell.txt": joined(" | ", [HEADER]) + "----+---+---+---\n" + joined(" | ", ROWS),
+    "numpy.txt": "# Orders of May\n# " + joined(" "),
+    "commented.csv": "# " + joined(),
     "title.csv": 'who;Ann Lee\n""\nday;2023-06-01\n\n' + joined(";"),
     "padded title.csv": "who,Ann Lee,,\n" + joined(),
 }
@@ -89,12 +91,24 @@ def test_aligned_cells_may_hold_spaces_or_nothing(db, tmp_path):
         (",,,\nClosing balance,,,24.75\n,,,\n", 6),
         ("(3 rows)\n\n", 5),
         ("End of the report,,,\n", 5),
+        ("TRAILER,3\n", 5),
+        ("-----\nEOF", 6),
     ],
 )
 @pytest.mark.parametrize("encode", [str.encode, lambda t: gzip.compress(t.encode("utf-16"))])
 def test_a_footer_is_skipped_and_said(db, tmp_path, footer, line, encode):
     _, rows, notes = read(db, saved(tmp_path, encode(joined() + footer)))
     assert rows == ROWS and f"from line {line} on is taken for a footer" in notes
+
+
+def test_a_statement_may_end_with_its_total_and_a_shell_draws_a_box(db, tmp_path):
+    dated = [row[1:] for row in (HEADER, *ROWS)]
+    _, rows, notes = read(db, saved(tmp_path, joined(rows=dated) + "Grand total,,24.75\n"))
+    assert rows == dated[1:] and "'Grand total 24.75'" in notes
+    rule, (top, *lines) = "+----+----+\n", [f"| {' | '.join(row)} |\n" for row in (HEADER, *ROWS)]
+    box = f"{rule}{top}{rule}{''.join(lines)}{rule}3 rows in set (0.01 sec)\n"
+    header, rows, notes = read(db, saved(tmp_path, box, "out.txt"))
+    assert (header[1:], [row[1:] for row in rows]) == (HEADER, ROWS) and "line 8" in notes
 
 
 def test_a_footer_far_below_the_first_rows_reaches_the_warnings(tmp_path):
@@ -128,6 +142,11 @@ def test_without_a_header_no_first_row_is_lost_in_silence(db, tmp_path):
     assert rows == [["u0", "2023-04-30", None, None], *ROWS]
     _, rows, notes = read(db, saved(tmp_path, joined()), header=list("abcd"))
     assert rows == ROWS and "'who day item paid'" in notes
+
+
+def test_a_column_is_found_without_the_type_that_recbole_adds(tmp_path):
+    file = saved(tmp_path, "user_id:token\ttime:float\n1\t1700000000\n", "e.inter")
+    assert info_of(table_in(file, {})).rows == 1
 
 
 def test_errors_name_the_missing_header(tmp_path):

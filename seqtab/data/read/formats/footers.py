@@ -3,6 +3,7 @@
 A last row that was cut short is no footer: it starts as the other rows do, and stays an error.
 """
 
+import re
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import dropwhile, takewhile
@@ -13,6 +14,8 @@ from seqtab.data.read.formats.headers import SEARCHED_ROWS, as_texts, is_value, 
 from seqtab.errors import excerpt
 
 Cell = TypeVar("Cell")
+_DATE = re.compile(r"\d+[-./]\w+[-./]\d+")
+_TOTAL = re.compile(r"total|sum|balance|saldo|solde|gesamt", re.IGNORECASE)
 
 
 class Footer:
@@ -21,7 +24,8 @@ class Footer:
     def __init__(self, first_rows: Sequence[Sequence[str]], width: int) -> None:
         self.width = width
         block = takewhile(any, dropwhile(lambda row: not any(row), first_rows))
-        self.samples = [row for row in block if len(row) >= width and sum(map(bool, row)) > 1]
+        rows = [row for row in block if len(row) >= width and sum(map(bool, row)) > 1]
+        self.samples = rows[: max(2, len(rows) - 1)]  # in a short file, the last may be the total
         self.start: int | None = None  # its first line, once `without` has come to it
         self.text = ""
 
@@ -57,14 +61,21 @@ class Footer:
             return False
         if not self._starts_oddly(cells):
             return True
-        return 2 * len(filled) > self.width and not self._lacks_values(cells)
+        full = 2 * len(filled) > self.width
+        return full and not (self._lacks_values(cells) or self._is_total(cells))
 
     def _may_start_with(self, cells: Sequence[str], after_blank: bool) -> bool:
         filled = list(filter(None, trimmed(cells)))
         words = len(" ".join(filled).split())
         if after_blank:
             return self._starts_oddly(cells) or (words > 3 and self._lacks_values(cells))
-        return len(filled) == 1 < words and self._starts_oddly(cells)
+        unlike = len(filled) == 1 < words or len(cells) < self.width or self._is_total(cells)
+        return unlike and self._starts_oddly(cells)
+
+    def _is_total(self, cells: Sequence[str]) -> bool:
+        """Tell whether a row of sums stands where the rows start with a date."""
+        dated = all(_DATE.match(row[0].strip()) for row in self.samples)
+        return dated and bool(_TOTAL.search(cells[0]))
 
     def _starts_oddly(self, cells: Sequence[str]) -> bool:
         """Tell whether the first cell is words, in a column that holds something else."""

@@ -13,7 +13,7 @@ from seqtab.data.read.formats.raw import Wanted
 DELIMITERS = ",;\t|"
 _SPACES = (WIDE_GAPS, ANY_SPACES)
 _UNUSUAL = ("::", *_SPACES)
-_RULE = re.compile(r"[-=+|:\s]*[-=]{3}[-=+|:\s]*")  # as database shells draw it under the header
+RULE = re.compile(r"[-=+|:\s]*[-=]{3}[-=+|:\s]*")  # as database shells draw it around the rows
 
 
 class Dialect(NamedTuple):
@@ -54,6 +54,17 @@ def _best(dialects: Iterable[Dialect | None]) -> Dialect | None:
     return max(found, key=lambda d: (d.wanted, d.agreeing, len(d.top.header)), default=None)
 
 
+def _commented_header(line: str, delimiter: str, top: headers.TableTop) -> headers.TableTop | None:
+    """Take a comment above the rows for their header if it has a name for each, as NumPy's has."""
+    if not line.startswith("# "):
+        return None
+    with suppress(csv.Error):
+        names = headers.trimmed(next(records([line[2:]], delimiter), (0, []))[1])
+        if len(names) == len(top.header) and not any(map(headers.is_value, names)):
+            return headers.TableTop(names, top.start, written=True)
+    return None
+
+
 def _dialect(lines: list[str], delimiter: str, wanted: Wanted) -> Dialect | None:
     rows, ends = [], [0]
     with suppress(csv.Error):
@@ -67,9 +78,11 @@ def _dialect(lines: list[str], delimiter: str, wanted: Wanted) -> Dialect | None
     ]
     if (top := headers.find_top(uncommented, wanted)) is None:
         return None
+    if not (top.written or wanted.reading.header):
+        top = _commented_header(lines[ends[max(top.start - 1, 0)]], delimiter, top) or top
     start, width = top.start, len(top.header)
     header_line = "".join(lines[ends[start - 1] : ends[start]]) if top.written else ""
-    if top.written and start < len(rows) and _RULE.fullmatch(lines[ends[start]][:10_000]):
+    if top.written and start < len(rows) and RULE.fullmatch(lines[ends[start]][:10_000]):
         start += 1
     body = rows[start:]
     if delimiter == WIDE_GAPS:

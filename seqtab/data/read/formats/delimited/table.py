@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from seqtab.data.read.formats import headers, text
-from seqtab.data.read.formats.delimited.dialects import DELIMITERS, find_dialect
+from seqtab.data.read.formats.delimited.dialects import DELIMITERS, RULE, find_dialect
 from seqtab.data.read.formats.delimited.splitting import Records, records
 from seqtab.data.read.formats.footers import Footer
 from seqtab.data.read.formats.raw import (
@@ -136,13 +136,14 @@ class Delimited(RawTable):
         return islice(text.lines_of(self.file, self.encoding, key), self.skipped, None)
 
     def _records(self) -> Records:
-        """Yield each row with the number of its first line. A blank row has no cells."""
+        """Yield each row with the number of its first line. A blank row or a rule has no cells."""
         line = self.skipped + 1
         try:
             for end, record in records(
                 self._body(), self.delimiter, self.dialect.header_line, True
             ):
-                yield line, record if any(map(str.strip, record)) else []
+                ruled = len(record) == 1 < len(self.header) and RULE.fullmatch(record[0][:10_000])
+                yield line, record if any(map(str.strip, record)) and not ruled else []
                 line = self.skipped + end + 1
         except csv.Error as error:
             cure = "Close every quote, and double those inside a cell"
@@ -166,7 +167,7 @@ class Delimited(RawTable):
             problem += ", as the columns are separated by spaces"
             cure = "Save it as CSV, or write NA in empty cells and quote values that hold spaces"
         elif cells == 1:
-            cure += ". If this is a note and no row, remove it"
+            cure += ". If this is a note or a footer, remove it"
         return bad_input(self.file, problem, cure, row=place)
 
     def _first_lines(self) -> list[str]:
