@@ -2,9 +2,12 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 from seqtab.data import sql
+from seqtab.data.read.formats.raw import Wanted
+from seqtab.data.read.places.copies import Copies
 from seqtab.errors import bad_input
 from seqtab.project.guessing import kinds, times
 from seqtab.project.guessing.columns import SurveyedColumn
@@ -30,21 +33,24 @@ class Draft:
     left_out: list[tuple[str, str, str]] = field(default_factory=list)  # section, column and why
 
 
-def draft(sections: Mapping[str, Section]) -> Draft:
+def draft(sections: Mapping[str, Section], copies: Copies | None = None) -> Draft:
     """Fill in the roles and kinds of each table's columns, and keep whatever is already set.
 
     `sections` has `events`, and may have `users`, `labels` and `more_events`. A table of
     `more_events` that turns out to be a lookup, or the users' attributes, moves to its place.
+    `copies` keeps what has to be fetched, such as a database's table, for the caller to read again.
     """
     with sql.database() as db:
+        fetched = copies or Copies(Path(sql.spill_of(db)))
 
         def part(key: str, section: Section, title: str | None = None) -> Part:
             reading = {k: v for k, v in section.items() if k == "path" or k in Reading.model_fields}
             table = validate_settings(TableSettings, reading, key)
             named = [section.get(role) or [] for role in ("user", "time")]
             known = [str(n) for names in named for n in (names if type(names) is list else [names])]
+            wanted = Wanted(key, known, Reading.of(table), every_column=True)
             title = title or title_of(table.path, table.table)
-            return Part(survey(db, key, title, table, known), section)
+            return Part(survey(db, fetched, table, wanted, title), section)
 
         parts = {key: part(key, own) for key, own in sections.items() if key != "more_events"}
         more = sections.get("more_events", {})

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from seqtab.data.capacity import Capacity
+from seqtab.data.read.places.copies import Copies
 from seqtab.data.replacing import replace_text
 from seqtab.errors import InputError, bad_input
 from seqtab.pipeline.ads import AdsPipeline
@@ -44,15 +45,16 @@ def init(
     if not os.access(out.absolute().parent, os.W_OK):
         raise bad_input(out, "cannot be written", "Give -o a file in a folder that exists")
     settings: dict[str, Any] = {name: {"path": str(path)} for name, path in tables.items()}
-    titled = zip(titles_of(tables["events"], more), more, strict=True)
+    titled = zip(titles_of(more), more, strict=True)
     settings["more_events"] = {title: {"path": str(path)} for title, path in titled}
     settings |= {"as_of": as_of} if as_of else {}
     try:
-        found = _drafted(settings, list(tables), overrides)
-        whole = {"flow": "ads", **found.settings, **settings}
-        project = validate_settings(AdsProject, whole, "the arguments", overrides)
         with tempfile.TemporaryDirectory() as folder:
-            run = Runner(Path(folder), Capacity(project.scale.memory))
+            run = Runner(Path(folder))  # one for both, so that a database is only read once
+            found = _drafted(settings, list(tables), overrides, run.copies)
+            whole = {"flow": "ads", **found.settings, **settings}
+            project = validate_settings(AdsProject, whole, "the arguments", overrides)
+            run.capacity = Capacity(project.scale.memory)
             pipeline = AdsPipeline(run, project)
             profile = Profile.read(pipeline.validate().folder / "profile.json")
             hint = (
@@ -64,7 +66,9 @@ def init(
     return list(_summary(project)), profile
 
 
-def _drafted(settings: dict[str, Any], tables: list[str], overrides: Sequence[str]) -> Draft:
+def _drafted(
+    settings: dict[str, Any], tables: list[str], overrides: Sequence[str], copies: Copies
+) -> Draft:
     """Move the tables out of `settings` into a draft, and apply the overrides to both."""
     corrections = [each for each in overrides if _KIND.match(each) or _OF_LOOKUP.match(each)]
     for override in overrides:
@@ -72,7 +76,7 @@ def _drafted(settings: dict[str, Any], tables: list[str], overrides: Sequence[st
             apply_override(override, settings)
     sections = {name: settings.pop(name) for name in (*tables, "more_events")}
     _check_sections(sections)
-    found = draft(sections)
+    found = draft(sections, copies)
     # One of the further tables may have become `users`.
     if "users" in found.settings and isinstance(settings.get("users"), dict):
         found.settings["users"] |= settings.pop("users")

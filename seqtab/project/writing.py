@@ -7,6 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from seqtab.passwords import MASK
 from seqtab.project.draft import Draft
 from seqtab.project.settings_text import parse_yaml
 from seqtab.schemas.project.locations import location_of, url_of
@@ -15,6 +16,7 @@ _KINDS = {
     "features": "categorical, numeric, text, datetime or vector",
     "columns": "binary, multiclass or numeric",
 }
+_NO_PASSWORD = "the password is left out: put it in PGPASSWORD or ~/.pgpass"
 _FIRST = ("path", "table", "query", "user", "time", "clock", "key", "column")
 
 
@@ -69,7 +71,8 @@ def _section(found: Draft, name: str, section: Mapping[str, Any], folder: Path) 
     for key in (key for key in (*_FIRST, *plain, *_KINDS) if key in section):
         value = section[key]
         if key == "path":
-            yield f"path: {shown(_beside(value, folder))}"
+            hidden = MASK in str(location_of(value))
+            yield _commented(f"path: {shown(_beside(value, folder))}", _NO_PASSWORD * hidden)
         elif key in _KINDS and isinstance(value, dict) and value:
             yield f"{key}:  # {_KINDS[key]}"
             for column, kind in value.items():

@@ -32,7 +32,6 @@ class Values(NamedTuple):
     texts: list[str] = []  # noqa: RUF012
     rows: np.ndarray = np.zeros(0)  # how many rows hold each text
     numbers: np.ndarray = np.zeros(0)  # NaN for a text that is no number
-    days: list[str] = []  # noqa: RUF012  # the part of the first texts that may be a date
 
 
 @dataclass(eq=False)
@@ -46,7 +45,7 @@ class SurveyedTable:
     title: str  # such as `visits`
     raw: RawTable  # its first file
     nulls: list[str]
-    rows: int
+    rows: int = 0
     columns: list["SurveyedColumn"] = field(default_factory=list)
 
     @cached_property
@@ -76,7 +75,9 @@ class SurveyedColumn:
     type: str
     unusable: str | None  # why it cannot be read, whatever it holds
     values: Values = field(default=Values(), repr=False)
+    days: list[str] = field(default_factory=list)  # of its first texts, the part that may be a date
     non_number: str | None = None  # if most of its values are numbers, the first that is not
+    _shared: dict["SurveyedColumn", int] = field(default_factory=dict, repr=False)
 
     @cached_property
     def words(self) -> list[str]:
@@ -90,10 +91,6 @@ class SurveyedColumn:
 
     def has_word(self, among: frozenset[str]) -> bool:
         return not among.isdisjoint(self.words)
-
-    @property
-    def text(self) -> str:
-        return self.table.text(self.alias)
 
     @property
     def nested(self) -> bool:
@@ -128,7 +125,7 @@ class SurveyedColumn:
             return True
         if self.mostly_numbers:
             return day_digits(self.values.texts) is not None
-        misses, days = 0, self.values.days
+        misses, days = 0, self.days
         for text, day in zip(self.values.texts, days, strict=False):
             # A day's number with a time of day, as in 4 01:00:01, is a time too.
             dated = _is_date(day) or (text != day and day_number(day) is not None)
@@ -178,11 +175,22 @@ class SurveyedColumn:
         texts = self.values.texts[:FIRST_VALUES]
         return sum(bool(pattern.fullmatch(text)) for text in texts) > 0.9 * len(texts)
 
+    def shared_with(self, other: "SurveyedColumn") -> int:
+        """Count the distinct values that a column of another table has too."""
+        if other not in self._shared:
+            both = " INTERSECT ".join(
+                f"SELECT {c.table.text('x')} AS y "
+                f"FROM (SELECT DISTINCT {c.alias} AS x FROM {c.table.alias})"
+                for c in (self, other)
+            )
+            self._shared[other] = sql.count(self.table.db, f"({both}) WHERE y NOTNULL")
+        return self._shared[other]
+
     def pairs_with(self, other: "SurveyedColumn") -> tuple[int, int, int]:
         """Count the distinct values of each, and their pairs, in the rows that have both."""
-        query = f"""SELECT count(DISTINCT a), count(DISTINCT b), count(*) FROM (
-            SELECT DISTINCT {self.text} AS a, {other.text} AS b FROM {self.table.alias})
-            WHERE a NOTNULL AND b NOTNULL"""
+        query = f"""SELECT count(DISTINCT a), count(DISTINCT b), count(*)
+            FROM (SELECT DISTINCT {self.alias} AS a, {other.alias} AS b FROM {self.table.alias})
+            WHERE {self.table.text("a")} NOTNULL AND {self.table.text("b")} NOTNULL"""
         ours, theirs, pairs = sql.one_row(self.table.db, query)
         return ours, theirs, pairs
 

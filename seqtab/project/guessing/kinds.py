@@ -37,7 +37,7 @@ def feature_kind(column: SurveyedColumn) -> KindGuess:
         return KindGuess(_DECLARED[column.declared], "its name declares it")
     if column.holds_times and not column.has_word(words.IDS):
         return KindGuess("datetime", "it holds dates, which the model reads as ages")
-    if distinct <= 2 and {text.lower() for text in texts} <= {*TRUE, *FALSE}:
+    if distinct <= 6 and _is_yes_or_no({text.lower() for text in texts}):
         return KindGuess("numeric", "it holds yes or no")
     if column.holds_numbers:
         return _kind_of_numbers(column)
@@ -82,13 +82,14 @@ def is_copy(
     """Return whether two columns match one to one, after joining them on their user columns."""
     if abs(column.values.distinct - other.values.distinct) > 1:
         return False
-    joined = f"""SELECT id, coalesce({column.table.text("x")}, '') AS x, y
+    x, y = column.table.text("x"), other.table.text("y")
+    joined = f"""SELECT id, coalesce({x}, '') AS x, {y} AS y
         FROM (SELECT DISTINCT {user.alias} AS id, {column.alias} AS x FROM {column.table.alias})
-        JOIN (SELECT DISTINCT {its_user.alias} AS id, {other.text} AS y FROM {other.table.alias})
-        USING (id) WHERE y NOTNULL"""
+        JOIN (SELECT DISTINCT {its_user.alias} AS id, {other.alias} AS y FROM {other.table.alias})
+        USING (id)"""
     figures = "count(DISTINCT id), count(DISTINCT (x, y)), count(DISTINCT x), count(DISTINCT y)"
     same = "bool_and(x = y OR TRY_CAST(x AS DOUBLE) = TRY_CAST(y AS DOUBLE))"
-    query = f"SELECT {figures}, {same} FROM ({joined})"
+    query = f"SELECT {figures}, {same} FROM ({joined}) WHERE y NOTNULL"
     users, pairs, xs, ys, equal = sql.one_row(column.table.db, query)
     # Any two columns of nearly unique values match one to one, so that alone proves nothing.
     another_id = other is user and (column.has_word(words.IDS) or not column.mostly_numbers)
@@ -100,6 +101,10 @@ def _why_useless(column: SurveyedColumn) -> str | None:
     if column.unusable or not column.values.present:
         return column.unusable or "it is empty"
     return "it is constant" if column.values.distinct == 1 and column.filled == 1 else None
+
+
+def _is_yes_or_no(values: set[str]) -> bool:
+    return len(values) <= 2 and values <= {*TRUE, *FALSE}
 
 
 def _words_of_text(column: SurveyedColumn) -> float | None:
@@ -158,7 +163,7 @@ def _what_the_name_says(column: SurveyedColumn) -> str | None:
 
 def _why_codes(column: SurveyedColumn, name: str | None) -> str | None:
     """Return the reason to take whole numbers for codes and not for amounts, if there is one."""
-    present, distinct, _, texts, rows, numbers, _ = column.values
+    present, distinct, _, texts, rows, numbers = column.values
     if name == "amount":
         return None
     if any(len(text) > 1 and text[0] == "0" for text in texts):

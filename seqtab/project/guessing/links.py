@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from seqtab.data import sql
 from seqtab.project.guessing import users, words
 from seqtab.project.guessing.asking import ColumnGuess, which
 from seqtab.project.guessing.columns import SurveyedColumn, SurveyedTable
@@ -31,8 +30,7 @@ def overlap(a: SurveyedColumn, b: SurveyedColumn) -> Overlap:
     fewer, more = sorted((a, b), key=lambda column: column.values.distinct)
     if any(x.holds_numbers and np.isnan(y.values.numbers).all() for x, y in ((a, b), (b, a))):
         return Overlap()
-    both = " INTERSECT ".join(f"SELECT {c.text} AS x FROM {c.table.alias}" for c in (a, b))
-    shared = sql.count(a.table.db, f"({both}) WHERE x NOTNULL")
+    shared = a.shared_with(b)
     share = shared / fewer.values.distinct
     if not (a.holds_integers and b.holds_integers):
         return Overlap(share, telling=shared > 1 and share >= _LEAST_SHARE)
@@ -49,21 +47,24 @@ def same_users(
 
     With `sure`, ranges that agree are not enough.
     """
-    found = {c: overlap(c, user) for c in table.usable if c.may_identify}
-    found = {c: link for c, link in found.items() if link.some}
+    ids = [c for c in table.usable if c.may_identify]
     # A bare `id` that never repeats numbers its own table's rows.
-    keys = [c for c in found if c.words == ["id"] and not c.repeats]
+    keys = [c for c in ids if c.words == ["id"] and not c.repeats]
+    for column in ids:
+        if column.words == user.words and column not in keys and overlap(column, user).some:
+            return [ColumnGuess(column)]
+    found = {c: overlap(c, user) for c in ids}
+    found = {c: link for c, link in found.items() if link.some}
     others = [c for c in found if c not in keys]
     loose = [c for c in others if found[c].consistent and users.is_anybody(c) and not sure]
     for claimants in (
-        [c for c in others if c.words == user.words],
         [
             c
             for c in found
             if found[c].telling and (one_row_each or c not in keys or not c.holds_integers)
         ],
         [c for c in others if standing_of(c) == Standing.SUBJECT],
-        [c for c in keys if one_row_each and found[c].share >= 0.5],
+        [c for c in keys if one_row_each and c in found and found[c].share >= 0.5],
         [c for c in others if standing_of(c) == Standing.HANDLE],
         [c for c in loose if c.repeats != one_row_each],
     ):

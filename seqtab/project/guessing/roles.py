@@ -1,7 +1,9 @@
 """Works out what each table is (events, attributes or a lookup), and its columns with a role."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import combinations
 from typing import Any
 
 from seqtab.errors import InputError, bad_input
@@ -11,6 +13,7 @@ from seqtab.project.guessing.columns import FEW_ROWS, SurveyedColumn, SurveyedTa
 from seqtab.project.guessing.links import Reference
 from seqtab.project.guessing.times import Meaning
 from seqtab.project.guessing.users import Standing
+from seqtab.schemas.project.locations import POSTGRES, scheme_of
 
 _PEOPLE = {*words.SUBJECTS, *words.OTHER_PEOPLE, "people"}
 
@@ -57,6 +60,8 @@ class Layout:
 def find_roles(layout: Layout, more: Sequence[Part]) -> None:
     """Give each of the tables `more` its place in the layout, and fill in the roles of all."""
     main = layout.events[0]
+    for first, second in combinations([main, *more], 2):
+        _check_apart(first, second)
     if "time" not in main.roles and not times.time_columns(main.table):
         raise times.no_times(main.table)
     if guessed := not main.roles.get("user"):
@@ -78,6 +83,21 @@ def find_roles(layout: Layout, more: Sequence[Part]) -> None:
             part.roles["clock"] = [ColumnGuess(clock)]
     if labels := layout.labels:
         _label_roles(labels)
+
+
+def _check_apart(first: Part, second: Part) -> None:
+    """Refuse a table that is given twice, or in parts, as when the shell expands day*.csv."""
+    ours, theirs = first.table.location, second.table.location
+    if first.table.raw.header != second.table.raw.header or any(
+        first.given.get(key) != second.given.get(key) for key in ("table", "query")
+    ):
+        return
+    if ours == theirs:
+        raise bad_input(theirs, "this table is given twice", "Give each table once")
+    globs = {path.parent / re.sub(r"\d([\d_-]*\d)?", "*", path.name) for path in (ours, theirs)}
+    if len(globs) == 1 and scheme_of(ours) != POSTGRES:
+        problem = f"it seems to be a part of the same table as {ours.name!r}"
+        raise bad_input(theirs, problem, f"Give their folder, or a glob in quotes: '{globs.pop()}'")
 
 
 def _main_user(layout: Layout, more: Sequence[Part]) -> ColumnGuess:
