@@ -11,6 +11,7 @@ from seqtab.pipeline.choice import pipeline_for
 from seqtab.pipeline.runner import Entry
 from seqtab.schemas.project.ads import Project
 from seqtab.schemas.results.questions import BACKTESTS, PREDICTIONS
+from seqtab.schemas.results.segments import ASSIGNMENTS
 from seqtab.schemas.stages import Stage, reaches
 from seqtab.tasks.cache.publish import Publication
 from seqtab.tasks.stages.ads import report as ads_report
@@ -23,6 +24,7 @@ from seqtab.tasks.tracking.records import add_record
 _PUBLISHED = {
     "export": "embeddings.parquet",
     "predict": PREDICTIONS,
+    "segments": ASSIGNMENTS,
     "bots": "bots.parquet",
     "bundle": "model/*",
 }

@@ -94,7 +94,7 @@ class SavedBotRule(Schema):
 class Distributions(Schema):
     """How the training data was distributed: see `seqtab.ads.features.distributions`."""
 
-    hours: list[float]  # the share of a user's events in each hour of the day, in UTC
+    hours: dict[str, list[float]]  # by table: the share of a user's events in each hour, in UTC
     # By table and feature: how wide the middle half of the values is, and the middle 90%.
     spreads: dict[str, dict[str, tuple[float, float]]]
 

@@ -11,6 +11,7 @@ Stage = Literal[
     "export",
     "probe",
     "predict",
+    "segments",
     "bots",
     "evaluate",
     "bundle",
@@ -19,7 +20,7 @@ Stage = Literal[
 
 
 def stages_of(flow: str) -> list[Stage]:
-    others = ("evaluate",) if flow == "ads" else ("probe", "predict", "bots")
+    others = ("evaluate",) if flow == "ads" else ("probe", "predict", "segments", "bots")
     return [stage for stage in get_args(Stage) if stage not in others]
 
 

@@ -11,8 +11,8 @@ from seqtab.errors import InputError, InputWarning
 if TYPE_CHECKING:
     from seqtab.api import load
     from seqtab.inference.estimator import UserEmbedder
-    from seqtab.inference.lookalikes import lookalikes
-    from seqtab.inference.similar import similar
+    from seqtab.inference.search.lookalikes import lookalikes
+    from seqtab.inference.search.similar import similar
     from seqtab.notebook.running import run
 
 __all__ = ["InputError", "InputWarning", "UserEmbedder", "load", "lookalikes", "run", "similar"]
@@ -20,9 +20,9 @@ __all__ = ["InputError", "InputWarning", "UserEmbedder", "load", "lookalikes", "
 _HOMES = {
     "load": "api",
     "UserEmbedder": "inference.estimator",
-    "lookalikes": "inference.lookalikes",
+    "lookalikes": "inference.search.lookalikes",
     "run": "notebook.running",
-    "similar": "inference.similar",
+    "similar": "inference.search.similar",
 }
 
 

@@ -95,7 +95,7 @@ def embed(options: argparse.Namespace) -> None:
 
 def lookalikes(options: argparse.Namespace) -> None:
     """List the users who are most like a set of seed users, such as your best customers."""
-    from seqtab.inference.lookalikes import lookalikes_file
+    from seqtab.inference.search.lookalikes import lookalikes_file
 
     _summarise(*lookalikes_file(options.embeddings, options.seeds, options.k, options.out))
 

@@ -10,6 +10,7 @@ from seqtab.schemas.recipes import Recipe
 from seqtab.schemas.results.estimates import Estimate, Measured
 from seqtab.schemas.results.questions import PredictionSummary, QuestionMetrics, TopUser
 from seqtab.schemas.results.report import Failure
+from seqtab.schemas.results.segments import Segment
 from seqtab.schemas.tables import Profile
 
 Metric = Literal["AUC", "R²"]
@@ -171,6 +172,7 @@ class AdsMetrics(Schema):
     data: Profile
     questions: dict[str, QuestionMetrics] = Field(default_factory=dict)
     labels: dict[str, LabelMetrics]
+    segments: list[Segment] = Field(default_factory=list)  # of the first model
     models: dict[str, ModelMetrics]
     warnings: list[str]
     failures: tuple[Failure, ...] = ()

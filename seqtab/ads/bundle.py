@@ -4,6 +4,7 @@ import shutil
 from pathlib import Path
 
 from seqtab.ads.features.activity import activity_of
+from seqtab.ads.features.distributions import distributions_of
 from seqtab.data.encode.arrays import Arrays, layout_of
 from seqtab.data.integrity import hashes_in
 from seqtab.data.model_folder import (
@@ -14,6 +15,7 @@ from seqtab.data.model_folder import (
     POPULARITY,
     PROBES,
     PROJECTIONS,
+    SEGMENTS,
     VOCABULARIES,
     WEIGHTS,
 )
@@ -23,6 +25,7 @@ from seqtab.schemas.blends import SavedPredictors
 from seqtab.schemas.model_folder import InputSchema, ModelFolder, SavedBotRule
 from seqtab.schemas.recipes import Recipe
 from seqtab.schemas.results.ads import ProbeResult
+from seqtab.schemas.results.segments import DESCRIPTIONS, Segmentation
 
 
 def bundle(
@@ -31,6 +34,7 @@ def bundle(
     trained: Path,
     probe: Path | None,
     bots: Path | None,
+    segments: Path | None,
     out: Path,
 ) -> None:
     files = [arrays / VOCABULARIES, trained / WEIGHTS, *arrays.glob(PROJECTIONS)]
@@ -44,6 +48,9 @@ def bundle(
     if bots:
         files.append(bots / CLUSTERS)
         rule = SavedBotRule.read(bots / "rule.json")
+    named = Segmentation.read(segments / DESCRIPTIONS).segments if segments else []
+    if segments:
+        files.append(segments / SEGMENTS)
     out.mkdir()
     for file in files:
         shutil.copyfile(file, out / file.name)
@@ -52,10 +59,12 @@ def bundle(
         recipe=recipe,
         inputs=inputs,
         layout=layout_of(arrays),
-        activity=activity_of(Arrays.open(arrays)),
+        activity=activity_of(data := Arrays.open(arrays)),
+        distributions=distributions_of(data),
         probes=probed.outputs if probed else [],
         probe_kinds=probed.kinds if probed else [],
         bots=rule,
+        segments=[each.name for each in named],
     ).write(out / DESCRIPTION)
 
 

@@ -30,16 +30,20 @@ class Describer:
         self.known_ranks = rankdata(self.values, axis=0, nan_policy="omit")
         self.clarity = np.array([0.8 if name.startswith(_OBSCURE) else 1 for name in self.names])
 
-    def traits(self, members: Mask) -> str:
-        """Describe up to three unrelated aggregates that set `members` apart."""
+    def strengths(self, members: Mask) -> np.ndarray:
+        """Return how clearly each aggregate sets `members` apart, from 0 to 0.5."""
         # Where many members have no value, the count of events or a missing share says why.
         usable = np.isnan(self.values[members]).mean(0) < 0.2
         usable &= np.isfinite(self.values[~members]).sum(0) >= min(_MIN_OTHERS, (~members).sum())
         distance = np.abs(column_aucs(self.known_ranks, members) - 0.5)
-        strength = np.where(usable, distance * self.clarity, 0)
+        return np.where(usable, distance * self.clarity, 0)
+
+    def traits(self, members: Mask) -> str:
+        """Describe up to three unrelated aggregates that set `members` apart."""
+        strength = self.strengths(members)
         chosen: list[int] = []
         for column in np.argsort(-strength.round(2), kind="stable")[:40].tolist():
-            if strength[column] > 0.1 and not self._is_redundant(column, chosen):
+            if strength[column] > 0.1 and not self.is_redundant(column, chosen):
                 chosen.append(column)
             if len(chosen) == _MAX_TRAITS:
                 break
@@ -69,7 +73,8 @@ class Describer:
                     f"Unless {unless}the other users are mostly bots, {consequence}."
                 )
 
-    def _is_redundant(self, column: int, chosen: list[int]) -> bool:
+    def is_redundant(self, column: int, chosen: list[int]) -> bool:
+        """Tell whether an aggregate orders the users much as one of those `chosen` does."""
         correlations = (np.corrcoef(self.ranks[:, [column, c]].T)[0, 1] for c in chosen)
         return any(abs(correlation) > _REDUNDANT for correlation in correlations)
 

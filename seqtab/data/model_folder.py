@@ -138,6 +138,11 @@ def _probe_shapes(described: ModelFolder, _: _Tensors) -> dict[str, Shape]:
     return {"weights": (count, described.recipe.output), "bias": (count,)}
 
 
+def _segment_shapes(described: ModelFolder, _: _Tensors) -> dict[str, Shape]:
+    count = len(described.segments)
+    return {"weights": (count, described.recipe.output), "bias": (count,)}
+
+
 def _cluster_shapes(described: ModelFolder, tensors: _Tensors) -> dict[str, Shape]:
     width = described.recipe.output
     shapes: dict[str, Shape] = {"mean": (width,), "scale": (width,), "linear": (width + 1,)}
@@ -180,6 +185,7 @@ def _size(tensors: _Tensors, name: str) -> int:
 # The weights are checked by the network that loads them.
 _SHAPES = {
     PROBES: _probe_shapes,
+    SEGMENTS: _segment_shapes,
     CLUSTERS: _cluster_shapes,
     POPULARITY: _popularity_shapes,
     PROJECTIONS: _projection_shapes,

@@ -17,9 +17,13 @@ class Geometry(NamedTuple):
     effective_rank: float  # e to the entropy of the components' variances
 
 
+def mapped_rows(users: int) -> np.ndarray:
+    """Return the rows of the users who are drawn on the map."""
+    return np.sort(np.random.default_rng(0).choice(users, min(users, _POINTS), replace=False))
+
+
 def geometry(embeddings: Path, bots: Path | None) -> Geometry:
-    count = count_rows(embeddings)
-    rows = np.sort(np.random.default_rng(0).choice(count, min(count, _POINTS), replace=False))
+    rows = mapped_rows(count_rows(embeddings))
     flagged = np.zeros(len(rows), bool)
     if bots:
         flagged = read_rows(bots / "bots.parquet", "flagged", rows)

@@ -87,7 +87,7 @@ class AppliedModel:
 
     def drift(self, brief: bool = False) -> list[Drift]:
         described = self.loaded.saved.description
-        found = drift_of(self.arrays, self.absent, described.activity, brief)
+        found = drift_of(self.arrays, self.absent, described, brief)
         return [each for each in found if described.recipe.static or each.table == "events"]
 
     @property

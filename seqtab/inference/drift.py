@@ -6,22 +6,38 @@ from typing import NamedTuple
 import numpy as np
 
 from seqtab.ads.features.activity import IDLE, activity_of
+from seqtab.ads.features.distributions import (
+    FEWEST_USERS,
+    HOURS,
+    features_in,
+    hour_shares,
+    spreads_of,
+)
 from seqtab.ads.features.histories import Floats, HistoryWindow
 from seqtab.data.encode.arrays import Arrays, EncodedTable
 from seqtab.data.ragged import Ints
-from seqtab.schemas.features import MISSING, RESERVED, TableLayout
+from seqtab.schemas.features import GAP, MISSING, RESERVED, TableLayout
+from seqtab.schemas.model_folder import ModelFolder
 
 # A column or a history is warned of if it changes by more than these.
 _MAX_RISE = 0.1  # in the share of missing or unseen values, or of idle users
 _MAX_SHIFT = 0.5  # in standard deviations of the training values' logarithms
 _MAX_RATIO = 1.5
-_FEWEST_USERS = 30  # fewer differ from the average by chance
+_STANDARD_ERRORS = 4.0  # by which a change must exceed chance
+_MAX_MOVED_HOURS = 1  # daylight saving moves them by one
+_MAX_MOVED_SHARE = 0.1  # of the events. Where all hours are alike, moving them changes nothing
+# The share of the misfit that may remain after the move. A log of a few hours fits no move well.
+_MAX_MISFIT = 0.6
+# Standardised values with a variance of 1 have a middle half of at most this width.
+_WIDEST_HALF = 8**0.5
+# Principal components vary more on the vectors that they were fitted on than on new ones.
+_OVERFIT = 4.0
 
 
 class Drift(NamedTuple):
     table: str
     column: str
-    measure: str  # absent, missing, unseen, shift or history
+    measure: str  # absent, missing, unseen, shift, spread, hours or history
     training: float
     now: float
     warning: str | None
@@ -30,14 +46,14 @@ class Drift(NamedTuple):
 def drift_of(
     arrays: Arrays,
     absent: Mapping[str, Sequence[str]],
-    activity: Mapping[str, float],
+    trained: ModelFolder,
     brief: bool = False,
 ) -> list[Drift]:
-    """Compare each column, and the users' activity, with training's.
+    """Compare each column, and the users' hours and activity, with training's.
 
     `absent` has the features that `events` and `users` lack. `brief` skips what cannot warn.
     """
-    unseen_only = brief and arrays.users < _FEWEST_USERS
+    unseen_only = brief and arrays.users < FEWEST_USERS
     # Where users have many rows each, about as many rows are measured as there are users.
     step = -(-arrays.users // (len(arrays.offsets) - 1))
     past = HistoryWindow.final(arrays, np.arange(0, arrays.users, step))
@@ -55,19 +71,91 @@ def drift_of(
             _measures(*table, unseen_only) if len(table[2]) else ()
         ):
             if not {column, column.rpartition("[")[0]} & set(absent[name]):
-                words = _change(measure, training, now)
-                matters = words and (arrays.users >= _FEWEST_USERS or measure == "unseen")
+                words = _change(measure, training, now, arrays.users)
+                matters = words and (arrays.users >= FEWEST_USERS or measure == "unseen")
                 warning = f"{column!r} of `{name}`: {words} in training." if matters else None
                 found.append(Drift(name, column, measure, training, now, warning))
-    return found if unseen_only else [*found, *_history(arrays, activity)]
+    if unseen_only:
+        return found
+    found = _one_warning_for_each_number([*found, *_spreads(past, trained)])
+    return [*found, *_hours(past, trained), *_history(arrays, trained)]
 
 
-def _history(arrays: Arrays, training: Mapping[str, float]) -> Iterator[Drift]:
+def _one_warning_for_each_number(found: list[Drift]) -> list[Drift]:
+    """Join the warnings of a column's shift and spread, since another unit changes both."""
+    warned = {each[:3]: i for i, each in enumerate(found) if each.warning}
+    for (table, column, measure), i in warned.items():
+        if measure == "spread" and (shift := warned.get((table, column, "shift"))) is not None:
+            how = "more" if found[i].now > found[i].training else "less"
+            warning = f"{found[shift].warning} They also vary far {how}."
+            found[shift] = found[shift]._replace(warning=warning)
+            found[i] = found[i]._replace(warning=None)
+    return found
+
+
+def _spreads(past: HistoryWindow, trained: ModelFolder) -> Iterator[Drift]:
+    """Compare how widely each feature's values vary, taking each user's latest one.
+
+    It warns if the middle half of one side's values is wider than the middle 90% of the other's,
+    which chance and outliers cannot bring about.
+    """
+    stored, layout = trained.distributions, past.arrays.layout
+    # A folder without stored spreads only tells the variance of all events' standardised values.
+    events = past.known_at(past.numbers, -1) if stored else past.numbers
+    tables = {"events": (layout.events, events), "users": (layout.static, past.static_numbers)}
+    for name, (columns, numbers) in tables.items():
+        scalars = {column.name for column in columns.numeric if not column.of_vector}
+        for feature, values in features_in(columns, numbers, own_units=bool(stored)):
+            before = stored.spreads[name].get(feature) if stored else (0.0, _WIDEST_HALF)
+            if not before or (name, feature) == ("events", GAP):
+                continue
+            now, warning = spreads_of(values), None
+            wider = now[0] > before[1]
+            narrower = before[0] > now[1] * (1 if feature in scalars else _OVERFIT)
+            if (wider or narrower) and min(len(values), len(past.users)) >= FEWEST_USERS:
+                how = "more" if wider else "less"
+                warning = f"{feature!r} of `{name}`: its values vary far {how} than in training."
+            figures = (before[1], now[1]) if stored else (before[1], now[0])
+            yield Drift(name, feature, "spread", *figures, warning)
+
+
+def _hours(past: HistoryWindow, trained: ModelFolder) -> Iterator[Drift]:
+    """Compare the daily rhythm of each event table, which shows a change of time zone."""
+    usual = trained.distributions.hours if trained.distributions else {}
+    for name, shares in hour_shares(past).items() if usual else ():
+        if name in usual and len(shares):
+            hours, warning = _moved_hours(shares, np.array(usual[name])), None
+            time = trained.inputs.event_tables[name].time
+            if abs(hours) > _MAX_MOVED_HOURS:
+                warning = (
+                    f"{time!r} of `{name}`: events happen about {abs(hours)} hours "
+                    f"{'later' if hours > 0 else 'earlier'} in the day than in training. Check "
+                    "that the times are in the same time zone."
+                )
+            yield Drift(name, time, "hours", 0, hours, warning)
+
+
+def _moved_hours(shares: Floats, usual: np.ndarray) -> int:
+    """Return by how many hours the `usual` shares must move to fit the users', if that is clear."""
+    mean, moves = shares.mean(0, np.float64), sorted(range(-11, HOURS - 11), key=abs)
+    misfit = {hours: float(np.square(mean - np.roll(usual, hours)).sum()) for hours in moves}
+    hours = min(moves, key=misfit.__getitem__)
+    gains = shares @ (change := np.roll(usual, hours) - usual)  # how much better each user fits
+    clear = (
+        len(gains) >= FEWEST_USERS
+        and gains.mean() > _STANDARD_ERRORS * gains.std() / len(gains) ** 0.5
+        and np.abs(change).sum() / 2 > _MAX_MOVED_SHARE
+        and misfit[hours] < _MAX_MISFIT * misfit[0]
+    )
+    return hours if clear else 0
+
+
+def _history(arrays: Arrays, trained: ModelFolder) -> Iterator[Drift]:
     for name, now in activity_of(arrays).items():
-        then, warning = training[name], None
+        then, warning = trained.activity[name], None
         low, high = sorted((now, then))
         moved = now > then + _MAX_RISE if name == IDLE else high > _MAX_RATIO * low
-        if moved and arrays.users >= _FEWEST_USERS:
+        if moved and arrays.users >= FEWEST_USERS:
             warning = (
                 f"Histories differ from training's ({name}: {now:.3g}, against {then:.3g}), so "
                 "predictions and bot flags may be far off. Give as long a period as in "
@@ -76,12 +164,12 @@ def _history(arrays: Arrays, training: Mapping[str, float]) -> Iterator[Drift]:
         yield Drift("events", name, "history", then, now, warning)
 
 
-def _change(measure: str, training: float, now: float) -> str | None:
+def _change(measure: str, training: float, now: float, users: int) -> str | None:
     if measure != "shift":
         words = f"{now:.0%} of its values are {measure}, against {training:.0%}"
         return words if now > training + _MAX_RISE else None
     words = f"values are {abs(now):.1f} standard deviations {'higher' if now > 0 else 'lower'} than"
-    return words if abs(now) > _MAX_SHIFT else None
+    return words if abs(now) > max(_MAX_SHIFT, _STANDARD_ERRORS / users**0.5) else None
 
 
 def _measures(
@@ -105,4 +193,7 @@ def _measures(
         if not number.of_vector or number.name.endswith("[0]"):
             yield number.name, "missing", number.missing_share, float(missing.mean())
         if not missing.all():
-            yield number.name, "shift", 0, float(scaled[~missing].mean(dtype=np.float64))
+            known = scaled[~missing].astype(np.float64)
+            # A vector's components have a variance of 1 only on average.
+            unit = max(1, known.std()) if number.of_vector else 1
+            yield number.name, "shift", 0, float(known.mean() / unit)

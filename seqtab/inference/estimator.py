@@ -17,7 +17,7 @@ from seqtab.data.read.formats.headers import matching
 from seqtab.data.read.frames import scratch, section_of
 from seqtab.errors import InputWarning, bad_input
 from seqtab.inference.events import EventModel, More
-from seqtab.inference.similar import rows_of
+from seqtab.inference.search.similar import rows_of
 from seqtab.inference.sources import Moment
 from seqtab.pipeline.ads import AdsPipeline
 from seqtab.pipeline.runner import Runner

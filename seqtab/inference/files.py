@@ -1,6 +1,5 @@
 """Applies a model to files and writes the results, for `seqtab embed` and its deployment."""
 
-import os
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from pathlib import Path
@@ -12,10 +11,10 @@ from seqtab.data.model_folder import SavedModel
 from seqtab.data.outputs import Columns, as_lists, write_columns
 from seqtab.data.read.files import files_read_in_place
 from seqtab.data.replacing import replacing
-from seqtab.data.spreadsheets import escape_formulas
 from seqtab.errors import bad_input
 from seqtab.inference.applied import AppliedModel
 from seqtab.inference.events import EventModel
+from seqtab.inference.writing import check_outputs, is_csv, write_csv
 from seqtab.schemas.project.locations import location_of
 
 
@@ -38,7 +37,7 @@ def embed_files(
     further = _named_tables(more)
     tables = (table for table in (events, users, at, *further.values()) if table)
     inputs = [file for table in tables for file in files_read_in_place(table)]
-    _check_outputs(outputs, inputs)
+    check_outputs(outputs, inputs)
     loaded = EventModel(SavedModel.open(model))
     if scores:
         loaded._check_scores()
@@ -46,18 +45,18 @@ def embed_files(
     with applying as applied, ExitStack() as drafts:
         warnings = applied.warnings
         draft = drafts.enter_context(replacing(out))
-        if _is_csv(out):
+        if is_csv(out):
             table = applied.embeddings()
             width = table["embedding"].arr.len()[0]
             columns = pl.col("embedding").arr.to_struct([f"embedding_{i}" for i in range(width)])
-            warnings += _write_csv(table.with_columns(columns).unnest("embedding"), draft, out)
+            warnings += write_csv(table.with_columns(columns).unnest("embedding"), draft, out)
         else:
             write_columns(_embedding_groups(applied), draft)
         if scores:
             scored = applied.score_columns()
             draft = drafts.enter_context(replacing(scores))
-            if _is_csv(scores):
-                warnings += _write_csv(applied.frame(scored), draft, scores)
+            if is_csv(scores):
+                warnings += write_csv(applied.frame(scored), draft, scores)
             else:
                 write_columns([applied.keys | scored], draft)
         written = f"{len(applied.ids):,} {'rows' if at else 'users'}"
@@ -81,42 +80,3 @@ def _embedding_groups(applied: AppliedModel) -> Iterator[Columns]:
         group = slice(start, start + ROW_GROUP)
         keys = {name: column[group] for name, column in applied.keys.items()}
         yield keys | {"embedding": as_lists(applied.vectors[group])}
-
-
-def _is_csv(file: Path) -> bool:
-    return file.suffix.lower() == ".csv"
-
-
-def _check_outputs(outputs: Sequence[Path], inputs: Sequence[Path]) -> None:
-    taken = {file.resolve() for file in inputs}
-    for file in outputs:
-        if file.suffix.lower() not in (".csv", ".parquet"):
-            raise bad_input(file, "the format is not clear", "End the name in .parquet or .csv")
-        if file.resolve() in taken:
-            problem = "this would replace an input file or the other output"
-            raise bad_input(file, problem, "Choose another name")
-        folder = file.absolute().parent
-        if file.is_dir() or not (folder.is_dir() and os.access(folder, os.W_OK)):
-            raise bad_input(file, "this file cannot be written", "Choose an existing folder")
-        taken.add(file.resolve())
-
-
-def _write_csv(table: pl.DataFrame, draft: Path, name: Path) -> list[str]:
-    """Write a table with its texts escaped, and return a warning if any id changed."""
-    ids = table.to_series(0)
-    safe = ids if ids.dtype.is_numeric() else escape_formulas(ids.cast(pl.String))
-    changed = int((safe != ids.cast(safe.dtype)).sum())
-    texts = (
-        column
-        for column in table.get_columns()[1:]
-        if column.dtype in (pl.String, pl.List(pl.String))
-    )
-    joined = (each if each.dtype == pl.String else each.list.join("; ") for each in texts)
-    table = table.with_columns(safe, *map(escape_formulas, joined))
-    table.columns = escape_formulas(pl.Series(table.columns)).to_list()
-    table.write_csv(draft)
-    warning = (
-        f"In {name}, {changed:,} ids got an apostrophe in front, so that a spreadsheet does not "
-        "run them as formulas."
-    )
-    return [warning] if changed else []

@@ -1,6 +1,7 @@
 """The wiring of the ads flow.
 
-ingest → validate → encode → views → pretrain → export → probe, predict and bots → bundle → report
+ingest → validate → encode → views → pretrain → export → probe, predict, segments and bots
+    → bundle → report
 
 A back-test is this same wiring at an earlier `as_of`.
 """
@@ -16,6 +17,7 @@ from seqtab.data.model_folder import (
     POPULARITY,
     PROBES,
     PROJECTIONS,
+    SEGMENTS,
     WEIGHTS,
     SavedModel,
 )
@@ -32,6 +34,7 @@ from seqtab.schemas.project.sources import shown_date
 from seqtab.schemas.recipes import ModelSettings
 from seqtab.schemas.results.ads import BASELINES, Baseline
 from seqtab.schemas.results.questions import BACKTEST_PLAN, PREDICTIONS, BacktestPlan
+from seqtab.schemas.results.segments import ASSIGNMENTS
 from seqtab.schemas.stages import Stage, reaches
 
 _EVENT_ARRAYS = ["offsets.npy", "times.npy", "rows.npy", "clock.json", "events.*", "popularity.*"]
@@ -59,9 +62,10 @@ class AdsPipeline(Pipeline[AdsProject]):
     optional_files = (
         "bots.parquet",
         PREDICTIONS,
+        ASSIGNMENTS,
         *(
             f"model/{name}"
-            for name in (PROBES, CLUSTERS, PROJECTIONS, POPULARITY, BLENDS, NETWORKS)
+            for name in (PROBES, CLUSTERS, PROJECTIONS, POPULARITY, BLENDS, NETWORKS, SEGMENTS)
         ),
     )
 
@@ -149,6 +153,12 @@ class AdsPipeline(Pipeline[AdsProject]):
         )
 
     @once
+    def segments(self, model: str) -> Entry:
+        count, user = self.project.segments, self.project.id_column
+        assert count
+        return stages.segments(self.run, model, self.export(model), self.encode(), count, user)
+
+    @once
     def bots(self, model: str) -> Entry:
         project, arrays, embeddings = self.project, self.encode(), self.export(model)
         bots = project.bots
@@ -162,13 +172,17 @@ class AdsPipeline(Pipeline[AdsProject]):
 
     @once
     def bundle(self, model: str) -> Entry:
-        """Write the model folder, even if its probe or its bot detection fails."""
-        trained, probe, bots = self.pretrain(model), None, None
+        """Write the model folder, even if its probe, its segments or its bot detection fail."""
+        trained, probe, bots, segments = self.pretrain(model), None, None, None
         if self.project.labels:
             probe = self.run.attempt(f"The probe of {model}", partial(self.probe, model))
+        if self.project.segments:
+            what = f"The segmentation of {model}"
+            segments = self.run.attempt(what, partial(self.segments, model))
         if self.project.bots:
             bots = self.run.attempt(f"The bot detection of {model}", partial(self.bots, model))
-        return stages.bundle(self.run, model, self._inputs, self.encode(), trained, probe, bots)
+        fitted = self.encode(), trained, probe, bots, segments
+        return stages.bundle(self.run, model, self._inputs, *fitted)
 
     def check_verdicts(self) -> None:
         """Refuse a bad file of verdicts before any training. It is no input of an earlier stage."""

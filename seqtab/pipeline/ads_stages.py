@@ -8,7 +8,7 @@ from seqtab.data.model_folder import DESCRIPTION, ENCODING, SavedModel
 from seqtab.data.prepare.sources import locations_of
 from seqtab.data.read.files import file_warnings, traits_of, with_journals
 from seqtab.data.read.reader import wanted_in_copy
-from seqtab.data.tables import LOOKUPS, Tables
+from seqtab.data.tables import Tables
 from seqtab.pipeline.runner import Entry, Runner, folder_of, stage
 from seqtab.schemas.model_folder import InputSchema
 from seqtab.schemas.project.bots import BotRule
@@ -143,6 +143,20 @@ def leaks(run: Runner, arrays: Entry, tables: dict[str, Entry], valid: Entry) ->
 
 
 @stage
+def segments(
+    run: Runner, name: str, embeddings: Entry, arrays: Entry, count: int, id_column: str
+) -> Entry:
+    def build(out: Path) -> None:
+        from seqtab.segments.stage import find_segments
+
+        file = embeddings.folder / "embeddings.parquet"
+        find_segments(file, arrays.folder, count, id_column, most_users, out)
+
+    most_users = run.capacity.sampled_users
+    return run.obtain("segments", build, [embeddings, arrays, count, id_column, most_users])
+
+
+@stage
 def bots(
     run: Runner,
     name: str,
@@ -211,16 +225,15 @@ def bundle(
     trained: Entry,
     probe: Entry | None,
     bots: Entry | None,
+    segments: Entry | None,
 ) -> Entry:
     def build(out: Path) -> None:
         from seqtab.ads.bundle import bundle
 
-        bundle(
-            inputs, arrays.folder, trained.folder, folder_of(probe), folder_of(bots), out / "model"
-        )
+        fitted = folder_of(probe), folder_of(bots), folder_of(segments)
+        bundle(inputs, arrays.folder, trained.folder, *fitted, out / "model")
 
-    fitted = arrays.only("*.json", "*.safetensors", "offsets.npy", "times.npy", LOOKUPS)
-    reads = [inputs, fitted, trained.only("recipe.json", "weights.*"), probe, bots]
+    reads = [inputs, arrays, trained.only("recipe.json", "weights.*"), probe, bots, segments]
     return run.obtain("bundle", build, reads)
 
 

@@ -6,13 +6,14 @@ from pathlib import Path
 from seqtab.evaluate.paper import BASELINE
 from seqtab.evaluate.table import BaselineRuns, ModelRun, compare
 from seqtab.predict.results import PredictionRuns
-from seqtab.report import bots, plots, predictions
+from seqtab.report import bots, plots, predictions, segments
 from seqtab.report.page import write_report
 from seqtab.report.tables import INTERVALS, LOSS_CAPTION, losses_table, shown
 from seqtab.schemas.features import Layout
 from seqtab.schemas.results.ads import BASELINES, BLEND, REGRESSION, TREES, AdsMetrics
 from seqtab.schemas.results.report import Report, ReportTable
 from seqtab.schemas.tables import Profile
+from seqtab.segments.results import SegmentRun
 
 _EQUAL_WITHIN = 0.05  # a wider interval around 0 is too uncertain to call two scores equal
 _TASKS = {
@@ -35,9 +36,16 @@ def report(
     baselines: BaselineRuns | None,
     answers: PredictionRuns,
     out: Path,
+    segmented: SegmentRun | None = None,
 ) -> AdsMetrics:
-    """Write the report and metrics.json to `out`, and return the metrics."""
+    """Write the report and metrics.json to `out`, and return the metrics.
+
+    `segmented` has the segments of the first model.
+    """
     metrics = answers.added_to(compare(profile, layout, runs, baselines))
+    if segmented:
+        warnings = [*metrics.warnings, *segmented.warnings]
+        metrics = metrics.model_copy(update={"segments": segmented.segments, "warnings": warnings})
     first = next(iter(runs.values()))
     alarms = first.bots.alarms if first.bots else []
     metrics = metrics.model_copy(update={"warnings": [*alarms, *metrics.warnings]})
@@ -62,6 +70,10 @@ def report(
     gallery = _figures(metrics, runs, out)
     sections = list(predictions.sections(metrics, answers, gallery, mark))
     findings = [*_findings(metrics), *bots.findings(metrics, runs)]
+    if segmented:
+        points = first.geometry.points
+        sections.append(segments.section(segmented, points, metrics, answers, gallery, mark))
+        findings += segments.findings(segmented)
     content = Report(
         title=f"seqtab: {'predictions' if metrics.questions else 'user embeddings'}{mark}",
         summary="\n".join([*predictions.findings(metrics, answers), _data(profile), *findings]),

@@ -1,6 +1,7 @@
 """The report's plots."""
 
 import math
+import textwrap
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVarTuple
@@ -16,7 +17,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure as Plot
 
 Ts = TypeVarTuple("Ts")
-_PANELS_PER_ROW = 3
+_PANELS_PER_ROW, _NAMES_IN_A_LEGEND = 3, 12
 
 
 class Gallery:
@@ -120,6 +121,29 @@ def plot_maps(maps: Mapping[str, tuple[np.ndarray, np.ndarray]]) -> "Plot":
         if flagged.any():
             axes.plot(*points[flagged].T, ".", ms=2, color="#c8402f", alpha=0.7, label="flagged")
             axes.legend(frameon=False, fontsize=8, markerscale=3)
+    return figure
+
+
+def plot_segments(points: np.ndarray, segments: np.ndarray, names: Sequence[str]) -> "Plot":
+    """Plot the users in the colours of their segments, with each one's number at its middle."""
+    import matplotlib
+
+    figure, (axes,) = _panels([""], 5)
+    figure.set_figwidth(9.6 if len(names) <= _NAMES_IN_A_LEGEND else 6)
+    palette = matplotlib.colormaps["tab10" if len(names) <= 10 else "tab20"]
+    axes.scatter(*points.T, s=6, c=palette(segments % palette.N), alpha=0.55, linewidths=0)
+    axes.set(xticks=[], yticks=[])
+    for index, name in enumerate(names):
+        colour = palette(index % palette.N)
+        axes.plot([], [], "o", color=colour, label=textwrap.fill(f"{index}: {name}", 48))
+        if len(own := points[segments == index]):
+            box = {"boxstyle": "circle", "facecolor": "white", "edgecolor": colour, "lw": 2}
+            x, y = np.median(own, 0)
+            axes.text(x, y, str(index), ha="center", va="center", fontsize=9, bbox=box)
+    if len(names) <= _NAMES_IN_A_LEGEND:
+        legend = figure.legend(loc="outside right center", frameon=False, fontsize=9)
+        for text in legend.get_texts():
+            text.set_parse_math(False)
     return figure
 
 

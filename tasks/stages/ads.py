@@ -30,6 +30,7 @@ def report(
         from seqtab.predict.results import PredictionRuns
         from seqtab.report.ads import report
         from seqtab.schemas.tables import Profile
+        from seqtab.segments.results import SegmentRun
 
         runs = {
             name: ModelRun.read(
@@ -53,9 +54,12 @@ def report(
                 folder_of(blend),
             )
         profile = Profile.read(valid.folder / "profile.json")
-        predicted = folder_of(next(iter(models.values())).get("predict"))
+        first = next(iter(models.values()))
+        predicted, segments = folder_of(first.get("predict")), folder_of(first.get("segments"))
+        segmented = SegmentRun.read(segments, predicted) if segments else None
         answers = PredictionRuns.read(predicted, *map(folder_of, questions or ()))
-        metrics = report(profile, layout_of(arrays.folder), runs, baselines, answers, out)
+        layout = layout_of(arrays.folder)
+        metrics = report(profile, layout, runs, baselines, answers, out, segmented)
         track(run, out, headline_figures(metrics), {n: e["bundle"] for n, e in models.items()})
 
     return obtain_report(run, "ads", build, [valid, arrays, tables, models, comparisons, questions])

@@ -1,0 +1,1 @@
+"""Searches a table of embeddings, for similar users and for lookalikes."""
