@@ -13,7 +13,7 @@ from seqtab.data.read.formats.raw import Wanted
 DELIMITERS = ",;\t|"
 _SPACES = (WIDE_GAPS, ANY_SPACES)
 _UNUSUAL = ("::", *_SPACES)
-RULE = re.compile(r"[-=+|:\s]*[-=]{3}[-=+|:\s]*")  # as database shells draw it around the rows
+RULE = re.compile(r"(?=.*[-=]{3})[-=+|:\s]*")  # as database shells draw it around the rows
 
 
 class Dialect(NamedTuple):
@@ -54,6 +54,11 @@ def _best(dialects: Iterable[Dialect | None]) -> Dialect | None:
     return max(found, key=lambda d: (d.wanted, d.agreeing, len(d.top.header)), default=None)
 
 
+def _is_aside(line: str) -> bool:
+    """Tell whether a line is a comment, a rule, or the one that tells Excel the delimiter."""
+    return line.lstrip('" ').startswith(("# ", "sep=")) or bool(RULE.fullmatch(line[:10_000]))
+
+
 def _commented_header(line: str, delimiter: str, top: headers.TableTop) -> headers.TableTop | None:
     """Take a comment above the rows for their header if it has a name for each, as NumPy's has."""
     if not line.startswith("# "):
@@ -71,10 +76,8 @@ def _dialect(lines: list[str], delimiter: str, wanted: Wanted) -> Dialect | None
         for end, row in records(lines, delimiter):
             rows.append(row)
             ends.append(end)
-    # Comments, and the line by which Excel is told the delimiter, cannot be the header.
     uncommented: list[list[str]] = [
-        [] if lines[start].lstrip('" ').startswith(("# ", "sep=")) else row
-        for start, row in zip(ends, rows, strict=False)
+        [] if _is_aside(lines[start]) else row for start, row in zip(ends, rows, strict=False)
     ]
     if (top := headers.find_top(uncommented, wanted)) is None:
         return None
