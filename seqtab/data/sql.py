@@ -1,9 +1,11 @@
 """Opens DuckDB so that it downloads nothing and ignores the machine's time zone, and quotes SQL."""
 
 import glob
+import os
 import tempfile
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -52,6 +54,23 @@ def spill_of(db: Database) -> str:
 def seal(db: Database) -> None:
     """Prepare for a user's SQL, which may then read the existing tables but no file."""
     db.execute("SET enable_external_access = false; SET lock_configuration = true")
+
+
+def sealed_connection(timezone: str) -> Database:
+    """Connect to a sealed database with one thread, for a user's SQL on a few registered rows.
+
+    The process keeps that database, because opening one takes longer than such a query.
+    """
+    return _sealed_database(os.getpid(), timezone).cursor()
+
+
+@cache
+def _sealed_database(process: int, timezone: str) -> Database:
+    """Keep one for each process, since a forked child must not use its parent's."""
+    db = duckdb.connect(config=OFFLINE | {"threads": 1, "temp_directory": ""})
+    db.execute(f"SET GLOBAL TimeZone = {text(timezone)}")
+    seal(db)
+    return db
 
 
 def reason(error: Exception) -> str:

@@ -16,6 +16,7 @@ from seqtab.schemas.project.events import MAIN, section_of
 from seqtab.schemas.tables import Column, Source
 
 _ROW = "seqtab row"
+_FEW_ROWS = 5000
 
 
 def columns_in(source: Source, table: str | None) -> list[Column]:
@@ -43,9 +44,11 @@ def matching_rows(
         columns = [columns[0], *source.more_ids, *columns[1:]]
     scope = f"{source.columns[2].alias} = {sql.text(table)}" if table and several else "true"
     # The user's SQL runs in a database of its own, where it sees its own names and reads no file.
-    with sql.database(timezone=source.timezone) as db:
+    few, zone = len(events) <= _FEW_ROWS, source.timezone
+    with sql.sealed_connection(zone) if few else sql.database(timezone=zone) as db:
         db.register("ingested", events.append_column(_ROW, pa.array(np.arange(len(events)))))
-        sql.seal(db)
+        if not few:
+            sql.seal(db)
         rows = db.sql(f"SELECT {', '.join(named)}, {sql.name(_ROW)} FROM ingested WHERE {scope}")
         try:
             found = rows.filter(duckdb.SQLExpression(where)).project(sql.name(_ROW))
