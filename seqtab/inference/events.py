@@ -29,7 +29,7 @@ from seqtab.data.tables import Tables, info_of, shards_of
 from seqtab.errors import InputWarning, bad_input
 from seqtab.inference.applied import AppliedModel, IngestedEvents, LoadedModel
 from seqtab.inference.drift import Drift
-from seqtab.inference.in_memory import InMemoryEncoder
+from seqtab.inference.in_memory import MAX_ROWS, InMemoryEncoder
 from seqtab.inference.sources import Moment, check_more, expected_columns, sources_for
 from seqtab.pipeline import ads_stages as stages
 from seqtab.pipeline.runner import Runner
@@ -137,12 +137,14 @@ class EventModel:
             raise bad_input("more", "expected tables by name", 'Write more={"visits": visits}')
         check_more(inputs, more)
         given = {"events": events, **more} | ({} if users is None else {"users": users})
+        eventless = False
         if at is not None:
             if as_of is not None:
                 raise bad_input("at", "its rows have their own moments", "Leave `as_of` out")
             given["at"] = at
         elif all(map(is_frame, given.values())):
-            given = {n: as_arrow(f, n, list(self._columns.get(n, ()))) for n, f in given.items()}
+            frames = {n: as_arrow(f, n, list(self._columns.get(n, ()))) for n, f in given.items()}
+            given, eventless = frames, not any(len(frames[name]) for name in inputs.event_tables)
             own_lookups = given.keys() <= self._columns.keys()
             if own_lookups and (applied := self._in_memory(given, as_of)):
                 yield applied
@@ -150,6 +152,10 @@ class EventModel:
         with scratch() as folder:
             sections = {name: section_of(table, name, folder) for name, table in given.items()}
             sources = sources_for(self._saved, sections, as_of, overrides, folder)
+            if eventless and users is not None:
+                stages.ingest(Runner(folder), "users", sources["users"])  # names any bad value
+                cure = f"Then give at most {MAX_ROWS:,} users, with dates written as 2024-03-01"
+                raise bad_input("events", "there are no rows", cure)
             yield self._on_disk(sources, folder)
 
     def _on_disk(self, sources: dict[str, Source], folder: Path) -> AppliedModel:

@@ -1,20 +1,18 @@
 """The command `seqtab review`: serves the review page to this machine's own browser."""
 
-import socket
 from collections.abc import Awaitable, Callable, Sequence
-from contextlib import suppress
 from pathlib import Path
 from typing import Any, Literal
 
-import uvicorn
 from fastapi import FastAPI, Request, Response
 from fastapi.responses import FileResponse, JSONResponse
 from pydantic import BaseModel
 from threadpoolctl import threadpool_limits
 
-from seqtab.errors import InputError, ServerError, bad_input
+from seqtab.errors import InputError, bad_input
 from seqtab.project.loading import load_project
 from seqtab.project.preflight import check_run
+from seqtab.review.listening import listen, run_server
 from seqtab.review.queue import ReviewQueue
 from seqtab.review.users import ReviewedUsers
 from seqtab.schemas.project.ads import AdsProject
@@ -48,19 +46,14 @@ def serve(path: Path, overrides: Sequence[str], out: Path, port: int) -> None:
     if not model.is_dir():
         raise bad_input(out, "there is no model here", "Run `seqtab run` first, or correct --out")
     check_run(project, path, "bots", [verdicts.parent])
-    try:
-        listener = socket.create_server((HOST, port))
-    except (OSError, OverflowError):
-        raise ServerError(f"Port {port} cannot be used. Free it, or give another --port.") from None
+    listener = listen(HOST, port)
     print("Reading the events, and scoring the users.", flush=True)
     with listener, ReviewedUsers.open(project, model) as users, threadpool_limits(1):
         queue, port = ReviewQueue(users, verdicts, project.id_column), listener.getsockname()[1]
         print(*(f"Warning: {text}\n" for text in queue.state()["notices"]), sep="", end="")
         print(f"The review page is at http://{HOST}:{port}/ and writes to {verdicts}.")
         print("Press Ctrl-C to stop. Then run the project again, to use the verdicts.", flush=True)
-        config = uvicorn.Config(application(queue, port), log_level="warning")
-        with suppress(KeyboardInterrupt):
-            uvicorn.Server(config).run([listener])
+        run_server(application(queue, port), listener)
 
 
 def application(queue: ReviewQueue, port: int) -> FastAPI:

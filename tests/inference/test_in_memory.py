@@ -16,6 +16,7 @@ from support import STORED, pipeline_of, write_project
 import seqtab
 from seqtab.inference import events as usual
 from seqtab.inference import in_memory
+from seqtab.service.answering import answer
 
 TEXTS = ["", "a  b", "Ünï", "NA", "true", "7", "İstanbul ΟΔΟΣ", "x.00", "[MASK]"]
 UNTIDY = [" pad", "True", "7.0", "e\u0301", "a\xa0b", "\t", "it's \0 \U0001f600 "]
@@ -262,3 +263,14 @@ def test_tables_lookups_and_id_columns_are_joined_as_in_files(merged, monkeypatc
         orders = orders.filter(shop=1)
     options = {"more": {"visits": visits}, "method": "score" if change == "none" else "embed"}
     assert both_ways(model, monkeypatch, orders, None, "2024-03-15", **options)
+
+
+@pytest.mark.filterwarnings("ignore::seqtab.InputWarning")
+def test_a_request_may_have_further_tables(merged):
+    model, orders, visits = merged
+    body = {"events": json.loads(orders.write_json())}
+    with pytest.raises(seqtab.InputError, match=r"table 'visits'\. Send its rows in `more`"):
+        answer(model, json.dumps(body).encode(), scores=False)
+    body["more"] = {"visits": json.loads(visits.write_json())}
+    expected = model.embed(orders, more={"visits": visits})
+    assert answer(model, json.dumps(body).encode(), scores=False).rows == expected.to_dicts()

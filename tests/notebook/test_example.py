@@ -95,6 +95,12 @@ def test_the_command_gives_the_same_bytes_from_a_file(kernel, server):
         assert kernel.value(f"result.{table}.equals(pl.read_parquet({str(theirs)!r}))")
 
 
+def test_the_model_reads_a_file_in_the_kernel(kernel):
+    """DuckDB behaves differently when it finds itself in Jupyter."""
+    kernel.execute('orders.write_csv("orders.csv")')
+    assert kernel.value('result.model.embed("orders.csv").height == result.embeddings.height')
+
+
 def test_an_interrupt_leaves_no_process_and_no_changed_variable(kernel):
     process, started = psutil.Process(kernel.value("__import__('os').getpid()")), []
 
