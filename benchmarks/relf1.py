@@ -53,29 +53,33 @@ def project_for(data: Path, as_of: datetime, seed: int) -> dict[str, Any]:
 
 
 def measure(data: Path, work: Path, split: str, seed: int) -> None:
-    project = sets.saved(project_for(data, FROZEN[split], seed), work / "relf1.yaml")
-    rows = pl.read_parquet(data / "labels.parquet").filter(split=split)
-    y, at = rows["label"].to_numpy(), rows.select("driverId", as_of="date")
+    frozen, name = FROZEN[split], f"relf1-{split}-{seed}"
+    project = sets.saved(project_for(data, frozen, seed), work / f"{name}.yaml")
+    model = seqtab.load(sets.seqtab("run", project, work / name) / "seqtab" / "model")
     with sets.pipeline_of(project) as pipeline:
-        pipeline.add_predictions()
-        model = seqtab.load(pipeline.bundle("seqtab").folder / "model")
         arrays, tables, _ = pipeline._labelled()
         ids, order, _ = sample_of(arrays.folder)
         (label,) = read_labels(ids, tables["labels"].folder, None).values()
         x = model_inputs(arrays.folder, order).joined()
         trees = fit_trees(x[label.rows], label.targets[:, 0])
-    for title, end in (("frozen", FROZEN[split]), ("up to each row's date", datetime.max)):
+    rows = pl.read_parquet(data / "labels.parquet").filter(split=split)
+    for title, end, moment in (
+        ("frozen, and scored on that day", frozen, pl.lit(frozen)),
+        ("frozen, and scored on each row's date", frozen, pl.col("date")),
+        ("up to each row's date", datetime.max, pl.col("date")),
+    ):
         events = {
             name: pl.read_parquet(data / f"{name}.parquet").filter(pl.col("time") < end)
             for name in ("results", *MORE)
         }
+        at = rows.select("driverId", as_of=moment)
         given = events.pop("results"), data / "drivers.parquet", None, at
         with model._applied(*given, more=events) as applied:
             scores = applied.score_columns()
             rival = trees(model_inputs(applied.folder, np.arange(len(at))).joined())
         found = scores["predicted_label"], scores["probe_label"], rival
-        aucs = (estimate(auc_of(np.asarray(each), y)).shown(".4f") for each in found)
-        sets.row(split, title, seed, *aucs)
+        aucs = (estimate(auc_of(np.asarray(each), rows["label"].to_numpy())) for each in found)
+        sets.row(split, title, seed, *(auc.shown(".4f") for auc in aucs))
 
 
 def main() -> None:

@@ -32,8 +32,8 @@ class UserEmbedder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
 
     `fit` pretrains on all of `events` and `users`, and never reads `y`. With `model`, a model
     folder, it only loads that. `transform` reads `events`, `users` and `as_of` as they are set
-    then, so `set_params` points a fitted pipeline at next week's files. `more` has the further
-    event tables of a `model` that was trained with `more_events`.
+    then, so `set_params` points a fitted pipeline at next week's files. `more` has further event
+    tables and lookups, by name.
     """
 
     def __init__(
@@ -81,9 +81,6 @@ class UserEmbedder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         self.model_._saved.write(path)
 
     def _pretrain(self) -> SavedModel:
-        if self.more:
-            cure = "Train on several tables with `seqtab.run`, and give its folder as `model`"
-            raise bad_input("more", "`fit` pretrains on one event table", cure)
         with scratch() as folder, torch.random.fork_rng([]):
             project = self._project(folder)
             pipeline = AdsPipeline(Runner(folder), project)
@@ -95,7 +92,10 @@ class UserEmbedder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         """Turn the parameters into a project. Unnamed features are guessed as by `seqtab init`."""
         given = {"events": self.events} | ({} if self.users is None else {"users": self.users})
         sections = {name: section_of(table, name, folder) for name, table in given.items()}
-        if not all(isinstance(t, Mapping) and "features" in t for t in given.values()):
+        if more := self.more or {}:
+            sections["more_events"] = {n: section_of(t, n, folder) for n, t in more.items()}
+        tables = [*given.values(), *more.values()]
+        if not all(isinstance(table, Mapping) and "features" in table for table in tables):
             guessed = draft(sections)
             sections = guessed.settings
             for table, column, why in guessed.left_out:

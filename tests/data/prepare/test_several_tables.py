@@ -212,6 +212,15 @@ def test_drift_covers_a_further_table_and_a_changed_lookup(shop):
     assert {("category", "unseen"), ("visits.page", "absent")} <= set(found[:, 1:3].rows())
 
 
+def test_the_estimator_pretrains_on_several_tables(shop):
+    products = pl.DataFrame({"sku": [1, 2, 3], "category": ["tea", "cups", "tea"]})
+    more = {"visits": shop.visits, "products": products}
+    embedder = seqtab.UserEmbedder(shop.orders, as_of=AS_OF, more=more, steps=2).fit()
+    columns = embedder.model_.drift(shop.orders, more=more, as_of=AS_OF)["column"]
+    assert {"visits.page", "category"} <= set(columns)
+    assert len(embedder.transform([205, 3])) == 2  # the first has only visits
+
+
 def test_a_user_may_have_no_rows_in_some_tables(shop):
     everyone = shop.model.embed(shop.orders, as_of=AS_OF, more=further(shop))
     more = {"visits": shop.visits.filter(visitor=205), "tickets": shop.tickets.clear()}
