@@ -40,9 +40,11 @@ def database(
         config |= {"memory_limit": f"{limit}B", "threads": min(cores(), limit // row_group)}
     with (
         tempfile.TemporaryDirectory(dir=folder) as spill,
-        duckdb.connect(config=config | {"temp_directory": spill}) as db,
+        duckdb.connect(config=config | {"temp_directory": spill}) as first,
+        # The first connection draws progress bars, which in Jupyter it may refuse to turn off.
+        first.cursor() as db,
     ):
-        db.execute(f"SET TimeZone = {text(timezone)}; SET enable_progress_bar = false")
+        db.execute(f"SET TimeZone = {text(timezone)}")
         yield db
 
 

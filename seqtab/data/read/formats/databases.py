@@ -76,9 +76,9 @@ class DuckDB(DatabaseTable):
         FROM information_schema.tables WHERE table_catalog = 'source'"""
 
     def _connect(self) -> Any:
-        db = duckdb.connect(config=sql.OFFLINE)
+        db = duckdb.connect(config=sql.OFFLINE).cursor()  # a cursor draws no progress bar
         db.execute(f"ATTACH {sql.text(self.file)} AS source (READ_ONLY, TYPE duckdb); USE source")
-        db.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
+        db.execute("SET TimeZone = 'UTC'")
         sql.seal(db)  # the cache knows this file alone, so no other may be read
         return db
 
