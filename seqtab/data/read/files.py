@@ -47,13 +47,10 @@ def traits_of(file: Path) -> object:
 
 def with_journals(files: Iterable[Path]) -> list[Path]:
     """Return the files and any database journals beside them, which also decide what is read."""
-    names_in = cache(lambda folder: set(os.listdir(folder)))  # noqa: PTH208
     found = []
     for file in files:
-        found.append(file)
-        with suppress(PermissionError):  # a folder may let its files be read, but not listed
-            beside = names_in(file.parent)
-            found += [Path(f"{file}{end}") for end in _JOURNALS if file.name + end in beside]
+        journals = (f"{file}{ending}" for ending in _JOURNALS)
+        found += [file, *(Path(name) for name in journals if os.access(name, os.F_OK))]
     return found
 
 

@@ -2,71 +2,82 @@
 
 import os
 import stat
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 
 from seqtab.data.read.places.globs import Matches, match
-from seqtab.errors import bad_input
+from seqtab.errors import InputError, bad_input
 
 
 def on_disk(location: Path) -> Matches:
     """Return the file itself, the files below a folder, or those that match a glob."""
-    disk = _Disk()
-    with _listing(location):
+    try:
         if location.is_file():
             return Matches([location], [], [])
         # The project's own folder may have a bracket in its name.
         root = next(place for place in (location, *location.parents, Path()) if place.is_dir())
-    found = match(disk, root, location.relative_to(root).parts)
+    except OSError as error:
+        raise _unlisted(location, error) from None
+    found = match(disk := _Disk(), root, location.relative_to(root).parts)
     # A link such as `latest` may lead to files that were found already.
-    once: dict[tuple[int, int], Path] = {}
-    for file in sorted(found.files, key=disk.links.__contains__):
-        if stat.S_ISREG((status := disk.status(file)).st_mode):
-            once.setdefault((status.st_dev, status.st_ino), file)
+    once: dict[str, Path] = {}
+    for file in sorted(found.files, key=lambda file: disk.is_link(str(file))):
+        if stat.S_ISREG(disk.status(str(file)).st_mode):
+            once.setdefault(os.path.realpath(file) if disk.links else str(file), file)
     kept = set(once.values())
     return found._replace(files=[file for file in found.files if file in kept])
 
 
 class _Disk:
-    """A `Tree` that follows links, and refuses whatever may hide some of the data."""
+    """A `Tree` that follows links, and refuses whatever may hide some of the data.
+
+    It asks the system only once about each path.
+    """
 
     def __init__(self) -> None:
-        self.links: set[Path] = set()
-        self._statuses: dict[Path, os.stat_result] = {}
+        self.links: set[str] = set()
+        self._names: dict[str, set[str]] = {}
+        self._statuses: dict[str, os.stat_result] = {}
 
-    def names_in(self, folder: Path) -> list[str]:
-        with _listing(folder):
-            # A link back up would never end.
-            if folder.is_symlink() and any(map(folder.samefile, folder.absolute().parents)):
-                return []
-            entries = list(os.scandir(folder))
-            self.links.update(folder / entry.name for entry in entries if entry.is_symlink())
-            return [entry.name for entry in entries]
+    def names_in(self, folder: str) -> set[str]:
+        if folder not in self._names:
+            try:
+                # A link back up would never end.
+                above = Path(folder).absolute().parents if self.is_link(folder) else ()
+                entries = [] if any(up.samefile(folder) for up in above) else [*os.scandir(folder)]
+                self.links |= {
+                    each.path.removeprefix("./") for each in entries if each.is_symlink()
+                }
+            except OSError as error:
+                raise _unlisted(Path(folder), error) from None
+            self._names[folder] = {entry.name for entry in entries}
+        return self._names[folder]
 
-    def is_folder(self, path: Path) -> bool:
+    def is_folder(self, path: str) -> bool:
         return stat.S_ISDIR(self.status(path).st_mode)
 
-    def is_empty(self, file: Path) -> bool:
+    def is_empty(self, file: str) -> bool:
         return not self.status(file).st_size
 
-    def has(self, path: Path) -> bool:
-        return os.access(path, os.F_OK)
+    def is_link(self, path: str) -> bool:
+        return path.removeprefix("./") in self.links
 
-    def status(self, path: Path) -> os.stat_result:
+    def has(self, folder: str, name: str) -> bool:
+        if folder in self._names:
+            return name in self._names[folder]
+        return os.access(Path(folder, name), os.F_OK)
+
+    def status(self, path: str) -> os.stat_result:
         if path not in self._statuses:
-            with _listing(path):
-                self._statuses[path] = path.stat()
+            try:
+                self._statuses[path] = os.stat(path)  # noqa: PTH116
+            except OSError as error:
+                raise _unlisted(Path(path), error) from None
         return self._statuses[path]
 
 
-@contextmanager
-def _listing(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        if isinstance(error, FileNotFoundError) and os.path.islink(path):  # noqa: PTH114
-            problem = f"this links to {path.readlink()}, which does not exist"
-            raise bad_input(path, problem, "Restore that, or remove the link") from None
-        cure = "Make it readable, or leave it out with a glob"
-        raise bad_input(path, f"cannot be read ({error.strerror})", cure) from None
+def _unlisted(path: Path, error: OSError) -> InputError:
+    if isinstance(error, FileNotFoundError) and path.is_symlink():
+        problem = f"this links to {path.readlink()}, which does not exist"
+        return bad_input(path, problem, "Restore that, or remove the link")
+    cure = "Make it readable, or leave it out with a glob"
+    return bad_input(path, f"cannot be read ({error.strerror})", cure)

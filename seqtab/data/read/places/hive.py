@@ -1,18 +1,16 @@
 """Reads the columns that Hive, Spark and others write in the names of folders, as `country=KE`."""
 
-import re
 from itertools import takewhile
 from pathlib import Path
 from urllib.parse import unquote
 
-_PARTITION = re.compile(r"([^=]+)=(.*)", re.DOTALL)
 _MISSING = ("", "__HIVE_DEFAULT_PARTITION__", "NULL")  # DuckDB writes the last
 
 Partitions = dict[str, str | None]
 
 
 def is_partition(folder_name: str) -> bool:
-    return bool(_PARTITION.fullmatch(folder_name))
+    return "=" in folder_name[1:]
 
 
 def partitions_of(file: Path) -> Partitions:

@@ -34,14 +34,14 @@ class Listing:
         self.location = location
         self.root = next(p for p in (location, *location.parents) if not glob.has_magic(str(p)))
         self.objects = dict(_list(self.root, may_be_object=self.root == location))
-        self._names: dict[Path, set[str]] = {}
+        self._names: dict[str, set[str]] = {}
         for key in self.objects:
             for path in (key, *key.parents[:-1]):
-                self._names.setdefault(path.parent, set()).add(path.name)
+                self._names.setdefault(str(path.parent), set()).add(path.name)
 
     @property
     def is_delta(self) -> bool:
-        return self.has(self.location / DELTA_LOG)
+        return self.has(str(self.location), DELTA_LOG)
 
     def matches(self) -> Matches:
         """Return the object itself, those below a prefix, or those that match a glob, if any."""
@@ -49,17 +49,17 @@ class Listing:
             return Matches([self.location], [], [])
         return match(self, self.root, self.location.relative_to(self.root).parts)
 
-    def names_in(self, folder: Path) -> set[str]:
+    def names_in(self, folder: str) -> set[str]:
         return self._names.get(folder, set())
 
-    def is_folder(self, path: Path) -> bool:
+    def is_folder(self, path: str) -> bool:
         return path in self._names
 
-    def is_empty(self, file: Path) -> bool:
-        return not self.objects[file].size
+    def is_empty(self, file: str) -> bool:
+        return not self.objects[Path(file)].size
 
-    def has(self, path: Path) -> bool:
-        return path in self._names or path in self.objects
+    def has(self, folder: str, name: str) -> bool:
+        return name in self.names_in(folder)
 
 
 def download(remote: Remote, folder: Path) -> Path:
