@@ -176,14 +176,15 @@ def _notes(db: sql.Database, tables: Sequence[RawTable], source: Source) -> Iter
     if not any(raw.all_text for raw in tables):
         return
     words = sql.texts(word for word in NULLS if word not in ("", "-", "none", "nil"))
-    for column in source.columns:
-        if source.features.get(column.name) == "categorical":
-            query = f"SELECT min({column.alias}) FROM source WHERE lower({column.alias}) IN {words}"
-            if (word := sql.one_row(db, query)[0]) is not None:
-                yield (
-                    f"{word!r} in {column.name!r} is read as a value like any other. "
-                    f"If it means missing, list it in `{section}.nulls`."
-                )
+    columns = [c for c in source.columns if source.features.get(c.name) == "categorical"]
+    aliases = ", ".join(column.alias for column in columns)
+    cells = f"SELECT unnest([{aliases}]) AS x, unnest(range({len(columns)})) AS i FROM source"
+    query = f"SELECT i, min(x) FROM ({cells}) WHERE lower(x) IN {words} GROUP BY i ORDER BY i"
+    for i, word in db.execute(query).fetchall() if columns else ():
+        yield (
+            f"{word!r} in {columns[i].name!r} is read as a value like any other. "
+            f"If it means missing, list it in `{section}.nulls`."
+        )
 
 
 def _raise_bad_value(db: sql.Database, loaded: Loaded, source: Source) -> None:

@@ -9,7 +9,7 @@ import pytest
 from support import ingested, write_project
 
 from seqtab.data.prepare.sources import sources_of
-from seqtab.data.read import batches
+from seqtab.data.read.batches import grouping, loading
 from seqtab.data.scans import scan
 from seqtab.data.tables import info_of
 from seqtab.errors import InputError
@@ -21,8 +21,8 @@ COUNT, HEADER = 7, "user_id,time,price,note\n"
 
 @pytest.fixture(autouse=True)
 def few_are_many(monkeypatch):
-    monkeypatch.setattr(batches, "MANY_FILES", 2)
-    monkeypatch.setattr(batches, "_RETRIED_TOGETHER", 3)
+    monkeypatch.setattr(grouping, "MANY_FILES", 2)
+    monkeypatch.setattr(loading, "_RETRIED_TOGETHER", 3)
 
 
 def usual(n):
@@ -66,17 +66,24 @@ CASES = {
 def test_a_batch_gives_what_its_files_give_one_by_one(tmp_path, monkeypatch, case):
     write_files(tmp_path, CASES[case])
     together = read(tmp_path)
-    monkeypatch.setattr(batches, "MANY_FILES", COUNT)
+    monkeypatch.setattr(grouping, "MANY_FILES", COUNT)
     assert together == read(tmp_path) and len({row[-1] for row in together[0]}) >= COUNT - 1
 
 
-def test_parquet_files_of_unlike_types_are_read(tmp_path):
+@pytest.mark.parametrize("of_text", [None, 3])
+def test_parquet_files_are_read_whatever_their_types(tmp_path, of_text):
     write_files(tmp_path, usual)
     expected = read(tmp_path)
     for n, file in enumerate(sorted(tmp_path.glob("logs/*/*.csv"))):
-        pl.read_csv(file, infer_schema=n != 3).write_parquet(file.with_suffix(".parquet"))
+        pl.read_csv(file, infer_schema=n != of_text).write_parquet(file.with_suffix(".parquet"))
         file.unlink()
     assert read(tmp_path) == expected
+    file = tmp_path / "logs/day=5/part.parquet"
+    pl.read_parquet(file).with_columns(
+        price=pl.Series([1, float("inf")], strict=False)
+    ).write_parquet(file)
+    with pytest.raises(InputError, match=r"day=5/part.parquet, column 'price', row 2: expected"):
+        read(tmp_path)
 
 
 @pytest.mark.parametrize(
@@ -96,8 +103,8 @@ def test_an_error_names_the_file_and_the_line(tmp_path, old, new, message):
 
 def test_plain_files_are_staged_at_once_and_show_progress(tmp_path, monkeypatch):
     write_files(tmp_path, usual)
-    staged, seen, stage = [], [], batches.stage
-    monkeypatch.setattr(batches, "stage", lambda *given: staged.append(given) or stage(*given))
+    staged, seen, stage = [], [], loading.stage
+    monkeypatch.setattr(loading, "stage", lambda *given: staged.append(given) or stage(*given))
     with watched_by(lambda *progress: seen.append(progress)):
         read(tmp_path)
     assert len(staged) == 1 and {("files read", done, COUNT) for done in range(COUNT)} <= {*seen}

@@ -1,32 +1,20 @@
-"""Opens and stages a table's files. Many small ones go in batches, as each has a fixed cost.
-
-A batch is then read like one file that holds all their rows. It also supplies the columns of Hive
-partitions, which no file holds.
-"""
+"""Opens a table's files, and groups neighbouring small ones that have the same columns."""
 
 import codecs
-import tempfile
-from collections.abc import Collection, Iterator, Sequence
-from contextlib import suppress
-from itertools import accumulate
+from collections.abc import Collection, Sequence
 from pathlib import Path
 
-import pyarrow as pa
-
-from seqtab.data import sql
 from seqtab.data.read.formats import text
 from seqtab.data.read.formats.delimited import Delimited
 from seqtab.data.read.formats.headers import folded, listed, matching
 from seqtab.data.read.formats.opening import open_table
 from seqtab.data.read.formats.raw import RawTable, Wanted
 from seqtab.data.read.places.hive import partitions_of
-from seqtab.data.read.staging import Staged, blaming, stage
 from seqtab.errors import InputError, bad_input
 from seqtab.progress import counted
 
 MANY_FILES = 20  # up to this many are read one by one, each with its own way to write values
 _SMALL_FILE, _LARGEST_BATCH = 4 << 20, 256 << 20  # in bytes
-_RETRIED_TOGETHER = 50  # files, when the text of a whole batch cannot be read as one
 
 
 class Batch:
@@ -138,82 +126,6 @@ def check_one_table(batches: Sequence[Batch]) -> None:
             )
             cure = "Give each table its own file, folder or glob"
             raise bad_input(other.file, problem, cure)
-
-
-def stage_batch(
-    db: sql.Database,
-    batch: Batch,
-    columns: Sequence[int | None],
-    name: str,
-    numeric: Sequence[int] = (),
-) -> list[Staged]:
-    """Load columns of `batch.header`, as `stage` does. Files of unlike types stay apart."""
-    width = len(batch.raw.header)
-    own = [column if column is not None and column < width else None for column in columns]
-    keys = {i: batch.header[c] for i, c in enumerate(columns) if c is not None and c >= width}
-
-    def pieces(files: list[Path], as_text: bool) -> Iterator[Staged]:
-        table = f"{name}_{places[files[0]]}"
-        if len(files) == 1:
-            values = {i: partitions_of(files[0])[key] for i, key in keys.items()}
-            yield stage(db, batch.table(files[0]), own, table, numeric, values)
-        elif as_text and (staged := _stage_text(db, batch, files, own, table, numeric)):
-            yield _with_partitions(db, staged, keys) if keys else staged
-        else:
-            size = _RETRIED_TOGETHER if as_text and len(files) > _RETRIED_TOGETHER else 1
-            starts = range(0, len(files), size)
-            for start in counted("files read", starts, len(starts)) if size == 1 else starts:
-                yield from pieces(files[start : start + size], as_text)
-
-    places = {file: number for number, file in enumerate(batch.files)}
-    kept: list[Staged] = []
-    for staged in pieces(batch.files, batch.joins_text):
-        if not (kept and kept[-1].append(db, staged)):
-            staged.open_file = batch.table
-            kept.append(staged)
-    return kept
-
-
-def _stage_text(
-    db: sql.Database,
-    batch: Batch,
-    files: list[Path],
-    columns: Sequence[int | None],
-    name: str,
-    numeric: Sequence[int],
-) -> Staged | None:
-    """Stage delimited files as one text, unless it has anything but a row on every line."""
-    counts = []
-    with tempfile.NamedTemporaryFile(suffix=".csv", dir=sql.spill_of(db)) as joined:
-        for number, file in enumerate(counted("files read", files, len(files))):
-            top, body = batch.split(file) or (b"", b"\0")  # a file that has changed is refused
-            joined.write(body if number else top + body)
-            counts.append(sum(unquoted.count(b"\n") for unquoted in body.split(b'"')[::2]))
-        joined.flush()
-        with suppress(InputError):  # each file will say for itself what is wrong
-            raw = Delimited(Path(joined.name), batch.wanted, footer=True)
-            if raw.header == batch.raw.header:
-                staged = stage(db, raw, columns, name, numeric)
-                if sql.count(db, name) == sum(counts):
-                    staged.raw = batch.raw
-                    staged.starts = list(zip(accumulate([0, *counts]), files, strict=False))
-                    return staged
-    db.execute(f"DROP TABLE IF EXISTS {name}")
-    return None
-
-
-def _with_partitions(db: sql.Database, staged: Staged, keys: dict[int, str]) -> Staged:
-    """Fill in the columns of partitions, whose values change where a file starts."""
-    by_start = {start: partitions_of(file) for start, file in staged.starts}  # without empty files
-    values = {f"p{i}": [each[key] for each in by_start.values()] for i, key in keys.items()}
-    db.register("partitions", pa.table({"start": list(by_start), **values}))
-    filled = ", ".join(f"p{i}::VARCHAR AS raw{i}" for i in keys)
-    with blaming(staged.raw.file):
-        db.execute(f"""CREATE OR REPLACE TABLE {staged.name} AS
-            SELECT t.* REPLACE ({filled}) FROM {staged.name} t
-            ASOF JOIN partitions ON t.rowid >= start ORDER BY t.rowid""")
-    db.unregister("partitions")
-    return staged
 
 
 def _is_utf8(content: bytes) -> bool | None:
