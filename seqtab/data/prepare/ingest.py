@@ -179,12 +179,9 @@ def _keep_listed_users(db: sql.Database, source: Source) -> None:
 
 
 def _is_simulated(db: sql.Database, tables: Sequence[RawTable]) -> bool:
-    marked = "SELECT count(*) FROM parquet_kv_metadata({}) WHERE key = {}"
-    return any(
-        sql.one_row(db, marked.format(sql.path(raw.file), sql.text(SIMULATED)))[0]
-        for raw in tables
-        if isinstance(raw, Parquet)
-    )
+    files = ", ".join(sql.path(raw.file) for raw in tables if isinstance(raw, Parquet))
+    marked = f"parquet_kv_metadata([{files}]) WHERE key = {sql.text(SIMULATED)}"
+    return bool(files and sql.count(db, marked))
 
 
 def _check_unique(db: sql.Database, loaded: Loaded, source: Source) -> None:
