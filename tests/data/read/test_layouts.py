@@ -52,6 +52,10 @@ LAYOUTS = {
     "right.txt": joined("", [[cell.rjust(11) for cell in row] for row in (HEADER, *ROWS)]),
     "uneven.txt": " who  day item  paid\n" + joined(" ", ROWS).replace("pen", "  pen\t"),
     "shell.txt": joined(" | ", [HEADER]) + "----+---+---+---\n" + joined(" | ", ROWS),
+    "title as wide.csv": "who,Ann,currency,euro\n\n" + joined(),
+    "title is a table.csv": "who,bank,branch,opened,kind\nu1,Owl,7,2020-01-01,x\n\n" + joined(),
+    "hive": joined("\x01"),
+    "bars.dat": joined("||"),
     "numpy.txt": "# Orders of May\n# " + joined(" "),
     "commented.csv": "# " + joined(),
     "title.csv": 'who;Ann Lee\n""\nday;2023-06-01\n\n' + joined(";"),
@@ -137,6 +141,26 @@ def test_the_columns_of_a_file_without_a_header_are_numbered_or_named(db, tmp_pa
     assert read(db, file, ["who", "day"], header=HEADER) == (HEADER, ROWS, "")
 
 
+@pytest.mark.parametrize(
+    ("delimiter", "row"),
+    [
+        ("\t", ["u1", "Arts & Crafts", "Tue Apr 03 18:00:09 +0000 2012"]),
+        (",", ["u1", "01-Mar-2024", "green tea in a tin"]),
+        (",", ["1", "2", "pen"]),
+        (" ", ["u1", "2024-03-01", "12,50"]),
+        ("::", ["7", "Owl, The (1995)", "Comedy|Kids|Drama"]),
+    ],
+)
+def test_without_a_header_what_cells_hold_is_no_delimiter(db, tmp_path, delimiter, row):
+    assert read(db, saved(tmp_path, joined(delimiter, [row] * 5), "e.txt"))[1] == [row] * 5
+
+
+@pytest.mark.parametrize("footer", ["\nThe end\n", "Made by the bank\n"])
+def test_a_footer_below_a_first_column_of_words(db, tmp_path, footer):
+    _, rows, notes = read(db, saved(tmp_path, "who,paid\n" + "Ann Lee,1\n" * 3 + footer))
+    assert len(rows) == 3 and "footer" in notes
+
+
 def test_without_a_header_no_first_row_is_lost_in_silence(db, tmp_path):
     rows = read(db, saved(tmp_path, "u0,2023-04-30,,\n" + joined(rows=ROWS)))[1]
     assert rows == [["u0", "2023-04-30", None, None], *ROWS]
@@ -157,7 +181,9 @@ def test_errors_name_the_missing_header(tmp_path):
         table_in(file, {}, header=["user_id", "time"])
 
 
-@pytest.mark.parametrize("header", ["name,2021,2022", "0,1,2", "name,7,total"])
+@pytest.mark.parametrize(
+    "header", ["name,2021,2022", "0,1,2", "name,7,total", "n,1-Jan-24,2024-02-01"]
+)
 def test_a_header_may_hold_numbers(db, tmp_path, header):
     assert read(db, saved(tmp_path, f"{header}\nann,5,6\nbob,7,8\n"))[0] == header.split(",")
 

@@ -9,6 +9,7 @@ from test_reading import saved
 from seqtab.data import sql
 from seqtab.data.read.reader import load
 from seqtab.errors import InputError
+from seqtab.schemas.project.ads import AdsProject
 from seqtab.schemas.project.reading import Reading, Spelling
 from seqtab.schemas.tables import Column, Source
 
@@ -84,6 +85,9 @@ def test_a_skipped_hour_moves_forward_and_a_repeated_one_is_the_second(read):
     for cells in (["2024-03-31 02:30", "2024-10-27 02:30"], ["31.3.2024 2:30", "27.10.2024 2:30"]):
         times, _ = read(cells, zone="Europe/Berlin")
         assert times == [datetime(2024, 3, 31, 1, 30), datetime(2024, 10, 27, 1, 30)]
+    keys = {"flow": "ads", "events": {"path": "e.csv"}, "timezone": "Europe/Berlin"}
+    as_of = AdsProject.model_validate(keys | {"as_of": "2024-10-27 02:30"}).as_of
+    assert as_of == datetime(2024, 10, 27, 0, 30, tzinfo=UTC)
 
 
 @pytest.mark.parametrize(
@@ -110,6 +114,12 @@ def test_counts_that_look_packed_by_chance_stay_counts(read):
         for factor in (1, 1000):
             times, _ = read([count * factor for count in counts])
             assert list(map(counted, times)) == list(counts)
+
+
+def test_an_exponent_is_read_unless_it_has_lost_digits(read):
+    assert read(["2.02403010315E+11"])[0] == [datetime(2024, 3, 1, 3, 15)]
+    with pytest.raises(InputError, match=r"has rounded the times.*2\.02403E\+11"):
+        read(["2.02403E+11"])
 
 
 def test_a_bad_packed_time_is_quoted(read):
@@ -141,7 +151,8 @@ def test_a_days_number_with_a_clock(read, pattern):
     assert read(cells, epoch="days") == (times, [])
 
 
-def test_a_clock_alone_is_no_days_number(read):
+def test_a_clock_alone_is_a_time_only_among_durations(read):
+    assert read(["10:23:00", "2 days"], epoch="days")[0][0] == datetime(1970, 1, 1, 10, 23)
     with pytest.raises(InputError, match="expected a time, found '10:23:45'"):
         read(["10:23:45"], epoch="days")
 

@@ -41,9 +41,10 @@ class JsonLines(RawTable):
     def _records(self) -> Iterator[tuple[str, dict[str, Any]]]:
         key = f"{self.wanted.section}.encoding"
         lines = text.lines_of(self.file, self.encoding, key, _LARGEST_ARRAY)
+        place = None
         for number, line in enumerate(lines, 1):
-            if line.lstrip().startswith("[") and number == 1:
-                yield from self._array(chain([line], lines))
+            if line.lstrip().startswith("[") and place is None:
+                yield from self._array(chain("\n" * (number - 1), [line], lines))
             elif line.strip():
                 place = f"line {number}"
                 yield place, self._flat(self._parsed(line, place), place)

@@ -17,8 +17,9 @@ from seqtab.errors import InputError, bad_input
 Format = str  # a key of FORMATS
 SNAPSHOT = "seqtab-snapshot.parquet"  # a copy of a table, to which any `query` was applied already
 _FIRST_LINES = 20
+_UNKNOWN = "this is not a kind of file that seqtab reads"
 _JSON = re.compile(r'\s*(\[\s*)?\{\s*"')
-_NO_TABLE = re.compile(r"\A\s*(<|%PDF)|[\0-\x08]")  # markup, or bytes that no text has
+_NO_TABLE = re.compile(r"\A\s*(<|%PDF|\x01)|[\0\x02-\x08]")  # markup, or bytes that no text has
 
 
 class FileFormat(NamedTuple):
@@ -43,7 +44,9 @@ def _open_delimited(file: Path, wanted: Wanted) -> RawTable:
     table, reading = Delimited(file, wanted, footer=True), wanted.reading
     expected = _suffix(file) in FORMATS["csv"].suffixes or reading.delimiter or reading.header
     if not (expected or table.dialect.convincing):
-        raise _unknown_format(file)
+        problem = "it is text, but nothing seems to separate its lines into the same columns"
+        cure = f"Set `{wanted.section}.delimiter` if it is a table, or leave it out with a glob"
+        raise bad_input(file, f"{_UNKNOWN}: {problem}", cure)
     return table
 
 
@@ -103,4 +106,4 @@ def _suffix(file: Path) -> str:
 def _unknown_format(file: Path) -> InputError:
     *titles, last = (known.title for known in FORMATS.values())
     cure = f"Give {', '.join(titles)} or {last}. A glob such as *.csv leaves other files out"
-    return bad_input(file, "this is not a kind of file that seqtab reads", cure)
+    return bad_input(file, _UNKNOWN, cure)

@@ -8,9 +8,10 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from seqtab.data.read.formats import headers
 from seqtab.data.read.formats.choice import choose_table
-from seqtab.data.read.formats.footers import Footer
+from seqtab.data.read.formats.layout.cells import SEARCHED_ROWS, as_texts
+from seqtab.data.read.formats.layout.footer import Footer
+from seqtab.data.read.formats.layout.top import find_top
 from seqtab.data.read.formats.raw import SPACES, RawTable, Rows, Wanted, check_width, unreadable
 from seqtab.errors import InputError, bad_input
 
@@ -22,7 +23,7 @@ class Sheet(RawTable):
         self.file, self.wanted = file, wanted
         with self._book() as book:
             first = {sheet.title: _first_rows(sheet) for sheet in book.worksheets}
-        found = {title: headers.find_top(rows, wanted) for title, rows in first.items()}
+        found = {title: find_top(rows, wanted) for title, rows in first.items()}
         tops = {title: top for title, top in found.items() if top}
         self.title = choose_table(file, {title: top.header for title, top in tops.items()}, wanted)
         self.top = tops[self.title]
@@ -76,6 +77,6 @@ def _cells(sheet: Any) -> Iterator[tuple[object, ...]]:
 
 def _first_rows(sheet: Any) -> list[list[str]]:
     """Return the sheet's first rows as text, all of one length."""
-    rows = list(map(headers.as_texts, islice(_cells(sheet), headers.SEARCHED_ROWS)))
+    rows = list(map(as_texts, islice(_cells(sheet), SEARCHED_ROWS)))
     width = max(map(len, rows), default=0)
     return [row + [""] * (width - len(row)) for row in rows]

@@ -36,6 +36,12 @@ def count_in(text: str) -> str:
     return f"if({is_count(text)}, TRY_CAST(replace({text}, ',', '.') AS DECIMAL(32, 12)), NULL)"
 
 
+def in_full(text: str) -> str:
+    """Return SQL that writes out a number with an exponent or a decimal comma."""
+    written = f"coalesce({count_in(text)}::VARCHAR, {text})"
+    return f"if(regexp_matches({text}, '[eE,]'), {written}, {text})"
+
+
 def rewrite_counts(
     db: sql.Database, staged: Staged, i: int, text: str, unit: Epoch, inferred: bool
 ) -> None:

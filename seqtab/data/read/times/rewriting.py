@@ -1,5 +1,6 @@
 """Works out how each column writes its times, and has them rewritten to ISO 8601."""
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -16,6 +17,7 @@ from seqtab.schemas.project.reading import Epoch, Order
 from seqtab.schemas.tables import Source
 
 _SAMPLE_SIZE = 200
+_ROUNDED = re.compile(r"\d([.,]\d{1,5})?E\+1[1-9]")  # as Excel saves a long number
 
 
 class _Numbering(NamedTuple):
@@ -40,9 +42,8 @@ def rewrite_times(
             if unit:
                 counts.rewrite_counts(db, staged, i, text, unit, inferred)
             else:
-                spelled.append(
-                    spelled_column(db, staged, i, unpacked(text, digits) if digits else text)
-                )
+                text = unpacked(counts.in_full(text), digits) if digits else text
+                spelled.append(spelled_column(db, staged, i, text))
     order, notes = rewrite_spelled(db, spelled, source)
 
     others: dict[str, Counter[Epoch]] = defaultdict(Counter)
@@ -83,11 +84,16 @@ def _numbering(db: sql.Database, staged: Staged, i: int, source: Source) -> _Num
     stated, usual = source.reading.epoch, source.usual.epoch
     if 2 * numbers <= values:
         return _Numbering()
+    query = f"""SELECT DISTINCT {text}, {counts.in_full(text)} FROM {staged.name}
+        WHERE hash(rowid) % {1 + numbers // _SAMPLE_SIZE} = 0 AND {counts.is_count(text)}"""
+    written = dict(db.execute(query).fetchall())
+    sample = list(written.values())
+    if written and all(map(_ROUNDED.fullmatch, written)):
+        problem = f"a spreadsheet has rounded the times to six digits, as in {min(written)}"
+        cure = "Export them again, in full"
+        raise staged.error(db, counts.is_count(text), name, problem, cure)
     if stated not in (None, "packed"):
         return _Numbering(stated)
-    query = f"""SELECT DISTINCT {text} FROM {staged.name}
-        WHERE hash(rowid) % {1 + numbers // _SAMPLE_SIZE} = 0 AND {counts.is_count(text)}"""
-    sample = [value for (value,) in db.execute(query).fetchall()]
     digits, unit = day_digits(sample), counts.unit_of(middle)
     if digits == 8 or (digits and (not unit or "packed" in (stated, usual))):
         return _Numbering(digits=digits)

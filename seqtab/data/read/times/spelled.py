@@ -114,8 +114,10 @@ def _rewrite(db: sql.Database, spelled: SpelledColumn, order: Order | None, sour
 def _numbered_days(db: sql.Database, spelled: SpelledColumn, source: Source) -> dict[str, str]:
     """Return the date of each day, if the column gives days by number, as in `4 01:00:01`."""
     numbers = {day: number for day in spelled.days if (number := day_number(day)) is not None}
-    if 2 * len(numbers) <= len(spelled.days):
+    if 2 * len(numbers) <= len(set(spelled.days) - {""}):
         return {}
+    if any("day" in day for day in numbers):  # a duration of under a day is only a clock
+        numbers[""] = 0
     if (first := FIRST_DAYS.get(source.reading.epoch or source.usual.epoch)) is None:
         example = next(iter(numbers))
         raise spelled.staged.error(

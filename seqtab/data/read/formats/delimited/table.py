@@ -13,7 +13,8 @@ from typing import TYPE_CHECKING
 from seqtab.data.read.formats import headers, text
 from seqtab.data.read.formats.delimited.dialects import DELIMITERS, RULE, find_dialect
 from seqtab.data.read.formats.delimited.splitting import Records, records
-from seqtab.data.read.formats.footers import Footer
+from seqtab.data.read.formats.layout.cells import SEARCHED_ROWS, trimmed
+from seqtab.data.read.formats.layout.footer import Footer
 from seqtab.data.read.formats.raw import (
     LONGEST_ROW,
     SPACES,
@@ -71,7 +72,7 @@ class Delimited(RawTable):
 
     def rows(self, columns: Sequence[int]) -> Rows:
         for line, record in self._footer.without(self._records()):
-            cells = headers.trimmed(record)
+            cells = trimmed(record)
             if cells == self.header:  # joined files repeat the header
                 continue
             fits = len(cells) <= len(self.header) <= len(record)
@@ -96,7 +97,7 @@ class Delimited(RawTable):
             return False
         end = self._footer_start()
         cells = [f"c{number}" for number in range(1, len(self.header) + 1)]
-        trimmed = ", ".join(f"{without_spaces(cell)} AS {cell}" for cell in cells)
+        stripped = ", ".join(f"{without_spaces(cell)} AS {cell}" for cell in cells)
         # Blank rows and repeats of the header are left out. The first cell rules out most rows.
         tidy = f"list_transform([{', '.join(cells)}], lambda c: coalesce(trim(c, '{SPACES}'), ''))"
         unwanted = (
@@ -113,7 +114,7 @@ class Delimited(RawTable):
                 file = Path(copy.name)
             try:
                 db.execute(f"""CREATE TABLE {name} AS SELECT {select} FROM (
-                    SELECT {trimmed} FROM read_csv(
+                    SELECT {stripped} FROM read_csv(
                         {sql.path(file)}, auto_detect = false, new_line = '\\n',
                         header = {direct and self.skipped == 1},
                         delim = {sql.text(self.delimiter)}, quote = '"', escape = '"',
@@ -146,7 +147,9 @@ class Delimited(RawTable):
                 yield line, record if any(map(str.strip, record)) and not ruled else []
                 line = self.skipped + end + 1
         except csv.Error as error:
-            cure = "Close every quote, and double those inside a cell"
+            cure = (
+                "Close every quote and double those inside a cell, or remove it if it is a footer"
+            )
             problem = f"this is not valid CSV ({error})"
             raise bad_input(self.file, problem, cure, row=f"line {line}") from None
 
@@ -175,7 +178,7 @@ class Delimited(RawTable):
         first: list[str] = []
         size = 0
         with closing(text.lines_of(self.file, encoding)) as lines:
-            for line in islice(lines, headers.SEARCHED_ROWS):
+            for line in islice(lines, SEARCHED_ROWS):
                 if not first:  # refuse a hugely wide header before parsing it fills the memory
                     check_width(self.file, max(map(line.count, DELIMITERS)) // 10)
                 first.append(line)

@@ -10,12 +10,17 @@ from itertools import dropwhile, takewhile
 from pathlib import Path
 from typing import TypeVar
 
-from seqtab.data.read.formats.headers import SEARCHED_ROWS, as_texts, is_value, trimmed
+from seqtab.data.read.formats.layout.cells import (
+    SEARCHED_ROWS,
+    as_texts,
+    is_date,
+    is_value,
+    trimmed,
+)
 from seqtab.errors import excerpt
 
 Cell = TypeVar("Cell")
-_DATE = re.compile(r"\d+[-./]\w+[-./]\d+")
-_TOTAL = re.compile(r"total|sum|balance|saldo|solde|gesamt", re.IGNORECASE)
+_TOTAL = re.compile(r"\b((sub)?totals?|sum|summe|balance|saldo|solde|gesamt)\b", re.IGNORECASE)
 
 
 class Footer:
@@ -67,15 +72,21 @@ class Footer:
     def _may_start_with(self, cells: Sequence[str], after_blank: bool) -> bool:
         filled = list(filter(None, trimmed(cells)))
         words = len(" ".join(filled).split())
+        prose = words > 3 and self._lacks_values(cells)
+        phrase = len(filled) == 1 < words
         if after_blank:
-            return self._starts_oddly(cells) or (words > 3 and self._lacks_values(cells))
-        unlike = len(filled) == 1 < words or len(cells) < self.width or self._is_total(cells)
+            return self._starts_oddly(cells) or prose or (phrase and len(cells) < self.width)
+        if prose and len(cells) == 1 and words > max(len(row[0].split()) for row in self.samples):
+            return True
+        unlike = prose or phrase or len(cells) < self.width or self._is_total(cells)
         return unlike and self._starts_oddly(cells)
 
     def _is_total(self, cells: Sequence[str]) -> bool:
-        """Tell whether a row of sums stands where the rows start with a date."""
-        dated = all(_DATE.match(row[0].strip()) for row in self.samples)
-        return dated and bool(_TOTAL.search(cells[0]))
+        """Tell whether a row is called a total, and lacks a date that the table's rows have."""
+        return bool(_TOTAL.search(cells[0])) and any(
+            not is_date(cell) and all(is_date(row[column]) for row in self.samples)
+            for column, cell in enumerate(cells[: self.width])
+        )
 
     def _starts_oddly(self, cells: Sequence[str]) -> bool:
         """Tell whether the first cell is words, in a column that holds something else."""
