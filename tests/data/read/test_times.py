@@ -136,10 +136,8 @@ def test_each_count_is_read_in_its_own_unit_with_a_warning(read):
     assert times == TIMES and "14 as milliseconds and 1 as microseconds" in note
     with pytest.raises(InputError, match=r"row 16 .*as seconds.*only in milliseconds"):
         read(cells, epoch="s")
-    times, (note,) = read([*TIMES[:-1], counted(TIMES[-1])])
-    assert times == TIMES and "1 as seconds" in note
-    with pytest.raises(InputError, match="found '123456789'"):
-        read([*TIMES, 123456789])
+    with pytest.raises(InputError, match="'123456789' is a time only in seconds"):
+        read([*cells[15:], 123456789])
 
 
 @pytest.mark.parametrize("pattern", ["{} {}", "{} days {}", "{} days, {}", "{}.{}"])

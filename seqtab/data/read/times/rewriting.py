@@ -33,26 +33,20 @@ def rewrite_times(
 ) -> tuple[Order | None, list[str]]:
     """Rewrite all times to ISO 8601. Return the order of day and month, and any warnings."""
     spelled = []
-    units: dict[tuple[int, int], Epoch | None] = {}  # by file and column
-    for number, staged in enumerate(files):
+    others: dict[str, Counter[Epoch]] = defaultdict(Counter)  # counts in another unit, by column
+    for staged in files:
         for i in _odd_columns(db, staged, source):
-            text = _text(i, source)
+            text, name = _text(i, source), source.columns[i].name
             unit, inferred, digits = _numbering(db, staged, i, source)
-            units[number, i] = unit
             if unit:
                 counts.rewrite_counts(db, staged, i, text, unit, inferred)
+                if inferred:
+                    others[name].update(counts.rewrite_other_counts(db, staged, i, text))
+                counts.refuse_other_unit(db, staged, text, name, unit)
             else:
                 text = unpacked(counts.in_full(text), digits) if digits else text
                 spelled.append(spelled_column(db, staged, i, text))
     order, notes = rewrite_spelled(db, spelled, source)
-
-    others: dict[str, Counter[Epoch]] = defaultdict(Counter)
-    for (number, i), unit in units.items():
-        staged, text, name = files[number], _text(i, source), source.columns[i].name
-        if source.reading.epoch not in counts.UNITS:
-            others[name].update(counts.rewrite_other_counts(db, staged, i, text))
-        if unit:
-            counts.refuse_other_unit(db, staged, text, name, unit)
     return order, notes + [_mixed_warning(source, *each) for each in others.items() if each[1]]
 
 
@@ -118,6 +112,6 @@ def _numbering(db: sql.Database, staged: Staged, i: int, source: Source) -> _Num
 def _mixed_warning(source: Source, name: str, rows: Counter[Epoch]) -> str:
     found = " and ".join(f"{n:,} as {counts.UNITS[unit]}" for unit, n in rows.items())
     return (
-        f"{name!r} of `{source.section}` writes its times in more than one way. Those that differ "
+        f"{name!r} of `{source.section}` has times in more than one unit. Those that differ "
         f"from most are read in the unit that puts them near the others: {found} since 1970."
     )
