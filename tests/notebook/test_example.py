@@ -76,11 +76,6 @@ def test_progress_and_the_report_are_shown_inline(kernel):
     assert ".frame." not in output + page
 
 
-def test_equal_frames_are_cached(kernel):
-    equal = 'project["events"] | {"path": orders.clone().with_columns(unused=1)}'
-    assert not rebuilt(printed(kernel.execute(f'seqtab.run(project | {{"events": {equal}}});')))
-
-
 def test_the_command_gives_the_same_bytes_from_a_file(kernel, server):
     """The store is shared, and knows a stage by the bytes that it reads: so only ingest runs."""
     kernel.execute('orders.reverse().write_parquet("orders.parquet")')
@@ -101,7 +96,7 @@ def test_the_model_reads_a_file_in_the_kernel(kernel):
     assert kernel.value('result.model.embed("orders.csv").height == result.embeddings.height')
 
 
-def test_an_interrupt_leaves_no_process_and_no_changed_variable(kernel):
+def test_equal_frames_are_cached_and_an_interrupt_leaves_no_process(kernel):
     process, started = psutil.Process(kernel.value("__import__('os').getpid()")), []
 
     def interrupt():
@@ -116,9 +111,12 @@ def test_an_interrupt_leaves_no_process_and_no_changed_variable(kernel):
         return process.children(recursive=True)
 
     (thread := threading.Thread(target=interrupt)).start()
-    cell = kernel.execute('seqtab.run(project | {"train": {"size": "tiny", "steps": 10**6}})')
+    equal = 'project["events"] | {"path": orders.clone().with_columns(unused=1)}'
+    endless = '{"size": "tiny", "steps": 10**6}'
+    cell = kernel.execute(f'seqtab.run(project | {{"events": {equal}, "train": {endless}}})')
     thread.join()
-    assert cell.outputs[-1].ename == "KeyboardInterrupt"
+    assert cell.outputs.pop().ename == "KeyboardInterrupt"
+    assert rebuilt(printed(cell)) == {"views seqtab"}
     assert len(started) > 1
     assert not [each for each in started if each.is_running()]
     assert kernel.value("__import__('os').getenv('WANDB_SILENT')") is None
