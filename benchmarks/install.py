@@ -57,7 +57,7 @@ def needed_by(requirements: list[str]) -> set[str]:
 def undeclared_imports(package: Path, declared: list[str]) -> set[str]:
     """Return the imports that no declared dependency provides, other than those of the extras."""
     names = {canonicalize_name(Requirement(text).name) for text in declared}
-    names |= {"pydantic-core", "ray"}  # `pydantic` and `prefect-ray` fix their versions
+    names |= {"botocore", "pydantic-core", "ray"}  # parts of boto3, pydantic and prefect-ray
     imported = set()
     for file in package.rglob("*.py"):
         for node in ast.walk(ast.parse(file.read_bytes())):

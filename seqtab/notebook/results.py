@@ -12,6 +12,7 @@ from seqtab.api import load
 from seqtab.data.scans import read
 from seqtab.schemas.results.questions import PREDICTIONS
 from seqtab.schemas.results.record import RECORD, RunRecord
+from seqtab.schemas.results.segments import ASSIGNMENTS
 
 if TYPE_CHECKING:
     from seqtab.inference.events import EventModel
@@ -50,6 +51,7 @@ class RunResult:
         """Read the results that a run has written to `out`."""
         record = RunRecord.read(out / RECORD)
         first = next(iter(record.models))
+        metrics = out / "metrics.json"  # a run whose report has failed lacks it
 
         def table(name: str) -> pl.DataFrame | None:
             return read(out / first / name) if f"{first}/{name}" in record.outputs else None
@@ -59,8 +61,8 @@ class RunResult:
             embeddings=read(out / first / "embeddings.parquet"),
             predictions=table(PREDICTIONS),
             bots=table("bots.parquet"),
-            segments=table("segments.parquet"),
-            metrics=json.loads((out / "metrics.json").read_bytes()),
+            segments=table(ASSIGNMENTS),
+            metrics=json.loads(metrics.read_bytes()) if metrics.name in record.outputs else {},
             report=ReportPath(out / "report.html"),
         )
 
