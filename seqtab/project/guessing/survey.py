@@ -2,13 +2,13 @@
 
 from collections.abc import Sequence
 
-import numpy as np
+import polars as pl
 
 from seqtab.data import sql
 from seqtab.data.read.batches import Batch, check_one_table, open_batches, stage_batch
 from seqtab.data.read.formats.headers import matching
 from seqtab.data.read.formats.raw import Wanted
-from seqtab.data.read.numbers import number_in, unless_null
+from seqtab.data.read.numbers import number_in
 from seqtab.data.read.places.copies import Copies
 from seqtab.data.read.staging import blaming
 from seqtab.data.read.times import day_text
@@ -74,36 +74,45 @@ def _as_text(raw: str, type_: str) -> str:
 
 def _measure(table: SurveyedTable, columns: Sequence[SurveyedColumn]) -> None:
     """Count each distinct value of these columns, and fill in what follows from the counts."""
-    db = table.db
-    counts = (
-        f"SELECT {i} AS i, {column.alias} AS raw, count(*) AS n FROM {table.alias} GROUP BY raw"
-        for i, column in enumerate(columns)
-    )
-    db.execute(f"""CREATE TEMP TABLE counted AS FROM ({" UNION ALL ".join(counts)})
-        WHERE {unless_null("raw", table.nulls)} NOTNULL""")
-    found = db.execute(f"""
-        WITH totals AS (SELECT i, sum(n) AS present, count(*) AS values, max(n) AS commonest
-            FROM counted GROUP BY i),
-        sample AS (SELECT i, {table.text("raw")} AS x, n FROM counted JOIN totals USING (i)
-            WHERE hash(raw) % ceil(values / {_SAMPLE_SIZE})::UBIGINT = 0),
-        listed AS (SELECT i, list(x) AS texts, list(n) AS rows, list(hash(x)) AS hashes,
-            list(coalesce({_NUMBER}, 'NaN'::DOUBLE)) AS numbers
-            FROM sample WHERE x NOTNULL GROUP BY i)
-        SELECT i, present, values, commonest, texts, rows, numbers, hashes
-        FROM totals JOIN listed USING (i)""").fetchnumpy()
-    for i, *totals, texts, rows, numbers, hashes in zip(*found.values(), strict=True):
-        order = np.argsort(hashes)  # so that the order of a file's rows does not matter
-        sample = texts[order].tolist(), rows[order], numbers[order]
-        columns[i].values = Values(*map(int, totals), *sample)
+    counted = _counted(table, columns)
+    totals = counted.group_by("i").agg(present=pl.sum("n"), count=pl.len(), commonest=pl.max("n"))
+    # Values are drawn by their hash, so that the order of a file's rows does not matter.
+    drawn = pl.col("hash") % ((pl.len().over("i") - 1) // _SAMPLE_SIZE + 1) == 0
+    sample = counted.with_columns(hash=pl.col("x").hash()).filter(drawn)
+    plain, others = sample.drop_nulls("number"), sample.filter(pl.col("number").is_null())
+    others = _queried(table, others, f"SELECT * REPLACE ({_NUMBER} AS number) FROM given")
+    samples = pl.concat([plain, others]).partition_by("i", as_dict=True)
+    for i, present, count, commonest in totals.iter_rows():
+        own = samples[i,].sort("hash")
+        values = own["x"].to_list(), own["n"].to_numpy(), own["number"].to_numpy()
+        columns[i].values = Values(present, count, commonest, *values)
     _add_days([column for column in columns if not column.mostly_numbers])
     # The sample may have missed the one value that is no number.
-    if numeric := [i for i, column in enumerate(columns) if column.mostly_numbers]:
-        query = f"""SELECT i, min(x) FROM (SELECT i, {table.text("raw")} AS x FROM counted
-                WHERE i IN {sql.texts(numeric)} AND {number_in("raw")} ISNULL)
-            WHERE {_NUMBER} ISNULL GROUP BY i"""
-        for i, text in db.execute(query).fetchall():
-            columns[i].non_number = text
-    db.execute("DROP TABLE counted")
+    numeric = [i for i, column in enumerate(columns) if column.mostly_numbers]
+    others = counted.filter(pl.col("number").is_null() & pl.col("i").is_in(numeric))
+    query = f"SELECT i, min(x) FROM given WHERE {_NUMBER} ISNULL GROUP BY i"
+    for i, text in _queried(table, others, query).iter_rows():
+        columns[i].non_number = text
+
+
+def _counted(table: SurveyedTable, columns: Sequence[SurveyedColumn]) -> pl.DataFrame:
+    """Return each column's index `i`, values `x`, their rows `n`, and `number` if it is plain."""
+    cells = table.db.sql(f"SELECT {', '.join(c.alias for c in columns)} FROM {table.alias}").pl()
+    counted = pl.concat(
+        series.drop_nulls().rename("x").value_counts(name="n").with_columns(i=pl.lit(i, pl.Int64))
+        for i, series in enumerate(cells)
+    ).with_columns(pl.col("n").cast(pl.Int64), number=pl.col("x").cast(pl.Float64, strict=False))
+    # The reader's rules for text leave plain numbers as they are, and most values are such.
+    untouched = ~pl.col("x").str.ends_with(".0") & ~pl.col("x").is_in(table.nulls)
+    plain = (pl.col("number").is_finite() & untouched).fill_null(False)
+    query = f"""SELECT {table.text("x")} AS x, sum(n)::BIGINT AS n, i, NULL::DOUBLE AS number
+        FROM given GROUP BY 1, i"""
+    others = _queried(table, counted.filter(~plain), query).drop_nulls("x")
+    return pl.concat([counted.filter(plain), others])
+
+
+def _queried(table: SurveyedTable, given: pl.DataFrame, query: str) -> pl.DataFrame:
+    return table.db.from_arrow(given.to_arrow()).query("given", query).pl()
 
 
 def _add_days(columns: Sequence[SurveyedColumn]) -> None:
