@@ -75,23 +75,23 @@ def validate(
     ).write(out / "profile.json")
 
 
-def _profiles(db: sql.Database, name: str, table: Path) -> Iterator[ColumnProfile]:
-    info = info_of(table)
-    columns = list(zip(info.features.items(), aliases(info.features), strict=True))
+def _profiles(db: sql.Database, name: str, table: Path) -> list[ColumnProfile]:
+    info, found = info_of(table), {}
+    alias_of = dict(zip(info.features, aliases(info.features), strict=True))
     step = max(1, _CELLS_AT_ONCE // max(1, info.rows))  # each query has to open the table again
-    for start in range(0, len(columns), step):
-        part = columns[start : start + step]
-        cells = ", ".join(
-            f"{{i: {i}, h: if({alias} ISNULL, NULL, hash({alias})), "
-            f"v: {alias if kind == 'numeric' else 'NULL'}::DOUBLE}}"
-            for i, ((_, kind), alias) in enumerate(part)
-        )
-        rows = db.execute(f"""SELECT 1 - count(h) / count(*), count(DISTINCT h), min(v), max(v)
-            FROM (SELECT unnest([{cells}], recursive := true) FROM {sql.table(table)})
-            GROUP BY i ORDER BY i""").fetchall()
-        for ((feature, kind), _), row in zip(part, rows, strict=True):
-            found = dict(zip(("missing", "distinct", "lowest", "highest"), row, strict=True))
-            yield ColumnProfile(table=name, name=feature, kind=kind, **found)
+    for kind in set(info.features.values()):  # the columns of one kind fit into one list
+        features = [feature for feature, its in info.features.items() if its == kind]
+        span = "min(v), max(v)" if kind == "numeric" else "NULL, NULL"
+        for part in (features[start : start + step] for start in range(0, len(features), step)):
+            cells = f"unnest([{', '.join(alias_of[feature] for feature in part)}]) AS v"
+            rows = db.execute(f"""
+                SELECT 1 - count(v) / count(*), count(DISTINCT if(v ISNULL, NULL, hash(v))), {span}
+                FROM (SELECT {cells}, unnest(range({len(part)})) AS i FROM {sql.table(table)})
+                GROUP BY i ORDER BY i""").fetchall()
+            for feature, row in zip(part, rows, strict=True):
+                figures = dict(zip(("missing", "distinct", "lowest", "highest"), row, strict=True))
+                found[feature] = ColumnProfile(table=name, name=feature, kind=kind, **figures)
+    return [found[feature] for feature in info.features]
 
 
 def _stale_log(events: TableInfo) -> Iterator[str]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+import numpy as np
 import polars as pl
 
 from seqtab.data import sql
@@ -10,7 +11,7 @@ from seqtab.data.read.formats.headers import matching
 from seqtab.data.read.formats.raw import Wanted
 from seqtab.data.read.numbers import number_in
 from seqtab.data.read.places.copies import Copies
-from seqtab.data.read.staging import blaming
+from seqtab.data.read.staging import Staged, blaming
 from seqtab.data.read.times import day_text
 from seqtab.data.read.values import is_float, value_of
 from seqtab.errors import bad_input
@@ -48,28 +49,35 @@ def _load(table: SurveyedTable, batches: Sequence[Batch]) -> None:
     db, header, types = table.db, batches[0].header, list[str]()
     unusable = {i: "the header has it twice" for i, n in enumerate(header) if header.count(n) > 1}
     unusable |= {i: "it has no name" for i, name in enumerate(header) if not name.strip()}
-    aliases = [f"c{i}" for i in range(len(header))]
-    db.execute(f"CREATE TABLE {table.alias} ({', '.join(f'{a} VARCHAR' for a in aliases)})")
     for batch in batches:
         found = [next(iter(matching(name, batch.header, header)), None) for name in header]
         lacking = f"{batch.raw.file.name!r} lacks it"
         unusable |= {i: lacking for i, place in enumerate(found) if place is None}
         for staged in stage_batch(db, batch, found, "staged"):
+            _append(table, staged, first=not types)
             types = types or staged.types
-            texts = ", ".join(_as_text(f"raw{i}", type_) for i, type_ in enumerate(staged.types))
-            with blaming(staged.raw.file):
-                db.execute(f"INSERT INTO {table.alias} SELECT {texts} FROM {staged.name}")
-            staged.drop(db)
     table.rows = sql.count(db, table.alias)
     table.columns = [
-        SurveyedColumn(table, aliases[i], name, types[i], unusable.get(i))
+        SurveyedColumn(table, f"raw{i}", name, types[i], unusable.get(i))
         for i, name in enumerate(header)
     ]
 
 
+def _append(table: SurveyedTable, staged: Staged, first: bool) -> None:
+    if first and not staged.view and set(staged.types) == {"VARCHAR"}:
+        table.db.execute(f"ALTER TABLE {staged.name} RENAME TO {table.alias}")
+        return
+    texts = (f"{_as_text(f'raw{i}', type_)} AS raw{i}" for i, type_ in enumerate(staged.types))
+    into = f"CREATE TABLE {table.alias} AS" if first else f"INSERT INTO {table.alias}"
+    with blaming(staged.raw.file):
+        table.db.execute(f"{into} SELECT {', '.join(texts)} FROM {staged.name}")
+    staged.drop(table.db)
+
+
 def _as_text(raw: str, type_: str) -> str:
     """Return SQL for a cell's text. The long rules for text and floats are applied later, once."""
-    return raw if type_ == "VARCHAR" or is_float(type_) else value_of(raw, type_, "text", [], None)
+    later = type_ == "VARCHAR" or is_float(type_)
+    return f"{raw}::VARCHAR" if later else value_of(raw, type_, "text", [], None)
 
 
 def _measure(table: SurveyedTable, columns: Sequence[SurveyedColumn]) -> None:
@@ -81,9 +89,9 @@ def _measure(table: SurveyedTable, columns: Sequence[SurveyedColumn]) -> None:
     sample = counted.with_columns(hash=pl.col("x").hash()).filter(drawn)
     plain, others = sample.drop_nulls("number"), sample.filter(pl.col("number").is_null())
     others = _queried(table, others, f"SELECT * REPLACE ({_NUMBER} AS number) FROM given")
-    samples = pl.concat([plain, others]).partition_by("i", as_dict=True)
+    samples = pl.concat([plain, others]).sort("hash").partition_by("i", as_dict=True)
     for i, present, count, commonest in totals.iter_rows():
-        own = samples[i,].sort("hash")
+        own = samples[i,]
         values = own["x"].to_list(), own["n"].to_numpy(), own["number"].to_numpy()
         columns[i].values = Values(present, count, commonest, *values)
     _add_days([column for column in columns if not column.mostly_numbers])
@@ -98,10 +106,12 @@ def _measure(table: SurveyedTable, columns: Sequence[SurveyedColumn]) -> None:
 def _counted(table: SurveyedTable, columns: Sequence[SurveyedColumn]) -> pl.DataFrame:
     """Return each column's index `i`, values `x`, their rows `n`, and `number` if it is plain."""
     cells = table.db.sql(f"SELECT {', '.join(c.alias for c in columns)} FROM {table.alias}").pl()
-    counted = pl.concat(
-        series.drop_nulls().rename("x").value_counts(name="n").with_columns(i=pl.lit(i, pl.Int64))
-        for i, series in enumerate(cells)
-    ).with_columns(pl.col("n").cast(pl.Int64), number=pl.col("x").cast(pl.Float64, strict=False))
+    each = [series.drop_nulls().rename("x").value_counts(name="n") for series in cells]
+    counted = pl.concat(each, rechunk=True).with_columns(
+        pl.col("n").cast(pl.Int64),
+        i=np.repeat(np.arange(len(each)), [len(counts) for counts in each]),
+        number=pl.col("x").cast(pl.Float64, strict=False),
+    )
     # The reader's rules for text leave plain numbers as they are, and most values are such.
     untouched = ~pl.col("x").str.ends_with(".0") & ~pl.col("x").is_in(table.nulls)
     plain = (pl.col("number").is_finite() & untouched).fill_null(False)
