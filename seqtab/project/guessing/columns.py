@@ -77,7 +77,7 @@ class SurveyedColumn:
     values: Values = field(default=Values(), repr=False)
     days: list[str] = field(default_factory=list)  # of its first texts, the part that may be a date
     non_number: str | None = None  # if most of its values are numbers, the first that is not
-    _shared: dict["SurveyedColumn", int] = field(default_factory=dict, repr=False)
+    _shared: dict["SurveyedColumn", tuple[int, int]] = field(default_factory=dict, repr=False)
 
     @cached_property
     def words(self) -> list[str]:
@@ -175,15 +175,22 @@ class SurveyedColumn:
         texts = self.values.texts[:FIRST_VALUES]
         return sum(bool(pattern.fullmatch(text)) for text in texts) > 0.9 * len(texts)
 
-    def shared_with(self, other: "SurveyedColumn") -> int:
-        """Count the distinct values that a column of another table has too."""
+    def shared_with(self, other: "SurveyedColumn") -> tuple[int, int]:
+        """Count the distinct values that another column has too, and how many chance would give.
+
+        The second is the count of whole numbers whose neighbour the other column has.
+        """
         if other not in self._shared:
-            both = " INTERSECT ".join(
-                f"SELECT {c.table.text('x')} AS y "
-                f"FROM (SELECT DISTINCT {c.alias} AS x FROM {c.table.alias})"
+            ours, theirs = (
+                f"""SELECT DISTINCT {c.table.text("x")} AS y
+                    FROM (SELECT DISTINCT {c.alias} AS x FROM {c.table.alias})"""
                 for c in (self, other)
             )
-            self._shared[other] = sql.count(self.table.db, f"({both}) WHERE y NOTNULL")
+            query = f"""WITH theirs AS ({theirs}) SELECT count(*) FILTER (y IN (FROM theirs)),
+                count(*) FILTER ((TRY_CAST(y AS BIGINT)::HUGEINT + 1)::VARCHAR IN (FROM theirs))
+                FROM ({ours})"""
+            shared, by_chance = sql.one_row(self.table.db, query)
+            self._shared[other] = shared, by_chance
         return self._shared[other]
 
     def pairs_with(self, other: "SurveyedColumn") -> tuple[int, int, int]:

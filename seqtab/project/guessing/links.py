@@ -30,14 +30,13 @@ def overlap(a: SurveyedColumn, b: SurveyedColumn) -> Overlap:
     fewer, more = sorted((a, b), key=lambda column: column.values.distinct)
     if any(x.holds_numbers and np.isnan(y.values.numbers).all() for x, y in ((a, b), (b, a))):
         return Overlap()
-    shared = a.shared_with(b)
+    shared, by_chance = a.shared_with(b)
     share = shared / fewer.values.distinct
     if not (a.holds_integers and b.holds_integers):
         return Overlap(share, telling=shared > 1 and share >= _LEAST_SHARE)
-    low, high, numbers = fewer.values.numbers.min(), fewer.values.numbers.max(), more.values.numbers
-    chance = np.mean((low <= numbers) & (numbers <= high)) * more.values.distinct / (high - low + 1)
-    telling = shared > 2 and share >= 3 * chance + _LEAST_SHARE
-    return Overlap(share, telling, share >= 0.5 and high - low >= np.ptp(numbers) / 2)
+    alike = np.ptp(fewer.values.numbers) >= np.ptp(more.values.numbers) / 2
+    telling = share >= _LEAST_SHARE and shared >= 3 * by_chance + 4
+    return Overlap(share, telling, consistent=bool(alike and share >= 0.5))
 
 
 def same_users(
