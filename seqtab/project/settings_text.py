@@ -95,6 +95,11 @@ def parse_yaml(content: str, source: Path | str) -> Any:
         raise bad_input(source, f"this is not YAML ({reason})", "Correct it") from None
 
 
+def is_text(word: str) -> bool:
+    """Tell whether a word without quotes is read as text, and not as a number, true or null."""
+    return not any(re.fullmatch(pattern, word) for pattern in _KEPT_TYPES.values())
+
+
 def apply_override(override: str, settings: dict[str, Any]) -> None:
     """Set one `key.path=value` in the nested `settings`. The value is YAML."""
     key, equals, value = override.partition("=")

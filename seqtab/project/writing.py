@@ -9,7 +9,7 @@ from typing import Any
 
 from seqtab.passwords import MASK
 from seqtab.project.draft import Draft
-from seqtab.project.settings_text import parse_yaml
+from seqtab.project.settings_text import is_text
 from seqtab.schemas.project.locations import location_of, url_of
 
 _KINDS = {
@@ -47,7 +47,7 @@ def project_text(found: Draft, others: Mapping[str, Any], folder: Path, hint: Se
 def shown(value: object) -> str:
     """Return YAML that reads back as the same value."""
     plain = isinstance(value, str) and re.fullmatch(r"[\w./][\w./-]*( [\w./-]+)*", value)
-    if plain and parse_yaml(str(value), "") == value:
+    if plain and is_text(str(value)):
         return str(value)
     text = json.dumps(value, ensure_ascii=False)
     return "".join(c if c.isprintable() else f"\\U{ord(c):08x}" for c in text)

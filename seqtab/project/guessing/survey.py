@@ -18,7 +18,7 @@ from seqtab.errors import bad_input
 from seqtab.project.guessing.columns import FIRST_VALUES, SurveyedColumn, SurveyedTable, Values
 from seqtab.schemas.project.sources import TableSettings
 
-_SAMPLE_SIZE = 2000
+_SAMPLE_SIZE = 1000
 _CELLS_AT_ONCE = 2_000_000
 # The rules for written numbers are slow, so they only see what is no plain number and may be one.
 _NUMBER = f"""coalesce({number_in("x")}, CASE WHEN regexp_matches(x, '^[^:]{{0,6}}[0-9][^:]*$')
@@ -85,8 +85,12 @@ def _measure(table: SurveyedTable, columns: Sequence[SurveyedColumn]) -> None:
     counted = _counted(table, columns)
     totals = counted.group_by("i").agg(present=pl.sum("n"), count=pl.len(), commonest=pl.max("n"))
     # Values are drawn by their hash, so that the order of a file's rows does not matter.
-    drawn = pl.col("hash") % ((pl.len().over("i") - 1) // _SAMPLE_SIZE + 1) == 0
-    sample = counted.with_columns(hash=pl.col("x").hash()).filter(drawn)
+    strides = np.ones(len(columns), np.uint64)
+    strides[totals["i"]] = np.ceil(totals["count"].to_numpy() / _SAMPLE_SIZE)
+    hashes = counted["x"].hash()
+    sample = counted.with_columns(hash=hashes).filter(
+        hashes.to_numpy() % strides[counted["i"]] == 0
+    )
     plain, others = sample.drop_nulls("number"), sample.filter(pl.col("number").is_null())
     others = _queried(table, others, f"SELECT * REPLACE ({_NUMBER} AS number) FROM given")
     samples = pl.concat([plain, others]).sort("hash").partition_by("i", as_dict=True)
@@ -107,7 +111,7 @@ def _counted(table: SurveyedTable, columns: Sequence[SurveyedColumn]) -> pl.Data
     """Return each column's index `i`, values `x`, their rows `n`, and `number` if it is plain."""
     cells = table.db.sql(f"SELECT {', '.join(c.alias for c in columns)} FROM {table.alias}").pl()
     each = [series.drop_nulls().rename("x").value_counts(name="n") for series in cells]
-    counted = pl.concat(each, rechunk=True).with_columns(
+    counted = pl.concat(each).with_columns(
         pl.col("n").cast(pl.Int64),
         i=np.repeat(np.arange(len(each)), [len(counts) for counts in each]),
         number=pl.col("x").cast(pl.Float64, strict=False),
@@ -117,8 +121,8 @@ def _counted(table: SurveyedTable, columns: Sequence[SurveyedColumn]) -> pl.Data
     plain = (pl.col("number").is_finite() & untouched).fill_null(False)
     query = f"""SELECT {table.text("x")} AS x, sum(n)::BIGINT AS n, i, NULL::DOUBLE AS number
         FROM given GROUP BY 1, i"""
-    others = _queried(table, counted.filter(~plain), query).drop_nulls("x")
-    return pl.concat([counted.filter(plain), others])
+    others = _queried(table, odd := counted.filter(~plain), query).drop_nulls("x")
+    return pl.concat([counted.filter(plain), others]) if len(odd) else counted
 
 
 def _queried(table: SurveyedTable, given: pl.DataFrame, query: str) -> pl.DataFrame:
