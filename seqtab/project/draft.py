@@ -111,6 +111,11 @@ class _Drafter:
         if column.name == GAP:
             return KindGuess(None, "seqtab computes a feature of this name itself")
         guess = kinds.feature_kind(column)
+        if part in self.layout.events:  # a column is only read across tables if its kinds agree
+            tables = (each.table for each in self.layout.events)
+            namesakes = [c for table in tables for c in table.columns if c.name == column.name]
+            if (fullest := max(namesakes, key=lambda c: c.values.present)) is not column:
+                guess = kinds.as_elsewhere(column, guess, fullest)
         if guess.kind == "datetime" and times.meaning_of(column) == times.Meaning.LOADED:
             return KindGuess(None, "it seems to tell when the row was uploaded or copied")
         if not (guess.kind and (user := part.first("user"))):

@@ -94,6 +94,7 @@ def test_the_agent_joins_the_address_if_it_tells_clients_apart(agents, user, tmp
         ({"order_date": times("%d.%m.%Y"), "stempel": WHEN}, "stempel"),
         ({"date": SIGNED_UP, "moment": WHEN}, "moment"),
         ({"closed_at": later(90), "received_at": WHEN}, "received_at"),
+        ({"client_event_time": later(9, 1), "event_time": later(9)}, "event_time"),
         ({"session_start": WHEN, "event_time": later(1)}, "event_time"),
         ({"serial": [1_500_000_000 + i for i in range(ROWS)], "wann": unix()}, "wann"),
         ({"time_spent": pick(range(900)), "day": pick(range(400))}, "day"),

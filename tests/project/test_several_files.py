@@ -70,6 +70,12 @@ def test_small_numbers_match_by_their_range_and_not_by_a_few_common_values():
     assert (found["events"]["user"], found["more_events"]["calls"]["user"]) == ("who", "wer")
 
 
+def test_a_column_has_one_kind_in_all_tables():
+    returns = {"customer_id": ids()[:40], "at": WHEN[:40], "bay": [*range(1, 5)] * 10}
+    found = drafted(ORDERS | {"bay": pick(["01", "02", "13"])}, returns=returns)
+    assert found["more_events"]["returns"]["features"] == {"bay": "categorical"}
+
+
 @pytest.mark.parametrize("owner", ["OwnerUserId", "Scribe"])
 def test_the_ids_that_number_two_tables_are_not_the_user(owner):
     posts = {"Id": range(ROWS), "PostTypeId": pick([1, 2]), "CreationDate": WHEN, owner: WHO}

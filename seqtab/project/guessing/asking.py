@@ -19,9 +19,9 @@ class ColumnGuess(NamedTuple):
 class UnclearError(InputError):
     """A question to the user, with the settings that would give its likeliest answer."""
 
-    def __init__(self, error: InputError, example: dict[str, str]) -> None:
+    def __init__(self, error: InputError | str, example: dict[str, str] | None = None) -> None:
         super().__init__(str(error))
-        self.example = example
+        self.example = example or {}
 
 
 def which(

@@ -85,6 +85,11 @@ class SurveyedColumn:
         return words.words_of(declared[1] if declared else self.name)
 
     @property
+    def long_words(self) -> list[str]:
+        """Its words without the numbers and letters that only tell names apart, as in `item_2`."""
+        return [word for word in self.words if len(word) > 1 and not word.isdigit()]
+
+    @property
     def declared(self) -> str | None:
         """The type that its name ends in, as in `item_id:token`."""
         return found[2] if (found := _DECLARED.fullmatch(self.name)) else None

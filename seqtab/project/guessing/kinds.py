@@ -76,6 +76,15 @@ def label_kind(column: SurveyedColumn) -> KindGuess:
     return KindGuess("multiclass", f"it has {classes} classes")
 
 
+def as_elsewhere(column: SurveyedColumn, guess: KindGuess, other: SurveyedColumn) -> KindGuess:
+    """Give a column the kind of its namesake in a larger table, where its own values allow both."""
+    kinds = {guess.kind, theirs := feature_kind(other).kind}
+    whole = column.holds_integers and other.holds_integers
+    if kinds == {"categorical", "text"} or (kinds == {"categorical", "numeric"} and whole):
+        return KindGuess(theirs, f"so is the column of this name in `{other.table.section}`")
+    return guess
+
+
 def is_copy(
     column: SurveyedColumn, user: SurveyedColumn, other: SurveyedColumn, its_user: SurveyedColumn
 ) -> bool:
@@ -140,9 +149,13 @@ def _kind_of_numbers(column: SurveyedColumn) -> KindGuess:
 
 def _what_the_name_says(column: SurveyedColumn) -> str | None:
     """Return `amount`, `id`, `code`, `thing` or None. The last word counts most: `item_count`."""
-    *_, before, last = ["", "", *(word for word in column.words if not word.isdigit())]
+    *_, before, last = ["", "", *column.long_words]
     large = column.values.numbers.max() >= 1000
-    if column.declared or "of" in column.words[1:2] or column.words[:1] in (["is"], ["has"], ["n"]):
+    if (
+        column.declared
+        or column.words[:2] in (["no", "of"], ["nr", "of"], ["number", "of"])
+        or column.words[:1] in (["is"], ["has"], ["n"])
+    ):
         return "amount"
     if last in ("number", "num") and large and before:
         return "id"

@@ -166,7 +166,9 @@ def _has_event_times(part: Part) -> bool:
 
 
 def _has_users(part: Part, layout: Layout) -> bool:
-    if "user" in part.roles or links.same_users(part.table, layout.user, sure=True):
+    # A catalogue has times too, such as `created_at`, and numbers that overlap by chance.
+    sure = all(times.meaning_of(c) > Meaning.PLAIN for c in times.time_columns(part.table))
+    if "user" in part.roles or links.same_users(part.table, layout.user, sure=sure):
         return True
     return any(users.standing_of(c) == Standing.SUBJECT for c in part.table.usable)
 

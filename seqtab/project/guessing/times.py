@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 from datetime import date
 from enum import IntEnum
+from itertools import chain
 
 import numpy as np
 
@@ -30,7 +31,7 @@ _UNIX_YEARS = 1995, 2040  # numbers without a name are only taken for times betw
 class Meaning(IntEnum):
     """What a time's name says about it. The lower, the likelier it is the time of the event."""
 
-    OCCURRED = 0  # `event_time`, or `paid_at` in a table of payments
+    OCCURRED = 0  # `event_time`, or `refunded_at` in a table of refunds
     PLAIN = 1  # `timestamp` or `order_date`
     BEGUN = 2  # `created_at`
     UNKNOWN = 3
@@ -44,7 +45,8 @@ def meaning_of(column: SurveyedColumn) -> Meaning:
     if column.has_word(words.LOADED):
         return Meaning.LOADED
     own = set(column.words) - _PLAIN
-    if len(own) == 1 and min(own)[:4] in [word[:4] for word in column.table.words[:1]]:
+    about = [word[:4] for word in column.table.words[-1:]]
+    if len(own) == 1 and min(own)[:4] in about and not own & words.RECEIVED:
         return Meaning.OCCURRED
     for meaning, its_words in (
         (Meaning.LIFELONG, words.LIFELONG),
@@ -153,7 +155,8 @@ def _compared(table: SurveyedTable, likely: Columns, found: Columns) -> ColumnGu
     likely = [day for day in likely if not any(is_day_of(day, time) for time in likely)]
     equals = [c for c in likely if meaning_of(c) == meaning_of(likely[0])]
     firsts = (a for a in equals if all(agrees(a, b) or precedes(a, b) for b in equals))
-    if (best := next(firsts, None)) is None:
+    barest = (a for a in equals if all(set(a.words) <= set(b.words) for b in equals))
+    if (best := next(chain(firsts, barest), None)) is None:
         raise which(table, "time", found, "several times have equally likely names")
     earlier = [c for c in likely if precedes(c, best) and not _holds_days(c)]
     if earlier and meaning_of(best) != Meaning.OCCURRED:
@@ -240,6 +243,7 @@ def _counts_of_time(table: SurveyedTable, numbers: Columns) -> list[SurveyedColu
     """Return numbers that are named as a time, such as `day`, and that are not a part of one."""
     named = [c for c in numbers if c.has_word(words.TIMES - {"data", "on", "at"})]
     named = [c for c in named if set(c.words) <= _PLAIN | words.ACTIONS | words.OCCURRED]
-    if any("month" in column.words for column in table.columns):
-        named = [c for c in named if np.nanmax(c.values.numbers) > 31]
+    # Small ones may be hours, weekdays or the days of a month.
+    least = 31 if any("month" in column.words for column in table.columns) else 24
+    named = [c for c in named if np.nanmax(c.values.numbers) > least]
     return [c for c in named if not (len(named) > 1 and _holds_packed_clock(c))]

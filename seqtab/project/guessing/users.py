@@ -112,9 +112,8 @@ def agent_beside(address: SurveyedColumn) -> SurveyedColumn | None:
     """Return the column of user agents, if the user column holds IP addresses."""
     if standing_of(address) != Standing.ADDRESS:
         return None
-    names = (["user", "agent"], ["agent"], ["ua"], ["useragent"])
-    found = (c for c in address.table.usable if c.words[-2:] in names or c.words[-1:] == ["ua"])
-    return next(found, None)
+    names = (["user", "agent"], ["agent"], ["ua"])
+    return next((c for c in address.table.usable if c.words[-2:] in names), None)
 
 
 def tells_clients_apart(agent: SurveyedColumn, address: SurveyedColumn) -> bool:
@@ -167,7 +166,7 @@ def _fuller(
 
 def _noun(column: SurveyedColumn) -> str:
     """Return what a column's name is about: `user` for `OwnerUserId`, `type` for `user_type`."""
-    nouns = [word for word in column.words if word not in words.FILLERS and not word.isdigit()]
+    nouns = [word for word in column.long_words if word not in words.FILLERS]
     return nouns[-1] if nouns else ""
 
 
