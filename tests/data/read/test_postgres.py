@@ -15,6 +15,7 @@ from postgres_server import INITDB, PASSWORD, SECRET, postgres_server
 from support import QUICK, STORED, ingested, wait_for, write_project
 
 import seqtab
+from seqtab.bertis.read.sequences import read_sequences
 from seqtab.cli import main
 from seqtab.data.prepare.sources import sources_of
 from seqtab.data.read.formats.raw import Wanted
@@ -77,6 +78,26 @@ def test_embeddings_are_those_from_parquet(postgres, tmp_path):
     assert pl.read_parquet(out).equals(expected)
 
 
+def test_init_takes_the_tables_that_are_named_like_its_sections(postgres, tmp_path):
+    url, file = postgres.url_with_password, tmp_path / "p.yaml"
+    assert main(["init", url, "--users", url, "--labels", url, "-o", str(file)]) == 0
+    project = load_project(file)
+    assert project.events.features["price"] == "numeric" and "subscribed" in project.labels.columns
+    assert project.users.features == {
+        "tier": "categorical",
+        "joined": "datetime",
+        "photo": "vector",
+    }
+    assert "PGPASSWORD" in file.read_text() and SECRET not in file.read_text()
+
+
+def test_sequences_keep_every_digit(postgres, tmp_path):
+    query = "SELECT 'a' AS id, ARRAY[1, 2, 3, 1e25 + 1] AS sequence"
+    wanted = Wanted("sequences", [], Reading(query=query))
+    files = Copies(tmp_path).find(location_of(postgres.url_with_password), wanted)
+    assert read_sequences(files, query=query).terms == [[1, 2, 3, 10**25 + 1]]
+
+
 def test_usual_types(postgres, read):
     postgres.run("CREATE TYPE mood AS ENUM ('glad'); CREATE DOMAIN age AS int")
     moment, uuid = datetime(2024, 3, 1, 8, 0, 0, 123456), "a0eebc99-9c0b-4ef8-bb6d-6bb9bd380a11"
@@ -98,7 +119,8 @@ def test_usual_types(postgres, read):
         "'é'::char(3)": "é",
         "'10.0.0.1'::inet": "10.0.0.1",
         """'{"a": 1}'::jsonb""": '{"a": 1}',
-        "ARRAY[1.5, 2]": [1.5, 2.0],
+        "ARRAY[1.5, 2]": "[1.5,2]",
+        "ARRAY[9007199254740993]": [9007199254740993],
         "ARRAY['a', 'b']": "{a,b}",
         "int4range(1, 3)": "[1,3)",
         "NULL": None,

@@ -101,6 +101,8 @@ def test_prefixes_and_globs_find_what_they_would_on_a_disk(put, tmp_path):
     run = Copies(tmp_path)
     for pattern, names in expected.items():
         assert urls_at(f"s3://logs/tree{pattern}", run) == [f"s3://logs/tree/{n}" for n in names]
+    put("odd/a[1].csv", b"x")
+    assert urls_at("s3://logs/odd/a[1].csv", run) == ["s3://logs/odd/a[1].csv"]
     copies, hidden, empty = file_warnings({"events": Path("s3://logs/tree")}, run)
     assert "'a.csv' and 'b.txt' are identical" in copies and "'_tmp'" in hidden
     assert "no bytes, which are skipped: 'day=2/part-0.csv'" in empty

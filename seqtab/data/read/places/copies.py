@@ -45,7 +45,7 @@ class Copies:
         self.with_rows = with_rows  # without them, a snapshot only shows the table's columns
         self.origins: dict[Path, str] = {}  # what each copy is a copy of
         self.listings: dict[Path, s3.Listing] = {}  # by location
-        self._snapshots: dict[tuple[Path, str | None, str | None, frozenset[str]], Path] = {}
+        self._snapshots: dict[tuple[Path, object, frozenset[str]], Path] = {}
         self._downloads: dict[s3.Remote, Path] = {}
 
     def keep(self, identity: object, fill: Callable[[Path], None]) -> Path:
@@ -89,7 +89,8 @@ class Copies:
             raise
 
     def _once(self, copy: Callable[[Path, Wanted], Path], location: Path, wanted: Wanted) -> Path:
-        table = location, wanted.reading.table, wanted.reading.query
+        # Where no table is named, the section helps to choose one.
+        table = location, wanted.reading.table or wanted.reading.query or (wanted.section,)
         whole = self._snapshots.get((*table, frozenset()))
         if not whole and (key := (*table, frozenset(wanted.names))) not in self._snapshots:
             self._snapshots[key] = copy(location, wanted)

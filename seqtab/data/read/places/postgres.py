@@ -38,7 +38,8 @@ _TABLES = """SELECT CASE WHEN pg_table_is_visible(c.oid) THEN '' ELSE nspname ||
 _CONVERSIONS = {
     **dict.fromkeys(("bool", "int2", "int4", "int8", "float4", "float8", "text"), "{0}"),
     **dict.fromkeys(("date", "timestamp", "timestamptz"), "CASE WHEN isfinite({0}) THEN {0} END"),
-    **dict.fromkeys(("_int2", "_int4", "_int8", "_float4", "_float8", "_numeric"), "{0}::float8[]"),
+    **dict.fromkeys(("_int2", "_int4", "_int8", "_float4", "_float8"), "{0}"),
+    "_numeric": "translate({0}::text, '{{}}', '[]')",  # as text, which keeps every digit
     "numeric": "{0}::float8",
     "inet": "abbrev({0})",  # without /32
     "money": "{0}::numeric::float8",

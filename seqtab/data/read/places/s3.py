@@ -33,7 +33,7 @@ class Listing:
     def __init__(self, location: Path) -> None:
         self.location = location
         self.root = next(p for p in (location, *location.parents) if not glob.has_magic(str(p)))
-        self.objects = dict(_list(self.root, may_be_object=self.root == location))
+        self.objects = _one_object(location) or _objects_below(self.root)
         self._names: dict[str, set[str]] = {}
         for key in self.objects:
             for path in (key, *key.parents[:-1]):
@@ -78,29 +78,35 @@ def download(remote: Remote, folder: Path) -> Path:
     return file
 
 
-def _list(root: Path, may_be_object: bool) -> Iterator[tuple[Path, Remote]]:
-    """Yield the object with this name, or else all the objects below it."""
+def _one_object(location: Path) -> dict[Path, Remote]:
+    """Return the object with exactly this name, if there is one."""
     from botocore.exceptions import ClientError
 
-    bucket, _, key = "/".join(root.parts[1:]).partition("/")
+    bucket, _, key = "/".join(location.parts[1:]).partition("/")
+    if not key or "*" in key:
+        return {}
     with _explaining_errors(url := f"s3://{bucket}/{key}"):
-        if key and may_be_object:
-            try:
-                head = _client().head_object(Bucket=bucket, Key=key)
-            except ClientError as error:
-                # A policy may allow only what lies below the prefix. The listing will tell.
-                if _status(error) not in (403, 404):
-                    raise
-            else:
-                if head["ContentLength"]:  # or else it may only mark a folder
-                    yield root, Remote(url, head["ETag"], head["ContentLength"])
-                    return
+        try:
+            head = _client().head_object(Bucket=bucket, Key=key)
+        except ClientError as error:
+            # A policy may allow only what lies below the prefix. The listing will tell.
+            if _status(error) in (403, 404):
+                return {}
+            raise
+    size = head["ContentLength"]  # an empty object may only mark a folder
+    return {location: Remote(url, head["ETag"], size)} if size else {}
+
+
+def _objects_below(root: Path) -> dict[Path, Remote]:
+    bucket, _, key = "/".join(root.parts[1:]).partition("/")
+    with _explaining_errors(f"s3://{bucket}/{key}"):
         pages = _client().get_paginator("list_objects_v2")
-        for page in pages.paginate(Bucket=bucket, Prefix=key and f"{key}/"):
-            for entry in page.get("Contents", ()):
-                if not entry["Key"].endswith("/"):
-                    url = f"s3://{bucket}/{entry['Key']}"
-                    yield Path(url), Remote(url, entry["ETag"], entry["Size"])
+        found = [
+            Remote(f"s3://{bucket}/{entry['Key']}", entry["ETag"], entry["Size"])
+            for page in pages.paginate(Bucket=bucket, Prefix=key and f"{key}/")
+            for entry in page.get("Contents", ())
+        ]
+    return {Path(remote.url): remote for remote in found if not remote.url.endswith("/")}
 
 
 def _client() -> Any:
