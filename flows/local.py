@@ -1,6 +1,6 @@
 """Runs and serves the flows from a terminal.
 
-Prefect reads its settings when it is first imported, so it is imported late here.
+Prefect is imported late here, so that a server can start meanwhile.
 """
 
 import importlib
@@ -38,10 +38,13 @@ def run_flow(store: Path, sweep: bool = False, **parameters: Any) -> None:
     logging.raiseExceptions = False
     check_proxy_settings()
     with nullcontext() if _has_server() else _own_server(store):
+        from prefect.logging.configuration import setup_logging
+
         from seqtab.flows.full import full
         from seqtab.flows.sweep import run_sweep
         from seqtab.tasks.tracking.outages import call_flow, watching_server
 
+        setup_logging()  # in case Prefect was imported before the levels were set
         with watching_server():
             if sweep:
                 run_sweep(**parameters)

@@ -14,6 +14,7 @@ from typing import Any, get_args
 
 from seqtab import commands
 from seqtab.errors import IncompleteError, InputError, RunError
+from seqtab.interpreter import collect_garbage_less_often
 from seqtab.passwords import set_aside
 from seqtab.schemas.stages import Stage
 from seqtab.tasks.cache.locations import DEMO_FOLDER
@@ -36,6 +37,7 @@ _MACHINE_ERRORS = (errno.EACCES, errno.EPERM, errno.EROFS, errno.EIO)
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command, and return its exit code."""
+    collect_garbage_less_often()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # the locale may lack a column's letters
     try:

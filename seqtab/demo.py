@@ -6,6 +6,7 @@ from pathlib import Path
 import polars as pl
 
 from seqtab.ads import simulated as clicks
+from seqtab.data.replacing import replace_text, replacing
 from seqtab.data.tables import SIMULATED
 from seqtab.predict import simulated as shop
 
@@ -36,8 +37,9 @@ def write_bertis_project(folder: Path) -> Path:
 def _write(folder: Path, settings: str, tables: Mapping[str, pl.DataFrame]) -> Path:
     folder.mkdir(parents=True, exist_ok=True)
     for name, table in tables.items():
-        table.write_parquet(folder / f"{name}.parquet", metadata={SIMULATED: "true"})
-    (project := folder / "project.yaml").write_text(settings, encoding="utf-8")
+        with replacing(folder / f"{name}.parquet") as draft:
+            table.write_parquet(draft, metadata={SIMULATED: "true"})
+    replace_text(project := folder / "project.yaml", settings)
     return project
 
 

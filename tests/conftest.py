@@ -1,8 +1,11 @@
 import os
+import sys
 import tempfile
 from pathlib import Path
 
 import pytest
+
+from seqtab.interpreter import collect_garbage_less_often
 
 # Before Prefect is imported: tests touch no server, store or account of whoever runs them.
 _HOME = tempfile.TemporaryDirectory(prefix="seqtab-tests-")
@@ -13,9 +16,10 @@ for _name in ("WANDB_DATA_DIR", "WANDB_CACHE_DIR", "WANDB_CONFIG_DIR"):
     os.environ[_name] = f"{_HOME.name}/wandb"
 os.environ["NETRC"] = f"{_HOME.name}/netrc"
 os.environ.setdefault("OMP_NUM_THREADS", "1")  # the models are tiny
+collect_garbage_less_often()
 pytest.register_assert_rewrite("support")
 
-from support import build_arrays, served  # noqa: E402
+from support import build_arrays, served, warm_python  # noqa: E402
 
 from seqtab.demo import write_ads_project  # noqa: E402
 
@@ -25,6 +29,12 @@ def server(tmp_path_factory):
     """One `seqtab serve` for all tests."""
     with served(tmp_path_factory.mktemp("serving")) as running:
         yield running
+
+
+@pytest.fixture
+def warm_children(monkeypatch):
+    """Have the processes that seqtab starts during the test skip their imports."""
+    monkeypatch.setattr(sys, "executable", str(warm_python()))
 
 
 @pytest.fixture(scope="session")

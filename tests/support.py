@@ -1,18 +1,22 @@
 """Helpers that several test files share."""
 
+import atexit
+import functools
 import os
 import re
+import shlex
 import shutil
 import subprocess
 import sys
 import tempfile
 import time
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
 import httpx
 import psutil
+import warm
 import yaml
 
 from seqtab.data.capacity import Capacity
@@ -24,11 +28,12 @@ from seqtab.project.loading import load_project
 from seqtab.registry import model_named
 from seqtab.schemas.recipes import ModelSettings
 from seqtab.tasks.launch.processes import child_process
-from seqtab.tasks.launch.server import free_port
+from seqtab.tasks.launch.server import ONLY_RECORDING, free_port
 
 ROOT = Path(__file__).parents[1]
 STORED = ROOT / "tests/stored/format-1"
-BIN = Path(sys.executable).parent
+PYTHON, BIN = sys.executable, Path(sys.executable).parent
+_ENVIRONMENT = dict(os.environ)  # before any test changes it
 QUICK = ["--set=train.steps=4", "--set=train.batch=16"]
 # The names of the exact rules, which users see and saved rankings store.
 RULES = (
@@ -109,7 +114,7 @@ def write_project(folder: Path, files: dict[str, str], **settings) -> Path:
     return project
 
 
-def wait_for(condition, seconds=120):
+def wait_for(condition, seconds=300):
     deadline = time.monotonic() + seconds
     while not (result := condition()):
         assert time.monotonic() < deadline, "gave up waiting"
@@ -124,15 +129,38 @@ def trainers(folder):
     return sorted(found, key=lambda p: "torch.distributed.run" not in p.info["cmdline"])
 
 
+@functools.cache
+def warm_python() -> Path:
+    """A program to use in place of `python`, which starts at once: see warm.py."""
+    atexit.register((stack := ExitStack()).close)
+    folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="warm-")))
+    address, stand_in = folder / "socket", folder / "python"
+    parts = {"python": PYTHON, "program": warm.__file__, "address": address}
+    stand_in.write_text(warm.STAND_IN.format(**{n: shlex.quote(str(p)) for n, p in parts.items()}))
+    stand_in.chmod(0o700)
+    environment = _ENVIRONMENT | {"STAND_IN": str(stand_in), "PYTHONPATH": ""}
+    command = [PYTHON, "-P", warm.__file__, "serve", address]
+    stack.enter_context(child_process(command, environment, folder / "log"))
+    wait_for(address.exists)
+    ready = subprocess.run([stand_in, "-c", "pass"]).returncode == 0
+    assert ready, (folder / "log").read_text()
+    return stand_in
+
+
+def command_of(program, *arguments, cold=False) -> list[str]:
+    """The command that starts an installed program: as users do if `cold`, or else quickly."""
+    return [str(part) for part in (PYTHON if cold else warm_python(), BIN / program, *arguments)]
+
+
 class Server(NamedTuple):
     url: str
     folder: Path
     pid: int
 
-    def call(self, program, *arguments, **options) -> subprocess.CompletedProcess:
+    def call(self, program, *arguments, cold=False, **options) -> subprocess.CompletedProcess:
         environment = {**os.environ, "PREFECT_API_URL": self.url, **options.pop("env", {})}
         return subprocess.run(
-            [BIN / program, *map(str, arguments)],
+            command_of(program, *arguments, cold=cold),
             env=environment,
             capture_output=True,
             text=True,
@@ -167,6 +195,12 @@ class Server(NamedTuple):
         return wait_for(ended)
 
 
+def wandb_log(run: Path) -> str:
+    """All that an offline run of W&B would upload."""
+    command = command_of("wandb", "leet", "inspect", "--json", run)
+    return subprocess.check_output(command, text=True)
+
+
 def contents(folder):
     """A run's files. Its record also holds paths, so only a repeat in place would give the same."""
     files = (file for file in folder.rglob("*") if file.is_file() and file.name != "run.json")
@@ -189,16 +223,9 @@ def rebuilt(output: str) -> set[str]:
 def served(folder: Path):
     port = free_port()
     log = folder / "serve.log"
-    command = [
-        "sh",
-        "-c",
-        'cd "$0" && exec "$@"',
-        folder,
-        BIN / "seqtab",
-        "serve",
-        f"--port={port}",
-    ]
-    with child_process(command, os.environ, log) as process:
-        wait_for(lambda: "deployment run" in log.read_text() or process.poll() is not None, 240)
+    command = ["sh", "-c", 'cd "$0" && exec "$@"', folder]
+    command += command_of("seqtab", "serve", f"--port={port}")
+    with child_process(command, os.environ | ONLY_RECORDING, log) as process:
+        wait_for(lambda: "deployment run" in log.read_text() or process.poll() is not None)
         assert process.poll() is None, log.read_text()
         yield Server(f"http://127.0.0.1:{port}/api", folder, process.pid)

@@ -5,11 +5,13 @@ import sys
 from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 
+from seqtab.interpreter import collect_garbage_less_often
 from seqtab.train.lifeline import exit_with_launcher
 
 
 def main() -> None:
     exit_with_launcher()  # first, because torch takes seconds to load
+    collect_garbage_less_often()
     from torch.distributed.elastic.multiprocessing.errors import record
 
     record(_work)()  # writes an exception to error.json, where the launcher looks for it

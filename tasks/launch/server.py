@@ -17,6 +17,11 @@ from seqtab.tasks.launch.processes import blame_full_disk, child_process, tail
 HOST = "127.0.0.1"
 _STARTUP_SECONDS = 180
 _ANSWER_SECONDS = 10
+# A server that only records one run does without these, which slow its start and then poll.
+_SERVICES = "CANCELLATION_CLEANUP CLEANUP_RECONCILER FOREMAN LATE_RUNS PAUSE_EXPIRATIONS"
+_SERVICES += " REPOSSESSOR SCHEDULER TRIGGERS"
+ONLY_RECORDING = {f"PREFECT_SERVER_SERVICES_{name}_ENABLED": "false" for name in _SERVICES.split()}
+ONLY_RECORDING["PREFECT_SERVER_REGISTER_BLOCKS_ON_START"] = "false"
 
 
 @contextmanager
@@ -29,18 +34,18 @@ def local_server(
 ) -> Iterator[str]:
     """Run a server for the length of the block, and yield the URL of its API.
 
-    Port 0 is any free port. With `home`, the server keeps a database of its own in that folder.
-    `while_starting` is called with the URL, to make use of the wait.
+    Port 0 is any free port. With `home`, the server keeps a database of its own in that folder,
+    and schedules nothing. `while_starting` is called with the URL, to make use of the wait.
     """
     port = free_port(port)
     url = f"http://{HOST}:{port}/api"
     environment = {**os.environ, "PREFECT_API_URL": url}
     if home:
         home.mkdir(parents=True, exist_ok=True)
-        environment["PREFECT_HOME"] = str(home)
+        environment |= ONLY_RECORDING | {"PREFECT_HOME": str(home)}
         environment.pop("PREFECT_PROFILE", None)  # that folder has no profiles
-    command = [sys.executable, "-P", "-m", "prefect", "--no-prompt", "server", "start"]
-    command += ["--host", HOST, "--port", str(port), "--ui" if ui else "--no-ui"]
+    command = [sys.executable, "-P", "-m", "seqtab.tasks.launch.prefect_command", "--no-prompt"]
+    command += ["server", "start", "--host", HOST, f"--port={port}", "--ui" if ui else "--no-ui"]
     with child_process(command, environment, log) as process:
         while_starting(url)
         deadline = time.monotonic() + _STARTUP_SECONDS

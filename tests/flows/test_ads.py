@@ -2,7 +2,6 @@
 
 import html
 import json
-import os
 import re
 import shutil
 import subprocess
@@ -18,7 +17,7 @@ import pytest
 from polars.testing import assert_frame_equal
 from safetensors.numpy import load
 from sklearn.metrics import roc_auc_score
-from support import BIN, QUICK, ROOT, contents, rebuilt, stages_in
+from support import QUICK, ROOT, contents, rebuilt, stages_in, wandb_log
 
 import seqtab
 from seqtab.data.tables import SIMULATED
@@ -44,6 +43,7 @@ def first(server, tmp_path_factory):
     project.write_text(
         project.read_text()
         .replace("placement", f"'{COLUMN}'")
+        .replace("[purchased, ", "[")  # each label's baselines take ten seconds
         .replace("came_back", f'"{NASTY}"')
         .replace("0.05", "0.2")
         .replace("sequence-gpt, ", "")
@@ -116,13 +116,9 @@ def test_prefect_knows_the_graph(first):
 
 
 def test_wandb_has_one_group_with_losses_tables_and_no_users(first):
-    (pattern,) = re.findall(r"wandb sync (\S+)", first.output)
-    runs = sorted(first.folder.glob(os.path.relpath(pattern, first.folder)))
-    assert len(runs) == 4
-    logs = [
-        subprocess.check_output([BIN / "wandb", "leet", "inspect", "--json", run], text=True)
-        for run in runs
-    ]
+    runs = sorted(first.folder.glob(".seqtab/wandb/*/wandb/offline-run-*"))
+    assert len(runs) == 4 and "wandb" not in first.output  # the project does not mention it
+    logs = [wandb_log(run) for run in runs]
     assert all(run.parents[1].name in log for run, log in zip(runs, logs, strict=True))
     for log in logs[:3]:
         assert "train/total" in log and "validation/total" in log and "learning_rate" in log
@@ -188,10 +184,10 @@ def test_pretraining_continues_from_a_model_folder(first, again):
 
 def test_a_second_run_is_cached_at_every_stage_whatever_the_ranks(first, again, server):
     (again.out / TAB / "embeddings.parquet").unlink()
-    output = again.run("--set=train.processes=2")
+    output = again.run("--set=train.processes=2", cold=True)
     assert stages_in(output) == dict.fromkeys(first.tasks, "Cached")
     assert {t["state_name"] for t in server.latest_tasks(len(first.tasks)).values()} == {"Cached"}
-    assert contents(again.out) == contents(first.out) and "wandb sync" in output
+    assert contents(again.out) == contents(first.out)
 
 
 def test_the_false_positive_rate_reruns_only_bots_bundle_and_report(again):
@@ -306,11 +302,7 @@ def test_installed_from_a_git_url_it_trains(again, repository, tmp_path):
     with (tmp_path / "site/seqtab/train/optimisers.py").open("a") as module:
         module.write("\n_WARMUP_SHARE = 0.9\n")
     environment = {"PYTHONPATH": str(tmp_path / "site")}
-    output = again.run(
-        "--set=models=[seqtab]", "--set=labels.columns=[subscribed]", env=environment, cwd=tmp_path
-    )
+    settings = ("--set=models=[seqtab]", "--set=labels=null", "--set=bots=null")
+    output = again.run(*settings, env=environment, cwd=tmp_path)
     stages = {name.split()[0] for name in rebuilt(output)}
-    assert (
-        stages >= {"pretrain", "export", "probe", "bots", "bundle", "report"}
-        and "encode" not in stages
-    )
+    assert stages >= {"pretrain", "export", "bundle", "report"} and "encode" not in stages

@@ -1,23 +1,19 @@
-"""Servers and deployments."""
+"""The deployments, served and on a work pool."""
 
 import json
-import os
-import socket
 
-import psutil
-from support import BIN, ROOT, STORED, Server, rebuilt, wait_for
+from support import ROOT, STORED, Server
 
 from seqtab.demo import write_ads_project
 from seqtab.flows.embed import embed
 from seqtab.flows.serving import DEPLOYMENTS
-from seqtab.tasks.launch.processes import child_process
 from seqtab.tasks.launch.server import local_server
 
 WATCH = ("--watch", "--watch-interval=1", "--watch-timeout=500")
 
 
 def test_seqtab_full_completes_both_flows_on_simulated_data(server):
-    overrides = json.dumps(["train.steps=4", "wandb.mode=disabled"])
+    overrides = json.dumps(["train.steps=4", "wandb.mode=disabled", "scale.memory=40MB"])
     done = server.call(
         "prefect", "deployment", "run", "seqtab/full", "-p", f"overrides={overrides}", *WATCH
     )
@@ -49,14 +45,7 @@ def test_seqtab_embed_writes_a_dated_file(server, tmp_path):
     assert "probe_subscribed" in (tmp_path / "s.csv").read_text()
 
 
-def test_the_server_listens_on_loopback_without_telemetry(server):
-    processes = psutil.Process(server.pid).children(recursive=True)
-    (api,) = [process for process in processes if "server" in process.cmdline()]
-    assert {s.laddr.ip for s in api.net_connections() if s.status == "LISTEN"} == {"127.0.0.1"}
-    assert api.environ()["PREFECT_SERVER_ANALYTICS_ENABLED"] == "false"
-
-
-def test_a_work_pool_runs_prefect_yaml(tmp_path):
+def test_a_work_pool_runs_prefect_yaml(tmp_path, warm_children):
     project = write_ads_project(tmp_path, users=50)
     # A server of its own, because these deployments replace the served ones.
     with local_server(tmp_path / "server.log", home=tmp_path / "prefect") as url:
@@ -89,24 +78,3 @@ def test_a_work_pool_runs_prefect_yaml(tmp_path):
         for each in (nightly, prune):
             assert each["work_pool_name"] == "seqtab" and each["schedules"][0]["active"]
     assert list(tmp_path.glob(".seqtab/validate/*/profile.json"))
-
-
-def test_run_starts_and_stops_a_server_of_its_own(tmp_path):
-    project, log = write_ads_project(tmp_path, users=50), tmp_path / "log"
-    with child_process(
-        [BIN / "seqtab", "run", project, "--stage=ingest"], os.environ, log
-    ) as process:
-        started = wait_for(lambda: psutil.Process(process.pid).children())
-        assert process.wait(300) == 0, log.read_text()
-    assert "ingest events" in rebuilt(log.read_text())
-    assert not any(server.is_running() for server in started)
-    assert (tmp_path / ".seqtab/prefect/prefect.db").exists()
-
-
-def test_a_server_that_does_not_answer_is_one_line(server, tmp_path):
-    project = write_ads_project(tmp_path, users=50)
-    with socket.socket() as closed:
-        closed.bind(("127.0.0.1", 0))
-        url = f"http://127.0.0.1:{closed.getsockname()[1]}/api"
-        done = server.call("seqtab", "run", project, env={"PREFECT_API_URL": url})
-    assert done.returncode == 1 and done.stderr.count("\n") == 1 and url in done.stderr

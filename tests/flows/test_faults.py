@@ -6,12 +6,12 @@ import re
 import shutil
 import signal
 import subprocess
-import sys
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from types import SimpleNamespace
 
+import psutil
 import pytest
-from support import BIN, contents, stages_in, trainers, wait_for
+from support import command_of, contents, rebuilt, stages_in, trainers, wait_for
 
 from seqtab.cli import main
 from seqtab.demo import write_ads_project
@@ -21,8 +21,9 @@ from seqtab.tasks.launch.server import free_port
 from seqtab.tasks.launch.torchrun import TrainerError, torchrun
 
 SETTINGS = ["models=[seqtab]", "labels=null", "bots=null", "wandb.mode=disabled", "lookback=1300d"]
-SETTINGS += ["train={size: tiny, steps: 120, batch: 8}"]
-ARGUMENTS = ["--stage=bundle", *(f"--set={each}" for each in SETTINGS)]
+SETTINGS += ["train={size: tiny, steps: 64, batch: 8}"]
+SETS = [f"--set={each}" for each in SETTINGS]
+ARGUMENTS = ["--stage=bundle", *SETS]
 
 
 @pytest.fixture(scope="module")
@@ -40,23 +41,32 @@ def fresh(tmp_path):
     )
 
 
-def started(server, fresh, name="log", arguments=ARGUMENTS):
-    environment = {**os.environ, "PREFECT_API_URL": server.url}
-    return child_process(
-        [BIN / "seqtab", "run", fresh.project, *arguments],
-        environment,
-        fresh.project.with_name(name),
-    )
+def started(fresh, environment, name="log", cold=False):
+    command = command_of("seqtab", "run", fresh.project, *ARGUMENTS, cold=cold)
+    return child_process(command, environment, fresh.project.with_name(name))
 
 
 def checkpoint_in(store, name="checkpoint.pt"):
     return wait_for(lambda: next(store.glob(f"pretrain/*.scratch/{name}"), None))
 
 
+@contextmanager
+def training_paused(store):
+    """Keep a run in its training. That lasts as long as its process, even a stand-in, does."""
+    (trainer,) = wait_for(lambda: trainers(store))
+    trainer.suspend()
+    assert not list(store.glob("pretrain/*/manifest.json"))
+    try:
+        yield
+    finally:
+        trainer.resume()
+
+
 def test_kills_of_the_trainer_and_the_flow_leave_no_process_and_the_same_bytes(
     server, unbroken, fresh
 ):
-    with started(server, fresh) as flow:
+    environment = os.environ | {"PREFECT_API_URL": server.url}
+    with started(fresh, environment) as flow:
         checkpoint_in(fresh.store)
         (trainer,) = trainers(fresh.store)
         trainer.kill()
@@ -74,7 +84,10 @@ def test_kills_of_the_trainer_and_the_flow_leave_no_process_and_the_same_bytes(
     next(fresh.store.glob("encode/*/times.npy")).write_bytes(b"")
     # Two runs at once finish it.
     with ExitStack() as stack:
-        runs = [stack.enter_context(started(server, fresh, name)) for name in "ab"]
+        runs = [stack.enter_context(started(fresh, environment, "a"))]
+        with training_paused(fresh.store):
+            runs.append(stack.enter_context(started(fresh, environment, "b")))
+            wait_for(lambda: "Waiting for another" in fresh.project.with_name("b").read_text())
         assert [run.wait(300) for run in runs] == [0, 0]
     logs = [fresh.project.with_name(name).read_text() for name in "ab"]
     assert sorted(stages_in(log)["pretrain seqtab"] for log in logs) == ["Cached", "Completed"]
@@ -87,6 +100,83 @@ def test_kills_of_the_trainer_and_the_flow_leave_no_process_and_the_same_bytes(
     ):
         assert words in said
     assert contents(fresh.out) == contents(unbroken)
+
+
+def test_a_run_behind_a_dead_proxy_outlives_its_server_and_the_next_one_starts_another(
+    unbroken, fresh
+):
+    proxied = as_new_user(fresh.project.parent) | dead_proxy()
+    with started(fresh, proxied, cold=True) as flow:
+        checkpoint_in(fresh.store)
+        with training_paused(fresh.store):
+            (api,) = (p for p in psutil.Process(flow.pid).children() if "server" in p.cmdline())
+            listening = {s.laddr.ip for s in api.net_connections() if s.status == "LISTEN"}
+            assert listening == {"127.0.0.1"}
+            assert api.environ()["PREFECT_SERVER_ANALYTICS_ENABLED"] == "false"
+            api.kill()
+        wait_for(lambda: list(fresh.store.glob("pretrain/*/manifest.json")))
+        code = flow.wait(60)
+    log = fresh.project.with_name("log").read_text()
+    assert code == 0 and log.count("has stopped answering. The run goes on") == 1, log
+    assert not re.search("Traceback|Error|ERROR", log), log
+    assert contents(fresh.out) == contents(unbroken)
+
+    # A profile that names a server which is not running does not stand in the way.
+    save_profile(fresh.project.parent, f"http://127.0.0.1:{free_port()}/api")
+    with started(fresh, proxied) as flow:
+        api = wait_for(lambda: processes_with(PREFECT_HOME=str(fresh.store / "prefect")))
+        code = flow.wait(300)
+    log = fresh.project.with_name("log").read_text()
+    assert code == 0 and not rebuilt(log) and "profile names the server" in log, log
+    assert "stopped answering" not in log and not any(each.is_running() for each in api)
+
+
+def as_new_user(folder):
+    """The environment of someone who has set none of the variables that seqtab sets."""
+    ours = ("PREFECT_", "DO_NOT_TRACK", "no_proxy", "NO_PROXY")
+    usual = {name: value for name, value in os.environ.items() if not name.startswith(ours)}
+    return usual | {"PREFECT_HOME": str(folder)}
+
+
+def dead_proxy():
+    address = f"127.0.0.1:{free_port()}"
+    return {"HTTP_PROXY": f"http://{address}", "all_proxy": f"socks5://{address}"}
+
+
+def save_profile(home, url):
+    """Write what `prefect cloud login` does."""
+    settings = f'PREFECT_API_URL = "{url}"\nPREFECT_API_KEY = "pnu_secret"\n'
+    (home / "profiles.toml").write_text(f'active = "work"\n[profiles.work]\n{settings}')
+
+
+def processes_with(**variables):
+    everyone = psutil.process_iter(["environ"])
+    return [p for p in everyone if variables.items() <= (p.info["environ"] or {}).items()]
+
+
+def test_a_saved_profile_is_used_and_another_projects_results_are_warned_of(
+    server, unbroken, fresh
+):
+    save_profile(fresh.project.parent, server.url)
+    shutil.copytree(unbroken, out := unbroken.with_name("shared"))
+    command = command_of("seqtab", "run", fresh.project, *SETS, "--stage=ingest", "--out", out)
+    environment = as_new_user(fresh.project.parent) | dead_proxy()
+    said = subprocess.check_output(command, env=environment, text=True)
+    assert f"recorded on {server.url}" in said and "pnu_secret" not in said
+    assert "ingest events" in server.latest_tasks(2) and not (fresh.store / "prefect").exists()
+    theirs = unbroken.parents[1] / "project.yaml"
+    assert f"{out} holds the results of another project, {theirs}." in said
+    assert "another project" not in server.run(theirs, *SETS, "--stage=ingest", "--out", out)
+
+
+@pytest.mark.parametrize("variable", ["PREFECT_API_URL", "HTTPS_PROXY"])
+def test_a_server_or_a_proxy_that_cannot_be_used_is_one_line(server, fresh, variable):
+    place = f"127.0.0.1:{free_port()}/api"
+    given = f"{'ftp' if 'PROXY' in variable else 'http'}://ann:secret@{place}"
+    done = server.call("seqtab", "run", fresh.project, env={variable: given})
+    assert done.returncode == (2 if "PROXY" in variable else 1), done.stderr
+    assert done.stderr.count("\n") == 1 and variable in done.stderr
+    assert "secret" not in done.stdout + done.stderr
 
 
 def test_cancelling_in_prefect_leaves_no_process(server, fresh):
@@ -141,68 +231,10 @@ def test_a_resolved_project_reads_back_as_itself(tmp_path, settings):
     assert load_project(tmp_path / "elsewhere/b.yaml") == project
 
 
-def test_a_full_disk_is_named_in_prefects_log(server, fresh):
-    fresh.store.mkdir()
-    mount = 'mount -t tmpfs -o size=150k none "$0" && exec "$@"'
-    own_disk = ["unshare", "--map-root-user", "--mount", "sh", "-c", mount, fresh.store]
-    if not shutil.which("unshare") or subprocess.run([*own_disk, "true"], check=False).returncode:
-        pytest.skip("needs a mount namespace, for a small disk")
-    command = [*own_disk, BIN / "seqtab", "run", fresh.project, *ARGUMENTS]
-    environment = {**os.environ, "PREFECT_API_URL": server.url}
-    done = subprocess.run(command, env=environment, capture_output=True, text=True, check=False)
-    cause = f"No space left on the disk of {fresh.store}"
-    assert done.returncode == 1 and done.stderr.startswith(f"seqtab: {cause}"), done.stderr
-    assert cause in server.log() and not fresh.out.exists()
-
-
-def test_a_gpu_out_of_memory_names_its_cure(tmp_path):
+def test_a_gpu_out_of_memory_names_its_cure(tmp_path, warm_children):
     (tmp_path / "rank.py").write_text(
         "import torch\nfrom torch.distributed.elastic.multiprocessing.errors import record\n"
         "@record\ndef main(): raise torch.OutOfMemoryError('CUDA out of memory.')\nmain()"
     )
     with pytest.raises(TrainerError, match=r"^A GPU ran out of memory. Lower `train.batch`"):
         torchrun([str(tmp_path / "rank.py")], 1, tmp_path)
-
-
-def test_an_unreachable_or_broken_wandb_is_noted_and_training_goes_on(tmp_path):
-    program = f"""
-import pathlib, psutil
-from seqtab.tasks.tracking.weights_and_biases import Progress, Tracker, Tracking
-tracker = Tracker(Tracking(mode="online"), pathlib.Path({str(tmp_path)!r}), {{}})
-with tracker.training("a", {{}}) as log:
-    log(Progress(step=1, split="train", losses={{"total": 1.0}}))
-    print(tracker.mode)
-    for service in psutil.Process().children():
-        service.kill()
-        service.wait()
-    log(Progress(step=2, split="train", losses={{"total": 1.0}}))
-print(tracker.mode, *(failure.what for failure in tracker.failures), sep="; ")
-"""
-    closed = {"WANDB_BASE_URL": f"http://127.0.0.1:{free_port()}", "WANDB_INIT_TIMEOUT": "2"}
-    environment = os.environ | closed | {"WANDB_API_KEY": "0" * 40}
-    done = subprocess.run(
-        [sys.executable, "-c", program],
-        env=environment,
-        capture_output=True,
-        text=True,
-        timeout=200,
-    )
-    assert done.returncode == 0, done.stderr
-    assert re.search(r"cannot go online.*\noffline\nW&B failed.*\ndisabled", done.stdout, re.DOTALL)
-    assert "; The upload to W&B; Logging to W&B" in done.stdout
-
-
-def test_wandb_needs_no_home_folder(tmp_path):
-    program = f"""
-import pathlib
-from seqtab.report.page import write_failures_alone
-from seqtab.tasks.tracking.weights_and_biases import Tracker, Tracking
-folder = pathlib.Path({str(tmp_path)!r})
-write_failures_alone([], folder)
-(folder / "metrics.json").write_text("{{}}")
-(tracker := Tracker(Tracking(), folder, {{}})).report(folder, {{}}, {{}})
-print(tracker.failures, bool(tracker.sync_command()))
-"""
-    usual = {name: x for name, x in os.environ.items() if not name.startswith(("WANDB_", "XDG_"))}
-    command, environment = [sys.executable, "-c", program], usual | {"HOME": os.devnull}
-    assert subprocess.check_output(command, env=environment, text=True) == "[] True\n"

@@ -2,7 +2,6 @@
 
 import html
 import json
-import os
 import shutil
 
 import numpy as np
@@ -18,16 +17,15 @@ ARGUMENTS = (*QUICK, "--set=models=[seqtab]", "--set=labels.columns=[subscribed]
 
 def sabotaged(server, project, folder, code, *arguments):
     """Run with `code` executed first, and without the waits between a stage's retries."""
-    (folder / "site").mkdir(exist_ok=True)
-    (folder / "site/sitecustomize.py").write_text(
-        "import sys\n"
-        "def fail(*_, **__): raise OSError('<b>broken</b> on purpose')\n"
-        "if sys.argv[0].endswith('bin/seqtab'):\n"
-        "    from seqtab.tasks.stages.retries import RETRIED; RETRIED['retries'] = 0\n"
-        + "".join(f"    {line}\n" for line in code)
+    program = (
+        "import sys",
+        "def fail(*_, **__): raise OSError('<b>broken</b> on purpose')",
+        "from seqtab.tasks.stages.retries import RETRIED; RETRIED['retries'] = 0",
+        *code,
+        "from seqtab.cli import main; sys.exit(main())",
     )
-    path = os.pathsep.join(filter(None, [str(folder / "site"), os.environ.get("PYTHONPATH")]))
-    return server.call("seqtab", "run", project, *arguments, env={"PYTHONPATH": path})
+    (script := folder / "sabotaged.py").write_text("\n".join(program))
+    return server.call(script, "run", project, *arguments)
 
 
 def page_of(out):

@@ -5,7 +5,6 @@ import json
 import os
 import re
 import shutil
-import subprocess
 from datetime import date, timedelta
 from types import SimpleNamespace
 
@@ -14,12 +13,13 @@ import pytest
 import yaml
 from polars.testing import assert_frame_equal
 from sklearn.metrics import roc_auc_score
-from support import BIN, QUICK, ROOT, rebuilt
+from support import QUICK, ROOT, rebuilt, wandb_log
 
 from seqtab.demo import write_shop_project
 from seqtab.predict.simulated import DAYS, START
 
 NAME = "<b>lapses</b>"
+WANDB = "wandb: {mode: offline}\n"
 NIGHTLY = yaml.safe_load((ROOT / "deployments/nightly.yaml").read_text())["deployments"][0]
 ARGUMENTS = (*QUICK, *(f"--set={each}" for each in NIGHTLY["parameters"]["overrides"]))
 
@@ -33,7 +33,7 @@ def first(server, tmp_path_factory):
         table = pl.read_parquet(folder / f"{name}.parquet")
         table = table.with_columns(pl.format("customer-{}", "user_id").alias("user_id"))
         table.with_columns(pl.col(pl.Datetime) + late).write_parquet(folder / f"{name}.parquet")
-    project.write_text(project.read_text().replace("lapses:", f'"{NAME}":'))
+    project.write_text(project.read_text().replace("lapses:", f'"{NAME}":') + WANDB)
     output = server.run(project, *ARGUMENTS)
     return SimpleNamespace(folder=folder, out=folder / "runs/project", output=output)
 
@@ -72,7 +72,7 @@ def test_the_report_opens_with_the_answer_and_its_back_test(first):
 def test_wandb_gets_the_answer_and_the_back_test_but_no_user(first):
     (pattern,) = re.findall(r"wandb sync (\S+)", first.output)
     *_, run = sorted(first.folder.glob(os.path.relpath(pattern, first.folder)))
-    log = subprocess.check_output([BIN / "wandb", "leet", "inspect", "--json", run], text=True)
+    log = wandb_log(run)
     for words in ("spend/backtest/predictions", "In a back-test", "what-drives", "top-of-the-list"):
         assert words in log
     uploaded = [*run.rglob("*.table.json"), *first.folder.glob(".seqtab/report/*/public/*")]

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 import httpx
 import polars as pl
 import pytest
-from support import BIN, QUICK, rebuilt, wait_for
+from support import QUICK, command_of, rebuilt, wait_for
 
 from seqtab.cli import main
 from seqtab.demo import write_ads_project
@@ -42,7 +42,7 @@ def project(server, tmp_path_factory):
 
 @contextmanager
 def reviewing(project, port):
-    log, command = project.parent / "review.log", [BIN / "seqtab", "review", project, *SETTINGS]
+    log, command = project.parent / "review.log", command_of("seqtab", "review", project, *SETTINGS)
     log.unlink(missing_ok=True)
     with child_process([*command, f"--port={port}"], os.environ, log) as process:
         wait_for(lambda: "Ctrl-C" in log.read_text() or process.poll() is not None)

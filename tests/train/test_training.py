@@ -46,6 +46,7 @@ def setup(arrays, folder, action="pretrain", name="sequence-tab-mlm", steps=16):
     return pretraining(data, recipe, Ranks()), job
 
 
+@pytest.mark.usefixtures("warm_children")
 def test_two_ranks_give_the_gradient_of_one(arrays, tmp_path, on_cpu):
     worker = [
         str(ROOT / "tests/train" / "gradient_worker.py"),
@@ -58,6 +59,7 @@ def test_two_ranks_give_the_gradient_of_one(arrays, tmp_path, on_cpu):
     torch.testing.assert_close(two, one, atol=2e-5, rtol=1e-4)
 
 
+@pytest.mark.usefixtures("warm_children")
 def test_export_writes_every_user_exactly_once(tmp_path, on_cpu):
     project = write_ads_project(tmp_path, users=7)
     arrays = build_arrays(project, "bots=null", "labels=null")
@@ -112,6 +114,7 @@ def test_a_run_continues_from_its_checkpoint_to_the_same_weights(arrays, tmp_pat
     )
 
 
+@pytest.mark.usefixtures("warm_children")
 def test_a_run_resumes_on_another_number_of_ranks(arrays, tmp_path, on_cpu):
     (unbroken, job), (broken, _) = (setup(arrays, tmp_path, name="seqtab") for _ in range(2))
     expected = train(unbroken, Ranks(), tmp_path / "unbroken.pt", lambda _: None)
@@ -139,6 +142,7 @@ def test_a_loss_that_is_not_finite_stops_the_run(arrays, tmp_path):
 
 
 @pytest.mark.parametrize("processes", [1, 2])
+@pytest.mark.usefixtures("warm_children")
 def test_a_ranks_own_error_is_raised(arrays, tmp_path, on_cpu, processes):
     _, job = setup(arrays, tmp_path, "export")
     with pytest.raises(TrainerError, match=r"^FileNotFoundError.*weights\.safetensors"):
@@ -146,6 +150,7 @@ def test_a_ranks_own_error_is_raised(arrays, tmp_path, on_cpu, processes):
 
 
 @pytest.mark.parametrize("victim", ["torchrun", "Rank"])
+@pytest.mark.usefixtures("warm_children")
 def test_a_kill_under_torchrun_is_named_and_leaves_no_process(arrays, tmp_path, on_cpu, victim):
     _, job = setup(arrays, tmp_path, steps=100_000)
 
@@ -159,6 +164,7 @@ def test_a_kill_under_torchrun_is_named_and_leaves_no_process(arrays, tmp_path, 
     wait_for(lambda: not trainers(job.scratch), 20)
 
 
+@pytest.mark.usefixtures("warm_children")
 def test_an_exporting_rank_does_not_wait_for_the_others(arrays, tmp_path, on_cpu):
     work, job = setup(arrays, tmp_path, "export")
     save_file(work.model.state_dict(), job.weights)
