@@ -6,6 +6,7 @@ from typing import Any
 from prefect import flow, get_run_logger, task
 
 from seqtab.schemas.project.locations import WithoutPassword, location_of
+from seqtab.tasks.cache.resources import reporting_exhaustion
 from seqtab.tasks.stages.retries import RETRIED
 
 
@@ -43,7 +44,8 @@ def embed(
 def _embed(**arguments: Any) -> None:
     from seqtab.inference.files import embed_files
 
-    warnings, summary = embed_files(**arguments)
+    with reporting_exhaustion(*filter(None, (arguments["out"], arguments["scores"]))):
+        warnings, summary = embed_files(**arguments)
     for warning in warnings:
         get_run_logger().warning("%s", warning)
     get_run_logger().info("%s", summary)

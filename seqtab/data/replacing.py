@@ -1,4 +1,4 @@
-"""Replaces a file whole or not at all."""
+"""Writes a file or a folder whole or not at all."""
 
 import os
 import shutil
@@ -23,13 +23,34 @@ def replacing(file: Path) -> Iterator[Path]:
     draft = target.with_name(f".{target.name}.{os.getpid()}")
     try:
         yield draft
-        _sync(draft)  # a network's disk may only now say that it is full
+        sync(draft)  # a network's disk may only now say that it is full
         if target.exists():
             shutil.copymode(target, draft)
         draft.replace(target)
-        _sync(target.parent)
+        sync(target.parent)
     finally:
         draft.unlink(missing_ok=True)
+
+
+@contextmanager
+def new_folder(folder: Path) -> Iterator[Path]:
+    """Yield a temporary folder, which becomes `folder` if the block succeeds.
+
+    `folder` is absent or empty. One that exists is kept, since it may be a mount or someone's
+    working folder, and receives the files once all are written.
+    """
+    exists = folder.is_dir()
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    (draft := (folder if exists else folder.parent) / f".{folder.name}.{os.getpid()}").mkdir()
+    try:
+        yield draft
+        if exists:
+            for file in list(draft.iterdir()):
+                file.rename(folder / file.name)
+        else:
+            draft.rename(folder)
+    finally:
+        shutil.rmtree(draft, ignore_errors=True)
 
 
 def replace_text(file: Path, text: str) -> None:
@@ -38,7 +59,8 @@ def replace_text(file: Path, text: str) -> None:
         draft.write_text(text, encoding="utf-8")
 
 
-def _sync(path: Path) -> None:
+def sync(path: Path) -> None:
+    """Wait until a file, or a folder's list of files, is on the disk."""
     descriptor = os.open(path, os.O_RDONLY)
     try:
         os.fsync(descriptor)

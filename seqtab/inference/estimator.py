@@ -15,6 +15,7 @@ from sklearn.utils.validation import check_is_fitted
 from seqtab.data.model_folder import SavedModel
 from seqtab.data.read.formats.headers import matching
 from seqtab.data.read.frames import scratch, section_of
+from seqtab.data.replacing import new_folder
 from seqtab.errors import InputWarning, bad_input
 from seqtab.inference.events import EventModel, More
 from seqtab.inference.search.similar import rows_of
@@ -77,8 +78,8 @@ class UserEmbedder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         check_is_fitted(self)
         if (path := Path(folder)).exists() and (path.is_file() or any(path.iterdir())):
             raise bad_input(path, "this exists, and is not an empty folder", "Name another")
-        path.mkdir(parents=True, exist_ok=True)
-        self.model_._saved.write(path)
+        with new_folder(path) as draft:
+            self.model_._saved.write(draft)
 
     def _pretrain(self) -> SavedModel:
         with scratch() as folder, torch.random.fork_rng([]):

@@ -62,8 +62,10 @@ def source_digest() -> str:
 def _read(module: str) -> tuple[str, list[str]] | None:
     """Return a module's hash and imports. The hash covers files of its stem, like a template."""
     file = _ROOT.joinpath(*module.split(".")[1:]).with_suffix(".py")
+    if file.with_suffix("").is_dir() and not file.is_file():  # it may pass on its modules' names
+        file = file.with_suffix("") / "__init__.py"
     if module == "seqtab" or not file.is_file():
-        return None  # a package, or a name inside a module
+        return None  # a name inside a module
     content = b"".join(path.read_bytes() for path in sorted(file.parent.glob(f"{file.stem}.*")))
     return hashlib.sha256(content).hexdigest(), list(_imports(ast.parse(file.read_bytes())))
 

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from filelock import FileLock
 
+from seqtab.data.replacing import sync
 from seqtab.pipeline.runner import Entry
 from seqtab.schemas.results.record import RECORD
 from seqtab.tasks.cache.resources import reporting_exhaustion
@@ -48,6 +49,7 @@ class Publication:
                         target.parent.mkdir(parents=True, exist_ok=True)
                         drafts[target] = target.with_name(f".{target.name}.new")
                         shutil.copyfile(source, drafts[target])
+                        sync(drafts[target])
                 if (record := self.out / RECORD) in drafts or (drafts and outdated):
                     for name in (RECORD, *outdated):
                         (self.out / name).unlink(missing_ok=True)

@@ -21,6 +21,7 @@ from seqtab.pipeline.runner import Entry
 from seqtab.project.preflight import check_writable
 from seqtab.schemas.project.ads import Project
 from seqtab.schemas.project.locations import scheme_of
+from seqtab.schemas.project.settings import Tracking
 from seqtab.schemas.results.record import RECORD, RunRecord, Trained
 from seqtab.schemas.stages import Stage
 from seqtab.schemas.training import TrainingRecord
@@ -73,13 +74,12 @@ def warn_of_other_results(out: Path, project: Project, path: Path) -> None:
         earlier = RunRecord.read(out / RECORD)
     except (OSError, ValidationError):
         return
-    if earlier.project_file:
-        other = (out.resolve() / earlier.project_file).resolve()
-        # A file that is gone was renamed, or was written for just one run.
-        whose = str(other) if other.exists() and not other.samefile(path) else None
-    else:
+    other = (out.resolve() / (earlier.project_file or "")).resolve()
+    if other.is_file():
+        whose = None if other.samefile(path) else str(other)
+    else:  # it was renamed, or written for one run of a notebook, or not recorded
         ours, theirs = _main_table(project.model_dump(mode="json")), _main_table(earlier.project)
-        whose = f"which read {theirs}" if theirs != ours else None
+        whose = f"which read {theirs}" if Path(theirs).name != Path(ours).name else None
     if whose:
         warn(
             f"Warning: {out} holds the results of another project, {whose}. This run will replace "
@@ -114,6 +114,8 @@ def prepare_repeat(record: RunRecord, out: Path) -> Path:
         raise bad_input(out, "this folder already holds other files", "Give another --out")
     # Results are the same byte for byte only with the same ranks, and threads for each rank.
     settings: dict[str, Any] = copy.deepcopy(record.project)
+    if settings["wandb"] == Tracking().model_dump(mode="json"):
+        del settings["wandb"]  # only a project that mentions W&B is told how to upload to it
     first = next(iter(record.models.values()))
     ranks = settings["train"]["processes"] = max(1, first.ranks // settings["scale"]["nodes"])
     # Cached weights may come from an earlier run, which had another number of threads.

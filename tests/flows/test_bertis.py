@@ -59,6 +59,7 @@ def first(server, tmp_path_factory):
         labels={"path": "labels.csv", "yes_from": 3},
         models=["bertis", "bertis-thesis"],
         train={"size": "tiny"},
+        wandb={"mode": "offline"},
     )
     output, out = server.run(project, *QUICK), folder / "runs/project"
     metrics = json.loads((out / "metrics.json").read_text())
@@ -175,7 +176,8 @@ def test_a_second_run_is_cached_and_a_new_sample_refits_nothing(first, server, t
     folder = shutil.copytree(
         first.folder, tmp_path / "copy", ignore=shutil.ignore_patterns("wandb")
     )
-    assert set(stages_in(server.run(folder / "project.yaml", *QUICK)).values()) == {"Cached"}
+    output = server.run(folder / "project.yaml", *QUICK, cold=True)
+    assert set(stages_in(output).values()) == {"Cached"} and "wandb sync" in output
     (folder / "sample.txt").write_text("1,2,3,4\n")
     output = server.run(
         folder / "project.yaml", *QUICK, "--stage=evaluate", "--set=models=[bertis]"

@@ -3,6 +3,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from seqtab.data.read.formats.delimited import Delimited
 from seqtab.pipeline.runner import scratch_of
 from seqtab.tasks.cache import store as store_module
 from seqtab.tasks.cache.code import dependencies
@@ -76,8 +77,17 @@ def test_a_key_covers_the_code_and_libraries_that_a_stage_reaches():
 
     code, libraries = dependencies(build)
     assert {"seqtab.evaluate.linear", "seqtab.schemas.results.estimates"} <= set(code)
-    assert "seqtab.bots" not in code
+    assert not any(name.startswith("seqtab.bots") for name in code)
     assert "sklearn" in libraries and "torch" not in libraries
+
+
+def test_a_key_covers_the_modules_whose_names_a_package_passes_on():
+    def build(out):
+        from seqtab.data.read.formats.delimited import Delimited
+
+        Delimited(out)
+
+    assert Delimited.__module__ in dependencies(build)[0]
 
 
 def test_a_failed_publication_leaves_earlier_results_whole(tmp_path):
