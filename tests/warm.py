@@ -30,7 +30,8 @@ def call(address, *arguments):
     with socket.socket(socket.AF_UNIX) as line:
         line.connect(address)
         socket.send_fds(line, [b"."], [0, 1, 2])
-        request = marshal.dumps((arguments, os.getcwd(), dict(os.environ)))  # noqa: PTH109
+        folder, own_session = os.getcwd(), os.getsid(0) == os.getpid()  # noqa: PTH109
+        request = marshal.dumps((arguments, folder, dict(os.environ), own_session))
         line.sendall(len(request).to_bytes(4) + request)
         for number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(number, lambda number, _: line.send(bytes([number])))
@@ -96,7 +97,7 @@ def _supervise(worker, line, streams):
     os._exit(0)
 
 
-def _become(arguments, folder, environment):
+def _become(arguments, folder, environment, own_session):
     """Take on the state of a new process, and run its program."""
     import runpy
     import tempfile
@@ -110,6 +111,8 @@ def _become(arguments, folder, environment):
         os.fdopen(number, "w", buffering=1, errors="backslashreplace", closefd=False)
         for number in (1, 2)
     )
+    if own_session:
+        os.setsid()
     os.chdir(folder)
     os.environ.clear()
     os.environ.update(environment)
