@@ -88,7 +88,9 @@ def typed_query(rows: str, types: Sequence[str], source: Source, marks: Mapping[
     alike = defaultdict(list)  # the columns that one rule reads
     for i, (column, type_) in enumerate(zip(source.columns, types, strict=True)):
         alike[_Rule(type_, column.form, tuple(nulls), marks.get(i), is_user=i == 0)].append(i)
-    typing, checking, values, bad = [], [], {}, {}
+    typing, checking = ["*"], ["*"]
+    values: dict[int, str] = {}
+    bad: dict[int, str] = {}
     for n, (rule, columns) in enumerate(alike.items()):
         raws = [f"raw{i}" for i in columns]
         typed = apply_to_each(f"values{n}", rule.value, raws)
@@ -100,8 +102,8 @@ def typed_query(rows: str, types: Sequence[str], source: Source, marks: Mapping[
             bad |= dict(zip(columns, checked.results, strict=True))
     faults = (f"WHEN {bad[i]} THEN {{i: {i}, value: raw{i}::VARCHAR}}" for i in sorted(bad))
     selected = ", ".join(f"{values[i]} AS value{i}" for i in sorted(values))
-    return f"""SELECT {selected}, CASE {" ".join(faults)} END AS fault
-        FROM (SELECT *, {", ".join(checking)} FROM (SELECT *, {", ".join(typing)} FROM {rows}))"""
+    return f"""SELECT {selected}, CASE WHEN false THEN NULL {" ".join(faults)} END AS fault
+        FROM (SELECT {", ".join(checking)} FROM (SELECT {", ".join(typing)} FROM {rows}))"""
 
 
 def is_nested(type_: str) -> bool:
