@@ -9,6 +9,7 @@ import pyarrow.parquet as pq
 
 from seqtab.data import sql
 from seqtab.data.ragged import Ints
+from seqtab.data.read.values import value_of
 from seqtab.data.scans import read, scan
 from seqtab.data.tables import clock_of, info_of, within_lookback
 
@@ -56,10 +57,9 @@ def write_ids(events: Path, users: Path | None, at: Path | None, out: Path, memo
 
 def _typed(db: sql.Database, text: str, types: list[str]) -> str:
     """Return SQL that casts an id to the first of the types that changes none."""
-    changed = (
-        f"encoded WHERE TRY_CAST({text} AS {t})::VARCHAR IS DISTINCT FROM {text}" for t in types
-    )
-    fitting = (type_ for type_, rows in zip(types, changed, strict=True) if not sql.count(db, rows))
+    back = (value_of(f"TRY_CAST({text} AS {type_})", type_, "id", (), None) for type_ in types)
+    changed = (sql.count(db, f"encoded WHERE {each} IS DISTINCT FROM {text}") for each in back)
+    fitting = (type_ for type_, rows in zip(types, changed, strict=True) if not rows)
     return f"{text}::{next(fitting, 'VARCHAR')}"
 
 

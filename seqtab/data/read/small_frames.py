@@ -51,6 +51,8 @@ def typed_columns(frame: pa.Table, source: Source) -> dict[str, list[Any]]:
     columns: dict[str, list[Any]] = {}
     for name, alias, form, _ in source.columns:
         if name in source.features and not matching(name, frame.column_names):
+            # A file would find `device.category` inside the column `device`.
+            require("." not in name or not any(map(pa.types.is_nested, frame.schema.types)))
             columns[alias] = [None] * len(frame)
             continue
         cells = _column(frame, name)

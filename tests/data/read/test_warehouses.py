@@ -7,12 +7,16 @@ from decimal import Decimal
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from support import build_arrays, write_project
 from test_reading import rows_in, saved
 
+from seqtab.data.ids import original_ids
 from seqtab.data.read.formats.opening import open_table
 from seqtab.data.read.formats.raw import Wanted
+from seqtab.data.read.small_frames import NotPlainError, typed_columns
 from seqtab.errors import InputError
 from seqtab.schemas.project.reading import Reading
+from seqtab.schemas.tables import Column, Source
 
 NOON = 1700049600 * 10**6  # on 2023-11-15, in UTC
 
@@ -80,3 +84,36 @@ def test_whole_decimals_are_integers_and_bytes_are_their_text(tmp_path):
         ("100", NOON, r"\xFF\x01", None),
         (str(10**20 + 1), NOON, None, None),
     ]
+
+
+def test_decimal_ids_join_integers_and_come_back_as_decimals(tmp_path):
+    ids = pa.array(map(Decimal, range(4)), pa.decimal128(38, 9))
+    parquet(tmp_path, pa.table({"user_id": ids, "time": [NOON] * 4}))
+    users = {"path": "u.csv", "features": {"age": "numeric"}}
+    files = {"u.csv": "user_id,age\n0,30\n1,40\n"}
+    project = write_project(tmp_path, files, events={"path": "e.parquet"}, users=users)
+    assert original_ids(build_arrays(project)).equals(ids)
+
+
+def test_frames_with_nested_features_or_packed_times_are_read_as_files():
+    names = [("user_id", "id", "id"), ("time", "time", "time"), ("app.os", "f0", "text")]
+    columns = [Column(*each, "") for each in names]
+    features = {"app.os": "categorical"}
+    source = Source(location="e", section="events", columns=columns, features=features)
+    plain = {"user_id": ["a"], "time": [NOON]}
+    assert typed_columns(pa.table(plain), source)["f0"] == [None]
+    for change in ({"app": [{"os": "owl"}]}, {"time": [202311151200]}):
+        with pytest.raises(NotPlainError):
+            typed_columns(pa.table(plain | change), source)
+
+
+def test_a_shops_further_items_repeat_only_the_customer_and_the_time(tmp_path):
+    lines = [
+        "Name,Email,Paid at,Total,Created at,Item",
+        "#7,a@example.org,2023-11-15 07:00:00 -0500,9.50,2023-11-15 07:00:00 -0500,pen",
+        "#7,a@example.org,,,2023-11-15 07:00:00 -0500,ink",
+    ]
+    features = {"Item": "categorical", "Paid at": "datetime", "Total": "numeric"}
+    keys = {"features": features, "user": "Email", "time": "Created at"}
+    rows = [row[1:] for row in rows_in(saved(tmp_path, "\n".join(lines)), **keys)]
+    assert rows == [(NOON, "ink", None, None), (NOON, "pen", NOON, 9.5)]

@@ -90,7 +90,9 @@ class Parquet(RawTable):
             if name in repeated:
                 yield _Field(title, values, field.type, field.top)
             else:
-                yield from _leaves(_Field(title, f"{values}[1]", value.type, field.top))
+                # Other files may be read with this one's SQL, and may have the key twice.
+                only = f"if(len({values}) > 1, error('a row has a key twice'), {values}[1])"
+                yield from _leaves(_Field(title, only, value.type, field.top))
 
     @contextmanager
     def _opened(self) -> Iterator[Any]:
