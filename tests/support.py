@@ -225,7 +225,9 @@ def served(folder: Path):
     log = folder / "serve.log"
     command = ["sh", "-c", 'cd "$0" && exec "$@"', folder]
     command += command_of("seqtab", "serve", f"--port={port}")
-    with child_process(command, os.environ | ONLY_RECORDING, log) as process:
+    # With its schedules, and a poll each second, an idle server would take a tenth of a core.
+    idle = ONLY_RECORDING | {"PREFECT_RUNNER_POLL_FREQUENCY": "4"}
+    with child_process(command, os.environ | idle, log) as process:
         wait_for(lambda: "deployment run" in log.read_text() or process.poll() is not None)
         assert process.poll() is None, log.read_text()
         yield Server(f"http://127.0.0.1:{port}/api", folder, process.pid)

@@ -8,13 +8,11 @@ import sys
 import textwrap
 from collections.abc import Callable, Iterable, Iterator
 from functools import cache
-from importlib import metadata
+from importlib import metadata, resources
 from pathlib import Path
 from typing import Any
 
-import seqtab
-
-_ROOT = Path(seqtab.__file__).parent
+_ROOT = Path(str(resources.files("seqtab")))
 _DISTRIBUTIONS = {"sklearn": "scikit-learn", "yaml": "PyYAML", "pydantic_core": "pydantic-core"}
 _WIRING = ("seqtab.pipeline", "seqtab.tasks")
 _OPTIONAL = ("sentence_transformers",)

@@ -12,7 +12,7 @@ from types import SimpleNamespace
 import numpy as np
 import pyarrow.parquet as pq
 import pytest
-from support import BIN, QUICK, RULES, rebuilt, stages_in, write_project
+from support import QUICK, RULES, command_of, rebuilt, stages_in, write_project
 
 import seqtab
 from seqtab.data.outputs import read_embeddings
@@ -136,7 +136,7 @@ def test_the_thesis_answers_without_rules(first):
 
 def predict(model, folder, text):
     (folder / "in.txt").write_text(text)
-    command = [BIN / "seqtab", "predict", model, folder / "in.txt", "-o", folder / "out.txt"]
+    command = command_of("seqtab", "predict", model, folder / "in.txt", "-o", folder / "out.txt")
     return subprocess.run(command, capture_output=True, text=True)
 
 
