@@ -9,7 +9,7 @@ from seqtab.data import sql
 from seqtab.data.read.formats.raw import Wanted
 from seqtab.data.read.places.copies import Copies
 from seqtab.errors import bad_input
-from seqtab.project.guessing import kinds, times
+from seqtab.project.guessing import kinds, times, words
 from seqtab.project.guessing.columns import SurveyedColumn
 from seqtab.project.guessing.kinds import KindGuess
 from seqtab.project.guessing.roles import Layout, Part, find_roles
@@ -31,6 +31,8 @@ class Draft:
     reasons: dict[tuple[str, str], str] = field(default_factory=dict)  # by section and column
     role_reasons: dict[tuple[str, str], str] = field(default_factory=dict)  # by section and role
     left_out: list[tuple[str, str, str]] = field(default_factory=list)  # section, column and why
+    # The section, the column and the value that keeps a column of numbers from being numeric.
+    stray_words: list[tuple[str, str, str]] = field(default_factory=list)
 
 
 def draft(sections: Mapping[str, Section], copies: Copies | None = None) -> Draft:
@@ -143,6 +145,8 @@ class _Drafter:
         if kinds_key not in section:
             section[kinds_key] = {}
             for column, (kind, why) in guesses.items():
+                if column.non_number and not column.has_word(words.IDS | words.CODES):
+                    result.stray_words.append((key, column.name, column.non_number))
                 if kind and len(section[kinds_key]) < MOST_FEATURES:
                     section[kinds_key][column.name] = kind
                     result.reasons[key, column.name] = why

@@ -11,7 +11,7 @@ from typing import Any
 from seqtab.data.capacity import Capacity
 from seqtab.data.read.places.copies import Copies
 from seqtab.data.replacing import replace_text
-from seqtab.errors import InputError, bad_input
+from seqtab.errors import InputError, bad_input, excerpt
 from seqtab.pipeline.ads import AdsPipeline
 from seqtab.pipeline.runner import Runner
 from seqtab.project.draft import Draft, draft
@@ -29,6 +29,7 @@ from seqtab.schemas.tables import Profile
 # An override of one column's kind, or of a key of one lookup, corrects what has been guessed.
 _TABLE = r"(?:events|users|labels|more_events\.[^.=]+)"
 _KIND = re.compile(rf"({_TABLE}(?:\.lookups\.\d+)?)\.(?:features|columns)\.([^=]+)=")
+_ANY = "VALUE"
 _OF_LOOKUP = re.compile(rf"{_TABLE}\.lookups\.\d+\.")
 
 
@@ -63,7 +64,8 @@ def init(
     except InputError as error:
         raise InputError(f"{error}{_how_to_answer(error)}") from None
     replace_text(out, project_text(found, settings, out.absolute().parent, hint))
-    return list(_summary(project)), profile
+    warnings = [*_stray_words(found), *profile.warnings]
+    return list(_summary(project)), profile.model_copy(update={"warnings": warnings})
 
 
 def _drafted(
@@ -85,6 +87,7 @@ def _drafted(
         apply_override(override, found.settings if drafted else settings)
         if kind := _KIND.match(override):
             found.reasons.pop((kind[1], kind[2]), None)
+            found.stray_words = [each for each in found.stray_words if each[:2] != kind.groups()]
             found.left_out = [each for each in found.left_out if each[:2] != kind.groups()]
     return found
 
@@ -109,8 +112,17 @@ def _how_to_answer(error: InputError) -> str:
     if isinstance(error, UnclearError):
         flags = (f"--set {shlex.quote(f'{k}={shown(v)}')}" for k, v in error.example.items())
         return f" For example, add {' '.join(flags)}"
-    key = re.search(r"[Ss]et `([\w. -]+)`[^`]*$", str(error))
-    return f" Add --set {shlex.quote(f'{key[1]}=VALUE')}." if key else ""
+    key = re.search(r"[Ss]et `([\w. -]+)`(?: to (\S+)\.|[^`]*)$", str(error))
+    return f" Add --set {shlex.quote(f'{key[1]}={key[2] or _ANY}')}" if key else ""
+
+
+def _stray_words(found: Draft) -> Iterator[str]:
+    for section, column, word in found.stray_words:
+        yield (
+            f"{column!r} of `{section}` holds numbers, but is not numeric because of values such "
+            f"as {excerpt(word)}. If they mean missing, list them in `{section}.nulls`, and make "
+            "the column numeric."
+        )
 
 
 def _summary(project: AdsProject) -> Iterator[str]:

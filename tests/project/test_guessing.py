@@ -4,10 +4,12 @@ from datetime import timedelta
 
 import numpy as np
 import pytest
-from made_up import ROWS, START, WHEN, WHO, guessed, ids, later, only, pick, times, unix
+from made_up import ROWS, START, WHEN, WHO, guessed, ids, later, only, pick, times, unix, written
 
+from seqtab.cli import main
 from seqtab.errors import InputError
 from seqtab.project.guessing.words import words_of
+from seqtab.project.loading import load_project
 
 OTHER = pick(range(25), 7)  # other people, who meet the users at random
 ADDRESSES = ids("203.0.113.{}")
@@ -145,7 +147,10 @@ def test_whole_numbers_are_codes_or_amounts_by_name_and_spread(tmp_path):
     )
 
 
-def test_one_word_among_thousands_of_numbers_is_noticed(tmp_path):
+def test_one_word_among_thousands_of_numbers_is_warned_of(tmp_path, capsys):
     columns = {"user": [i % 9 for i in range(9000)], "time": START}
     columns |= {name: [f"{i}.5" for i in range(8999)] + [name] for name in ("oops", "NA")}
-    assert guessed(tmp_path / "e.csv", columns)["features"] == {"NA": "numeric"}
+    out = tmp_path / "p.yaml"
+    assert main(["init", written(tmp_path / "e.csv", columns), "-o", str(out)]) == 0
+    assert load_project(out).events.features == {"NA": "numeric"}
+    assert "Warning: 'oops' of `events` holds numbers, but" in capsys.readouterr().out

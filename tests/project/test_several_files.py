@@ -12,9 +12,9 @@ from seqtab.project.draft import draft
 from seqtab.project.loading import load_project
 from seqtab.project.settings_text import apply_override
 
-GOODS, EVERYONE = pick(range(100, 140)), np.arange(USERS)
+GOODS, EVERYONE = pick(range(100, 380, 7)), np.arange(USERS)
 ORDERS = {"customer_id": ids(), "ordered": WHEN, "product_id": GOODS}
-PRODUCTS = {"id": range(100, 150), "colour": ["red", "blue"] * 25, "brand_id": [*range(5)] * 10}
+PRODUCTS = {"id": range(100, 450, 7), "colour": ["red", "blue"] * 25, "brand_id": [*range(5)] * 10}
 
 
 @pytest.fixture(autouse=True)
@@ -85,6 +85,22 @@ def test_the_ids_that_number_two_tables_are_not_the_user(owner):
     assert (found["events"]["user"], found["users"]["user"]) == (owner, "Id")
 
 
+def test_the_users_table_is_keyed_by_a_column_that_does_not_repeat():
+    sparse = 37 * EVERYONE
+    users = {"pin": sparse[EVERYONE % 8], "referring_user": sparse[EVERYONE // 2], "who": sparse}
+    events = written("e.csv", {"customer": 37 * WHO, "at": WHEN})
+    found = draft({"events": {"path": events}, "users": {"path": written("u.csv", users)}})
+    assert found.settings["users"]["user"] == "who"
+
+
+def test_a_lookup_with_small_numbers_as_keys_is_joined_by_their_range():
+    shops = {"outlet_no": range(1, 21), "town": [*"abcd"] * 5}
+    found = drafted(ORDERS | {"branch": pick(range(1, 19)), "floor": pick(range(3))}, shops=shops)
+    assert [(j["key"], j["column"]) for j in found["events"]["lookups"]] == [
+        ("outlet_no", "branch")
+    ]
+
+
 def test_labels_at_several_moments_get_their_time():
     labels = {
         "customer_id": ids(),
@@ -107,7 +123,7 @@ def test_each_question_has_an_answer_that_can_be_pasted(tmp_path, capsys):
     gifts = {"giver": ids(), "taker": ids(of=WHO[::-1]), "at": WHEN}
     orders = ORDERS | {"was": GOODS[::-1], "now": GOODS}
     del orders["product_id"]
-    wares = {"ware": [f"{i}" for i in range(100, 150)], "colour": PRODUCTS["colour"]}
+    wares = {"ware": [f"{i}" for i in range(100, 450, 7)], "colour": PRODUCTS["colour"]}
     for table, names in ((orders, ["was", "now"]), (wares, ["ware"])):
         table |= {name: ids("w{}", table[name]) for name in names}
     arguments = ["init", *map(written, ("o.csv", "my gifts.csv", "w.csv"), (orders, gifts, wares))]
@@ -128,7 +144,7 @@ def test_each_question_has_an_answer_that_can_be_pasted(tmp_path, capsys):
     ("name", "table", "message"),
     [
         ("notes", {"topic": [*"abab"], "size": range(4)}, "no column holds the times of events"),
-        ("goods", {"product_id": range(100, 150)}, "no column to add"),
+        ("goods", {"product_id": range(100, 450, 7)}, "no column to add"),
     ],
 )
 def test_a_table_without_a_place_is_refused(name, table, message):
@@ -147,7 +163,7 @@ def test_a_table_without_a_place_is_refused(name, table, message):
 )
 def test_mistakes_in_the_arguments_are_named(arguments, message, capsys):
     written("day1.csv", ORDERS), written("day2.csv", ORDERS)
-    written("goods.csv", {"product_id": [100, *range(100, 149)], "colour": PRODUCTS["colour"]})
+    written("goods.csv", {"product_id": [100, *range(100, 443, 7)], "colour": PRODUCTS["colour"]})
     assert main(["init", *arguments.split()]) == 2 and message in capsys.readouterr().err
 
 

@@ -52,20 +52,23 @@ def same_users(
     for column in ids:
         if column.words == user.words and column not in keys and overlap(column, user).some:
             return [ColumnGuess(column)]
-    found = {c: overlap(c, user) for c in ids}
-    found = {c: link for c, link in found.items() if link.some}
+    found = {c: link for c in ids if (link := overlap(c, user)).some}
+    unique = [c for c in found if c.values.distinct >= 0.95 * table.rows and users.is_anybody(c)]
+    if one_row_each and any(found[c].share >= 0.5 for c in unique):
+        dated = table.section == "labels"  # a user may have labels at several moments
+        named = users.named_users(list(found)) if dated else []
+        found = {c: link for c, link in found.items() if c in (*unique, *named)}
     others = [c for c in found if c not in keys]
-    loose = [c for c in others if found[c].consistent and users.is_anybody(c) and not sure]
+    telling = [c for c in found if found[c].telling]
+    unnamed = [c for c in (found if one_row_each else others) if users.is_anybody(c)]
+    # Whole numbers overlap too easily to outweigh a name.
     for claimants in (
-        [
-            c
-            for c in found
-            if found[c].telling and (one_row_each or c not in keys or not c.holds_integers)
-        ],
+        [c for c in telling if not c.holds_integers or standing_of(c) < Standing.NONE],
         [c for c in others if standing_of(c) == Standing.SUBJECT],
-        [c for c in keys if one_row_each and c in found and found[c].share >= 0.5],
+        [c for c in found if c in keys and one_row_each and found[c].share >= 0.5],
         [c for c in others if standing_of(c) == Standing.HANDLE],
-        [c for c in loose if c.repeats != one_row_each],
+        [c for c in telling if c in unnamed],
+        [c for c in unnamed if found[c].consistent and c.repeats != one_row_each and not sure],
     ):
         if claimants:
             top = max(found[c].share * c.filled for c in claimants)
@@ -104,17 +107,21 @@ class Reference(NamedTuple):
 
 
 def references(
-    columns: Sequence[SurveyedColumn], keys: Sequence[SurveyedColumn], by_name_only: bool = False
+    columns: Sequence[SurveyedColumn], keys: Sequence[SurveyedColumn], sure: bool
 ) -> list[Reference]:
-    """Return the pairs that have the best claim to join a lookup, which has one of `keys`."""
+    """Return the pairs that have the best claim to join a lookup, which has one of `keys`.
+
+    With `sure`, ranges that agree are not enough.
+    """
     pairs = [Reference(c, key) for key in keys for c in columns if c.may_identify]
     named = [pair for pair in pairs if _named_alike(*pair)]
-    found = {pair: overlap(*pair) for pair in (named if by_name_only else pairs)}
+    found = {pair: overlap(*pair) for pair in pairs}
+    loose = [p for p in pairs if found[p].consistent and p.column.repeats and not sure]
     for claimants in (
         [pair for pair in named if found[pair].some],
-        [pair for pair in found if found[pair].telling and found[pair].share >= 0.5],
+        [p for p in pairs if found[p].telling and found[p].share >= 0.5 and _covers(*p)],
         named,  # validation then shows how the keys differ
-        [p for p in found if found[p].consistent and p.column.repeats and all(map(_is_key, p))],
+        [pair for pair in loose if all(map(_is_key, pair))],
     ):
         if claimants:
             claimants = [pair for pair in claimants if _is_key(pair.key)] or claimants
@@ -134,6 +141,11 @@ def _named_alike(column: SurveyedColumn, key: SurveyedColumn) -> bool:
     if ours:
         return ours == (theirs or key.table.words[-1:])
     return column.words == key.words and (column.words != ["id"] or column.repeats)
+
+
+def _covers(column: SurveyedColumn, key: SurveyedColumn) -> bool:
+    """Tell whether a key has a good part of a column's values, and not only a few by chance."""
+    return column.shared_with(key)[0] >= column.values.distinct / 4
 
 
 def _is_key(column: SurveyedColumn) -> bool:

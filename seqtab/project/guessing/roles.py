@@ -141,12 +141,12 @@ def _place(layout: Layout, more: Sequence[Part]) -> None:
         else:
             unplaced.append(part)
     # A lookup may supply the key of another, so go on while any is joined.
-    while joined := [part for part in unplaced if _join(layout, part, by_name_only=True)]:
+    while joined := [part for part in unplaced if _join(layout, part, sure=True)]:
         unplaced = [part for part in unplaced if part not in joined]
     for part in unplaced:
         if "key" not in part.roles and _has_event_times(part):
             layout.events.append(part)
-        elif _join(layout, part, by_name_only=False):
+        elif _join(layout, part, sure=False):
             continue
         elif any(
             not guess.column.repeats for guess in links.same_users(part.table, layout.user, True)
@@ -196,7 +196,7 @@ def _take_as_users(layout: Layout, part: Part) -> None:
     layout.users = part
 
 
-def _join(layout: Layout, lookup: Part, by_name_only: bool) -> bool:
+def _join(layout: Layout, lookup: Part, sure: bool) -> bool:
     """Add a lookup to each event table that refers to it, and tell whether any does."""
     keys = [key] if (key := lookup.first("key")) else links.keys_of(lookup.table)
     joined = False
@@ -213,7 +213,7 @@ def _join(layout: Layout, lookup: Part, by_name_only: bool) -> bool:
         if named := lookup.given.get("column"):
             found = [Reference(c, key) for c in columns for key in keys if c.name == named]
         else:
-            found = links.references(columns, keys, by_name_only)
+            found = links.references(columns, keys, sure)
         if len(found) > 1:
             raise _unclear_join(part, lookup, found)
         if found:
