@@ -1,7 +1,8 @@
 """How stable are segments across training seeds, and how good are lookalikes?
 
 Segments: the adjusted Rand index between two training seeds. The rivals are plain k-means on the
-same embeddings, and on recency, frequency and spend (RFM), each with two seeds of its own.
+same embeddings, and on recency, frequency and spend (RFM). Like seqtab, the first keeps the seed
+of its k-means fixed. RFM has no training, so there it is that seed which changes.
 
 Lookalikes: 100 seeds are drawn from a category label's positives, and the figure is the share of
 the other positives that the lookalikes hold. RFM gets seqtab's own method, nearness to the seeds'
@@ -57,10 +58,14 @@ def compare_segments(folder: Path, models: list[Path]) -> None:
     vectors = [pl.read_parquet(m / "embeddings.parquet")["embedding"].to_numpy() for m in models]
     rfm = rfm_of(folder, ours[0]["user_id"])["visits"]
     labelings = {"seqtab": [table["segment"] for table in ours]}
-    for name, pair in {"k-means on embeddings": vectors, "k-means on RFM": [rfm, rfm]}.items():
+    rivals = {
+        "k-means on embeddings": [(0, points.astype(np.float64)) for points in vectors],
+        "k-means on RFM": [(0, rfm), (1, rfm)],
+    }
+    for name, pair in rivals.items():
         labelings[name] = [
             KMeans(SEGMENTS, n_init=40, random_state=seed).fit_predict(scale(points))
-            for seed, points in enumerate(pair)
+            for seed, points in pair
         ]
     for name, pair in labelings.items():
         row(folder.name, "adjusted Rand index", name, adjusted_rand_score(*pair))

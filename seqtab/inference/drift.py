@@ -11,6 +11,7 @@ from seqtab.ads.features.distributions import (
     HOURS,
     features_in,
     hour_shares,
+    latest_numbers,
     spreads_of,
 )
 from seqtab.ads.features.histories import Floats, HistoryWindow
@@ -101,7 +102,7 @@ def _spreads(past: HistoryWindow, trained: ModelFolder) -> Iterator[Drift]:
     """
     stored, layout = trained.distributions, past.arrays.layout
     # A folder without stored spreads only tells the variance of all events' standardised values.
-    events = past.known_at(past.numbers, -1) if stored else past.numbers
+    events = latest_numbers(past) if stored else past.numbers
     tables = {"events": (layout.events, events), "users": (layout.static, past.static_numbers)}
     for name, (columns, numbers) in tables.items():
         scalars = {column.name for column in columns.numeric if not column.of_vector}

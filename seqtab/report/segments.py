@@ -39,7 +39,8 @@ def section(
         columns=["Segment", "Name", "Users", "Share", "Profile"],
         rows=[
             [
-                *(str(index), each.name, f"{each.users:,}", percent(each.users / total)),
+                *(str(index), each.name.replace(", ", ",\n")),
+                *(f"{each.users:,}", percent(each.users / total)),
                 "\n".join(each.profile) or "No single aggregate sets these users apart.",
             ]
             for index, each in enumerate(run.segments)

@@ -47,12 +47,18 @@ def describe_segments(table: Aggregates, arrays: Arrays, segments: Ints) -> list
     traits = [_traits(everyone, wordings, members) for members in groups]
     words = [[own[i] for i in _named(list(own), wordings)] for own in traits]
     for index, own in enumerate(known := [set(each) for each in words]):
-        namesakes = [i for i, other in enumerate(known) if other == own]
-        if len(namesakes) > 1:  # then say how it differs from those
+        namesakes = [i for i, other in enumerate(known) if own <= other]
+        if own and len(namesakes) > 1:  # its name fits those too, so say how it differs from them
             rows = np.isin(segments, namesakes)
             among = Describer(Aggregates(names, values[rows]))
             further = _traits(among, wordings, groups[index][rows])
-            for column, word in [each for each in further.items() if each[1] not in own][:1]:
+            higher = column_aucs(everyone.known_ranks, groups[index]) > 0.5
+            fitting = [  # it must also be true beside all users, as the profile compares with them
+                (column, word)
+                for column, word in further.items()
+                if word not in own and higher[column] == (word == wordings[column].high)
+            ]
+            for column, word in fitting[:1]:
                 words[index].append(word)
                 traits[index][column] = word
     titles = [", ".join(own) or _ORDINARY for own in words]

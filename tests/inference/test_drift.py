@@ -21,7 +21,7 @@ def sample(users, seed):
             "time": [datetime(2024, 3, 1) + timedelta(hours=each) for each in hours],
             "price": rng.lognormal(3, 1.5, count),
             "change": rng.normal(0, 1, count),
-            "discount": rng.uniform(1, 5, count) * (rng.random(count) < 0.2),
+            "discount": rng.uniform(1, 5, count) * (rng.random(count) < 0.05),
             "image": rng.normal(0, 1, (count, 6)).astype(np.float32),
         }
     )

@@ -16,7 +16,6 @@ from seqtab.schemas.model_folder import Distributions
 HOURS = 24
 FEWEST_USERS = 30  # fewer differ from the average by chance
 _SAMPLED_USERS = 20_000
-_ROUNDING = 1e-4  # how far from 0 a zero may be after standardising and back, in deviations
 
 
 def distributions_of(arrays: Arrays) -> Distributions:
@@ -24,7 +23,7 @@ def distributions_of(arrays: Arrays) -> Distributions:
     users = np.arange(0, arrays.users, -(-arrays.users // _SAMPLED_USERS))
     windows = (HistoryWindow.final(arrays, some) for some in in_chunks(arrays, users))
     hours, latest, attributes = zip(
-        *((hour_shares(w), w.known_at(w.numbers, -1), w.static_numbers) for w in windows),
+        *((hour_shares(w), latest_numbers(w), w.static_numbers) for w in windows),
         strict=True,
     )
     shares = {name: np.concatenate([part[name] for part in hours]) for name in hours[0]}
@@ -68,14 +67,26 @@ def hour_shares(past: HistoryWindow) -> dict[str, Floats]:
     return shares
 
 
+def latest_numbers(past: HistoryWindow) -> Floats:
+    """Return [users, numeric columns]: each user's latest value that is neither missing nor 0."""
+    return past.known_at(_without_zeros(past.arrays.layout.events, past.numbers), -1)
+
+
+def _without_zeros(layout: TableLayout, numbers: Floats) -> Floats:
+    """Turn zeros into NaN, since a column such as a discount may hold little else."""
+    zeros = [np.nan if c.of_vector else -c.mean / c.scale for c in layout.numeric]
+    return np.where(np.isclose(numbers, zeros, 1e-6, 1e-6), np.float32(np.nan), numbers)
+
+
 def features_in(
     layout: TableLayout, numbers: Floats, own_units: bool = True
 ) -> Iterator[tuple[str, Floats]]:
     """Yield each numeric, datetime and vector feature with its known values, [values, width].
 
-    They stay standardised unless `own_units` is set. That also leaves out zeros, since a column
-    such as a discount may hold little else. A vector stays its principal components.
+    They stay standardised unless `own_units` is set, which also leaves out zeros. A vector stays
+    its principal components.
     """
+    numbers = _without_zeros(layout, numbers) if own_units else numbers
     columns: dict[str, list[int]] = {}
     for i, column in enumerate(layout.numeric):
         name = column.name.rpartition("[")[0] if column.of_vector else column.name
@@ -85,7 +96,6 @@ def features_in(
         values = values[~np.isnan(values[:, 0])]
         if own_units and not first.of_vector:
             values = unscaled(values, [first])
-            values = values[np.abs(values[:, 0]) > _ROUNDING * first.scale]
         if len(values):
             yield name, values
 
