@@ -76,7 +76,8 @@ from seqtab.cli import main
 from seqtab.data import sql
 def endless(db, *_):
     print("reading", flush=True)
-    db.execute("SELECT sum(hash(range)) FROM range(1e14::BIGINT)").fetchall()
+    while True:  # not one endless query, as DuckDB may finish a scan before it stops
+        db.execute("SELECT sum(hash(range)) FROM range(100_000_000)").fetchall()
 sql.write_parquet = endless
 sys.exit(main())
 """
