@@ -131,7 +131,8 @@ def plot_segments(points: np.ndarray, segments: np.ndarray, names: Sequence[str]
     figure, (axes,) = _panels([""], 5)
     figure.set_figwidth(9.6 if len(names) <= _NAMES_IN_A_LEGEND else 6)
     palette = matplotlib.colormaps["tab10" if len(names) <= 10 else "tab20"]
-    axes.scatter(*points.T, s=6, c=palette(segments % palette.N), alpha=0.55, linewidths=0)
+    colours = palette(segments % palette.N)
+    axes.scatter(points[:, 0], points[:, 1], s=6, c=colours, alpha=0.55, linewidths=0)
     axes.set(xticks=[], yticks=[])
     for index, name in enumerate(names):
         colour = palette(index % palette.N)

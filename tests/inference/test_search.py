@@ -88,6 +88,11 @@ def test_the_command_reads_seeds_as_a_spreadsheet_saves_them(tmp_path, capsys):
     command = ["lookalikes", str(embeddings), str(seeds), "-k", "7", "-o"]
     assert main([*command, str(out)]) == 0 and "'gone'" in capsys.readouterr().err
     assert pl.read_parquet(out).equals(seqtab.lookalikes(TABLE, ["001", "002"], 7))
+    seeds.write_text("001\n002\n")
+    assert pl.read_parquet(out).equals(seqtab.lookalikes(TABLE, seeds, 7))
+    seeds.write_text("id,note\n001,a\n")
+    assert main([*command, str(out)]) == 2
+    assert capsys.readouterr().err.endswith("('id', 'note'). Add the column.\n")
     assert main([*command, str(seeds)]) == 2 and "replace an input" in capsys.readouterr().err
 
 

@@ -99,7 +99,8 @@ class EmbeddingTable:
         """Measure the embeddings, and fetch those of `users`. It warns of any that are left out."""
         row_of = rows_by_id(users, self.ids, argument)
         wanted = np.array(sorted(row_of.values()), np.int64)
-        usable, found, origin, sums, products = [], {}, None, np.zeros(1), np.zeros((1, 1))
+        found: dict[int, np.ndarray] = {}
+        usable, origin, sums, products = [], None, np.zeros(1), np.zeros((1, 1))
         for rows, vectors in self.blocks():
             # Sums around a point among the vectors keep their precision.
             origin = vectors.mean(0) if origin is None else origin

@@ -1,7 +1,7 @@
 """Finds the users who are most like a set of seed users, such as a shop's best customers."""
 
+import re
 import warnings
-from contextlib import suppress
 from os import PathLike
 from pathlib import Path
 
@@ -20,6 +20,7 @@ from seqtab.inference.search.embedding_table import EmbeddingTable, Survey, chec
 from seqtab.inference.writing import check_outputs, is_csv, write_csv
 from seqtab.pipeline.ads_stages import ingest
 from seqtab.pipeline.runner import Runner
+from seqtab.schemas.project.reading import Reading
 from seqtab.schemas.tables import Source
 
 # Divided by the number of seeds, this is added to every variance. The mean of few seeds is noisy,
@@ -90,16 +91,21 @@ def _scores(table: EmbeddingTable, survey: Survey) -> np.ndarray:
 def _read_seeds(seeds: object, table: EmbeddingTable) -> tuple[list[str], list[str]]:
     """Read the ids in a file or a frame. Return them as text, and any warnings."""
     joined, *others = table.keys.columns
+    parts = [name for name in others if name in joined.split("+")]
+    # It has the id column, or else the several columns that make up the id, or else bare ids.
+    forms = [([joined], Reading()), *([(parts, Reading())] if parts else [])]
+    forms.append(([joined], Reading(header=[joined])))
     with scratch() as folder:
-        location = Path(section_of(seeds, "seed_ids", folder)["path"])
-        if parts := [name for name in others if name in joined.split("+")]:
-            with suppress(InputError):  # it may have the several id columns, and not their join
-                return _read_ids(location, [joined], folder)
-        return _read_ids(location, parts or [joined], folder)
-
-
-def _read_ids(location: Path, columns: list[str], folder: Path) -> tuple[list[str], list[str]]:
-    first, *others = id_columns(columns, "seeds")
-    source = Source(location=location, section="seeds", columns=[first], more_ids=others)
-    read = ingest(Runner(folder), "seeds", source).folder
-    return scan(read).select("id").collect()["id"].to_list(), info_of(read).notes
+        location, errors = Path(section_of(seeds, "seed_ids", folder)["path"]), []
+        for columns, reading in forms:
+            first, *more = id_columns(columns, "seeds")
+            source = Source(
+                location=location, section="seeds", columns=[first], more_ids=more, reading=reading
+            )
+            try:
+                read = ingest(Runner(folder), "seeds", source).folder
+                return scan(read).select("id").collect()["id"].to_list(), info_of(read).notes
+            except InputError as error:
+                errors.append(str(error))
+        # The reader's cures may name keys of a project file, which seeds do not have.
+        raise InputError(re.sub(r",? or \w+ `seeds\..*", ".", errors[0]))
