@@ -72,6 +72,11 @@ def undeclared_imports(package: Path, declared: list[str]) -> set[str]:
     }
 
 
+def wheel_of(source: Path) -> str:
+    subprocess.run([sys.executable, "-m", "build", "-qq", source], check=True)
+    return str(next(source.glob("dist/*.whl")))
+
+
 def install(target: str, environment: Path, project: dict) -> None:
     subprocess.run([sys.executable, "-m", "venv", "--without-pip", environment], check=True)
     packages = Path(sysconfig.get_path("purelib", vars={"base": str(environment)}))
@@ -124,16 +129,17 @@ def use(programs: Path, notebook: Path) -> None:
 
 
 def main() -> None:
-    argparse.ArgumentParser(description=__doc__).parse_args()
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--kinds", nargs="+", choices=["wheel", "git"], default=["wheel", "git"])
+    kinds = parser.parse_args().kinds
     for name in ("PYTHONPATH", "SEQTAB_STORE"):
         os.environ.pop(name, None)
     with tempfile.TemporaryDirectory() as name:
         folder, source = Path(name), Path(name, "source")
         subprocess.run(["git", "clone", "--quiet", ROOT, source], check=True)
         project = tomllib.loads((source / "pyproject.toml").read_text())["project"]
-        subprocess.run([sys.executable, "-m", "build", "-qq", "-o", folder, source], check=True)
-        targets = {"wheel": str(next(folder.glob("*.whl"))), "git": f"git+{source.as_uri()}"}
-        for kind, target in targets.items():
+        for kind in kinds:
+            target = wheel_of(source) if kind == "wheel" else f"git+{source.as_uri()}"
             install(target, folder / kind, project)
             (work := folder / f"{kind}-work").mkdir()
             os.chdir(work)

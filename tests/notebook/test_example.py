@@ -12,7 +12,7 @@ import psutil
 import pytest
 import yaml
 from nbclient import NotebookClient
-from support import ROOT, rebuilt, stages_in, wait_for
+from support import ROOT, rebuilt, stages_in, trainers, wait_for, warm_python
 
 TABLES = ("embeddings", "predictions", "segments")
 
@@ -49,10 +49,12 @@ def kernel(server, tmp_path_factory):
     environment = os.environ | homes | {"PREFECT_API_URL": server.url}
     del environment["WANDB_SILENT"]  # set by importing seqtab.tasks
     with client.setup_kernel(cwd=folder, env=environment):
-        for index, cell in enumerate(notebook.cells):
+        running, cells = Kernel(client, folder), list(notebook.cells)
+        running.execute(f"import sys; sys.executable = {str(warm_python())!r}")
+        for index, cell in enumerate(cells):
             client.execute_cell(cell, index)
         client.allow_errors = True
-        yield Kernel(client, folder)
+        yield running
 
 
 def test_it_gives_a_ranked_list_segments_and_lookalikes(kernel):
@@ -102,13 +104,10 @@ def test_equal_frames_are_cached_and_an_interrupt_leaves_no_process(kernel):
     def interrupt():
         """Wait for the process that trains, which the command starts in a session of its own."""
         try:
-            wait_for(lambda: any("seqtab.train" in " ".join(p.cmdline()) for p in children()))
-            started.extend(children())
+            wait_for(lambda: trainers(kernel.folder / ".seqtab"))
+            started.extend(trainers(kernel.folder))  # the command too
         finally:
             process.send_signal(signal.SIGINT)
-
-    def children():
-        return process.children(recursive=True)
 
     (thread := threading.Thread(target=interrupt)).start()
     equal = 'project["events"] | {"path": orders.clone().with_columns(unused=1)}'
