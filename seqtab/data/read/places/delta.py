@@ -29,7 +29,7 @@ class DeltaVersion:
     def identity(self) -> list[str]:
         """What tells this version from any other: the table's id, and its latest commit."""
         latest = sorted((self.folder / DELTA_LOG).glob(f"{self._table.version():020}.*"))
-        return [self._table.metadata().id, latest[-1].name, hash_file(latest[-1])]
+        return [str(self._table.metadata().id), latest[-1].name, hash_file(latest[-1])]
 
     def data_files(self) -> list[Path]:
         """Return the files that hold this version's rows."""
