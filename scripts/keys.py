@@ -53,7 +53,7 @@ def rows_of(schema: dict[str, Any], known: dict[str, Any], prefix: str = "") -> 
         elif not any("properties" in part for _, part in parts):
             raise ValueError(f"{prefix}{name} has no description")
         for joint, part in parts:
-            if "properties" in part:
+            if "properties" in part and name != "more_events":  # whose keys are those of `events`
                 yield from rows_of(part, known, prefix + name + joint)
 
 

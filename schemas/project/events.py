@@ -18,7 +18,7 @@ MAIN, ALL = "events", "all"  # what a question's `table` calls the first table, 
 _RESERVED = (MAIN, ALL, "users", "labels", "at")
 
 
-class Lookup(TableSettings):
+class LookupTable(TableSettings):
     """A table, such as the products, whose columns are added to each event that has its key."""
 
     key: str = Field(description="The column that has each key once")
@@ -66,7 +66,7 @@ class Events(TableSettings):
         description="The columns that models read, each with its kind. The time since the previous "
         "event is always added",
     )
-    lookups: list[Lookup] = Field(
+    lookups: list[LookupTable] = Field(
         default_factory=list,
         description="Tables, such as the products, whose columns are joined to the events by a key",
     )
