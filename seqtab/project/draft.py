@@ -12,7 +12,7 @@ from seqtab.errors import bad_input
 from seqtab.project.guessing import kinds, times, words
 from seqtab.project.guessing.columns import SurveyedColumn
 from seqtab.project.guessing.kinds import KindGuess
-from seqtab.project.guessing.roles import Layout, Part, find_roles
+from seqtab.project.guessing.roles import Arrangement, Part, find_roles
 from seqtab.project.guessing.survey import survey
 from seqtab.project.guessing.titles import title_of
 from seqtab.project.validation import validate_settings
@@ -56,7 +56,7 @@ def draft(sections: Mapping[str, Section], copies: Copies | None = None) -> Draf
 
         parts = {key: part(key, own) for key, own in sections.items() if key != "more_events"}
         more = sections.get("more_events", {})
-        layout = Layout([parts["events"]], parts.get("users"), parts.get("labels"))
+        layout = Arrangement([parts["events"]], parts.get("users"), parts.get("labels"))
         find_roles(layout, [part(f"more_events.{name}", own, name) for name, own in more.items()])
         return _Drafter(layout).draft()
 
@@ -64,7 +64,7 @@ def draft(sections: Mapping[str, Section], copies: Copies | None = None) -> Draf
 class _Drafter:
     """Guesses the kinds of the columns that have no role, and turns a layout into settings."""
 
-    def __init__(self, layout: Layout) -> None:
+    def __init__(self, layout: Arrangement) -> None:
         self.layout, self.result = layout, Draft()
         self.labels: list[SurveyedColumn] = []
 

@@ -127,6 +127,7 @@ def test_check_prints_profile_recipe_and_estimate_and_leaves_nothing(frames, tmp
         " GB",
     ):
         assert part in output
+    assert "softmax_up_to" not in output and "horizons" not in output  # the recipe's internals
     assert main(["check", "p.yaml", "--set=events.features.shop=numeric"]) == 2
     assert {file.name for file in tmp_path.iterdir()} == {"e.csv", "p.yaml"}
     assert main(["check", str(ROOT / "examples/synthetic.yaml"), "--set=synthetic.count=200"]) == 0

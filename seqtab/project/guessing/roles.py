@@ -42,7 +42,7 @@ class Part:
 
 
 @dataclass
-class Layout:
+class Arrangement:
     events: list[Part]  # the first is `events`, and the others are `more_events`
     users: Part | None
     labels: Part | None
@@ -57,7 +57,7 @@ class Layout:
         return self.events[0].roles["user"][0].column
 
 
-def find_roles(layout: Layout, more: Sequence[Part]) -> None:
+def find_roles(layout: Arrangement, more: Sequence[Part]) -> None:
     """Give each of the tables `more` its place in the layout, and fill in the roles of all."""
     main = layout.events[0]
     for first, second in combinations([main, *more], 2):
@@ -100,7 +100,7 @@ def _check_apart(first: Part, second: Part) -> None:
         raise bad_input(theirs, problem, f"Give their folder, or a glob in quotes: '{globs.pop()}'")
 
 
-def _main_user(layout: Layout, more: Sequence[Part]) -> ColumnGuess:
+def _main_user(layout: Arrangement, more: Sequence[Part]) -> ColumnGuess:
     """Choose the user of the first table. Of several ids, prefer one that other tables have too."""
     main = layout.events[0]
     columns = main.without_role(main.table.usable)
@@ -128,7 +128,7 @@ def _main_user(layout: Layout, more: Sequence[Part]) -> ColumnGuess:
     return users.guess_user(main.table, columns, main.given.get("anonymous") == "skip")
 
 
-def _place(layout: Layout, more: Sequence[Part]) -> None:
+def _place(layout: Arrangement, more: Sequence[Part]) -> None:
     """Sort further tables into events, attributes and lookups, the clearest cases first."""
     unplaced = []
     for part in more:
@@ -165,7 +165,7 @@ def _has_event_times(part: Part) -> bool:
     return any(times.meaning_of(c) < Meaning.LOADED for c in times.time_columns(part.table))
 
 
-def _has_users(part: Part, layout: Layout) -> bool:
+def _has_users(part: Part, layout: Arrangement) -> bool:
     # A catalogue has times too, such as `created_at`, and numbers that overlap by chance.
     sure = all(times.meaning_of(c) > Meaning.PLAIN for c in times.time_columns(part.table))
     if "user" in part.roles or links.same_users(part.table, layout.user, sure=sure):
@@ -188,7 +188,7 @@ def _holds_attributes(part: Part, user: SurveyedColumn) -> bool:
     return everyone and min(meanings) >= Meaning.BEGUN
 
 
-def _take_as_users(layout: Layout, part: Part) -> None:
+def _take_as_users(layout: Arrangement, part: Part) -> None:
     if layout.users:
         problem = f"it has a row for each user, and so has {layout.users.table.title!r}"
         cure = f"Join the two into one table, or set `{part.table.section}.time` if it holds events"
@@ -196,7 +196,7 @@ def _take_as_users(layout: Layout, part: Part) -> None:
     layout.users = part
 
 
-def _join(layout: Layout, lookup: Part, sure: bool) -> bool:
+def _join(layout: Arrangement, lookup: Part, sure: bool) -> bool:
     """Add a lookup to each event table that refers to it, and tell whether any does."""
     keys = [key] if (key := lookup.first("key")) else links.keys_of(lookup.table)
     joined = False
@@ -243,7 +243,7 @@ def _unrelated(part: Part) -> InputError:
     return bad_input(part.table.location, problem, cure)
 
 
-def _add_agents(layout: Layout) -> None:
+def _add_agents(layout: Arrangement) -> None:
     """Identify users by address and user agent, if that tells them apart and all tables have it."""
     agents = [users.agent_beside(part.roles["user"][0].column) for part in layout.parts]
     if any("user" in part.given for part in layout.parts) or not all(agents):
