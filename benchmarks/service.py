@@ -75,7 +75,7 @@ def one_user(folder: Path, client: httpx.Client, cases: list, server: psutil.Pro
     taken = np.array(
         [
             [cost(first.score, **typed), cost(second.score, **text), cost(post, body)]
-            for typed, text, body in cases * 6
+            for typed, text, body in cases * 3
         ]
     )[len(cases) :]  # [calls, ways, clocks], without the round that warms up
     wall, cpu = np.median(taken[..., 0], 0), taken[..., 1].mean(0)
