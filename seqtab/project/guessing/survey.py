@@ -126,7 +126,9 @@ def _counted(table: SurveyedTable, columns: Sequence[SurveyedColumn]) -> pl.Data
 
 
 def _queried(table: SurveyedTable, given: pl.DataFrame, query: str) -> pl.DataFrame:
-    return table.db.from_arrow(given.to_arrow()).query("given", query).pl()
+    rows = table.db.from_arrow(given.to_arrow()).query("given", query)
+    assert rows is not None  # only a statement gives none
+    return rows.pl()
 
 
 def _add_days(columns: Sequence[SurveyedColumn]) -> None:
