@@ -75,6 +75,18 @@ def test_stored_predictions_and_reasons_still_come_out(stored):
         same(figures(scores[expected.columns]), figures(expected))
 
 
+@pytest.mark.parametrize(
+    "stored", sorted(STORED.parent.glob("*/tables")), ids=lambda p: p.parent.name
+)
+def test_a_stored_model_of_several_tables_still_gives_its_embeddings_and_segments(stored):
+    assert load_project(stored.with_suffix(".yaml")).more_events
+    loaded, events = seqtab.load(stored / "model"), stored.parent / "events.csv"
+    more = {"again": events}
+    same(loaded.embed(events, more=more), pl.read_parquet(stored / "embeddings.parquet"))
+    segments = loaded.score(events, more=more).rename({"segment_name": "name"})
+    same(segments, pl.read_parquet(stored / "segments.parquet"))
+
+
 def test_the_command_needs_no_prefect_and_has_nothing_to_warn_of(tmp_path):
     program = (
         "import sys; from seqtab.cli import main;"
