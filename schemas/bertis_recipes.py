@@ -21,6 +21,7 @@ class BertisRecipe(Schema):
     pair_share: Share = 0.5  # of the sequences, the ones that also give a true and a false pair
     matched_share: Share = 0.4  # of the false pairs, the ones matched in magnitude
     pair_weight: float = Field(1.0, ge=0)
+    statistics: bool = False  # whether the embedding ends in plain statistics; not in format 1
 
     @property
     def part(self) -> int:

@@ -125,4 +125,5 @@ class SequenceModelFolder(Described):
     flow: Literal["bertis"] = "bertis"
     recipe: SequenceRecipe = Field(discriminator="name")
     ranked: bool  # whether ranking.safetensors chooses among the network's and the rules' answers
+    searches: bool = False  # whether it has the wide search and its guide, which format 1 lacks
     probes: list[str]

@@ -169,8 +169,11 @@ def _parser() -> argparse.ArgumentParser:
 
     add = command(commands.predict)
     add("model", type=Path, help="A model folder that was trained on integer sequences.")
-    add("file", type=Path, help="A file with one sequence on each line, each with one `?`.")
+    text = "A file with a sequence on each line. Without a `?`, a line asks for its next term."
+    add("file", type=Path, help=text)
     add("-o", **_FILE, dest="out", required=True, help="Where to write the answers, one to a line.")
+    text = "Write each answer as JSON, with its formula or reason and the terms that follow."
+    add("--explain", action="store_true", help=text)
 
     add = command(commands.repeat)
     add("record", type=Path, help="The run.json of the earlier run, or its folder.")

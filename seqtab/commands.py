@@ -126,10 +126,11 @@ def predict(options: argparse.Namespace) -> None:
     """Fill in the missing term of each integer sequence in a file."""
     from seqtab.inference.sequences import predict_file
 
-    answers = predict_file(options.model, options.file, options.out)
+    answers = predict_file(options.model, options.file, options.out, options.explain)
     sources = Counter(answer.source.split()[0] for answer in answers).most_common()
     counts = ", ".join(f"{source} {count:,}" for source, count in sources)
     summary = f"Wrote {len(answers):,} answers to {options.out}. Their sources were: {counts}."
+    summary += f" A formula confirms {sum(answer.confirmed for answer in answers):,} of them."
     print(summary, file=sys.stderr)
 
 

@@ -47,6 +47,15 @@ class CategoryFile(Container):
     )
 
 
+class NamesFile(Schema):
+    path: Location = Field(
+        description="A text file with an id and a name on each line, such as the OEIS's `names.gz`"
+    )
+
+
+SourceFile = SequenceFiles | CategoryFile | NamesFile
+
+
 class Cases(Schema):
     test: StrictInt = Field(
         default=3000, ge=1, description="The largest number of cases in each test"
@@ -70,6 +79,9 @@ class BertisProject(Schema):
     )
     labels: CategoryFile | None = Field(
         default=None, description="The categories that the probe learns to predict"
+    )
+    names: NamesFile | None = Field(
+        default=None, description="The names with which explanations cite the training sequences"
     )
     models: BertisModels = Field(default=[names_of("bertis")[0]], description="The models to train")
     thesis: ThesisSettings = ThesisSettings()

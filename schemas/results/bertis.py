@@ -36,12 +36,20 @@ class Answers(Schema):
     squared_error_ratio: Estimate | None  # relative to always answering the true terms' mean
 
 
+class Confirmed(Schema):
+    """How often a formula was confirmed, and how often its value was then the true one."""
+
+    share: Estimate
+    right: Estimate | None
+
+
 class Test(Schema):
     cases: int
     near_duplicates: int
-    answers: dict[str, Answers]  # by method, such as `network`, `rules` or `both`
+    answers: dict[str, Answers]  # by method, such as `network`, `rules`, `guided` or `both`
     # How many of the right answers of `both` came from the network and from each rule.
     sources: dict[str, int] = {}  # noqa: RUF012
+    confirmed: Confirmed | None = None
 
 
 class CategoryScores(Schema):

@@ -5,6 +5,10 @@ from pathlib import Path
 
 import numpy as np
 
+from seqtab.bertis.answering.reasoner import CATALOGUE, GUIDE
+from seqtab.bertis.answering.solver import MIXTURE, RANKING, RULES_RANKING
+from seqtab.bertis.corpus import Corpus
+from seqtab.bertis.read.names import load_names, save_names
 from seqtab.data.integrity import hashes_in
 from seqtab.schemas.bertis_recipes import read_recipe
 from seqtab.schemas.model_folder import SequenceModelFolder
@@ -14,19 +18,29 @@ from seqtab.schemas.results.bertis import Evaluation
 def bundle(
     trained: Path,
     index: Path,
+    guided: Path,
+    names: Path | None,
     vectors: np.ndarray,
     ranked: Path | None,
     evaluated: Path | None,
     out: Path,
 ) -> None:
     """Write the model folder. `vectors` are the embeddings of the sequences in `index`."""
-    rankings = list(ranked.glob("*.safetensors")) if ranked else []
+    ranked = ranked if ranked and (ranked / RANKING).exists() else None
     # The suffix arrays are most of the index, and only a model with a ranking searches them.
-    subfolder = "" if rankings else "corpus"
-    no_json = shutil.ignore_patterns("*.json")
-    shutil.copytree(index / subfolder, out / "known" / subfolder, ignore=no_json)
-    np.save(out / "known" / "embeddings.npy", vectors.astype(np.float16))
-    files = [trained / "weights.safetensors", *rankings]
+    subfolder, known = "" if ranked else "corpus", out / "known"
+    shutil.copytree(index / subfolder, known / subfolder, ignore=shutil.ignore_patterns("*.json"))
+    np.save(known / "embeddings.npy", vectors.astype(np.float16))
+    files = [trained / "weights.safetensors"]
+    if ranked:
+        files += [ranked / name for name in (RANKING, RULES_RANKING, MIXTURE)]
+        shutil.copytree(guided / CATALOGUE, known / CATALOGUE)
+        shutil.copyfile(guided / GUIDE, known / GUIDE)
+        if names:
+            given = load_names(names)
+            save_names(
+                {id: given[id] for id in Corpus.load(known / "corpus").ids if id in given}, known
+            )
     probes = None
     if evaluated:
         files += evaluated.glob("*.safetensors")
@@ -36,6 +50,7 @@ def bundle(
     SequenceModelFolder(
         files=hashes_in(out),
         recipe=read_recipe(trained / "recipe.json"),
-        ranked=bool(rankings),
+        ranked=bool(ranked),
+        searches=bool(ranked),
         probes=list(probes.each) if probes else [],
     ).write(out / "model.json")

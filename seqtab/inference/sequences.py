@@ -1,5 +1,6 @@
 """A saved model of integer sequences, as `seqtab.load` and `seqtab predict` use it."""
 
+import json
 import operator
 import os
 from collections.abc import Iterable, Sequence
@@ -10,10 +11,12 @@ from typing import NamedTuple, SupportsIndex
 import numpy as np
 from numpy.typing import NDArray
 
-from seqtab.bertis.answering.evidence import gather_evidence
-from seqtab.bertis.answering.ranking import Candidate, Ranking
-from seqtab.bertis.answering.solver import RANKING, load_network, network_alone
+from seqtab.bertis.answering.explanations import Candidate, explain
+from seqtab.bertis.answering.ranking import RankedValue, Ranking
+from seqtab.bertis.answering.reasoner import Findings, Reasoner, of_rules
+from seqtab.bertis.answering.solver import RANKING, Solver, load_network, network_alone, rank
 from seqtab.bertis.corpus import Corpus, load_array
+from seqtab.bertis.read.names import NAMES, load_names
 from seqtab.bertis.read.sequences import parse_question, read_questions
 from seqtab.bertis.read.text import MAX_DIGITS, Location, parse_terms
 from seqtab.bertis.rules.lookup import Lookup
@@ -41,7 +44,8 @@ class Neighbour(NamedTuple):
 class SequenceModel:
     """Fills in, extends and embeds integer sequences.
 
-    A sequence is text such as "1,1,2,?,5", or integers with None for the gap.
+    A sequence is text such as "1,1,2,?,5", or integers with None for the gap. A question without
+    a gap asks for the next term.
     """
 
     def __init__(self, folder: Path) -> None:
@@ -55,16 +59,20 @@ class SequenceModel:
         self._vectors = load_array(file := folder / "known/embeddings.npy")
         shape = len(self._corpus), self._network.model.embedding_width
         check_shapes(file, {"embeddings": self._vectors}, {"embeddings": shape})
-        self._rules = None
-        if description.ranked:
-            self._rules = Lookup.load(folder / "known"), Ranking.load(folder / RANKING)
+        known = folder / "known"
+        self._names = load_names(known) if f"known/{NAMES}" in description.files else {}
+        self._search_and_solver, self._rules = None, None
+        if description.searches:
+            self._search_and_solver = Reasoner.load(known, known), Solver.load(folder)
+        elif description.ranked:
+            self._rules = Lookup.load(known), Ranking.load(folder / RANKING)
 
     def predict(self, question: Question) -> int:
         """Return the best integer for the gap."""
         return self.candidates(question, 1)[0].value
 
     def candidates(self, question: Question, k: int = 5) -> list[Candidate]:
-        """Return up to `k` values for the gap, best first."""
+        """Return up to `k` values for the gap, best first, each with its explanation."""
         return self._candidates([_parse_question(question)], _at_least_one(k))[0]
 
     def extend(self, terms: Terms, count: int = 1) -> list[int]:
@@ -87,26 +95,39 @@ class SequenceModel:
 
     def nearest(self, terms: Terms, k: int = 5) -> list[Neighbour]:
         """Return the `k` training sequences whose embeddings are nearest."""
-        corpus = self._corpus
-        (rows,), (cosines,) = self._search.find(self.embed([terms]), _at_least_one(k))
+        corpus, vectors = self._corpus, self._network.compared(self.embed([terms]))
+        (rows,), (cosines,) = self._search.find(vectors, _at_least_one(k))
         found = zip(rows.tolist(), cosines.tolist(), strict=True)
         return [Neighbour(corpus.ids[row], corpus[row], cosine) for row, cosine in found]
 
     @cached_property
     def _search(self) -> NearestNeighbours:
-        return NearestNeighbours(self._vectors)
+        return NearestNeighbours(self._network.compared(self._vectors))
 
     def _candidates(self, questions: Sequence[list[int | None]], k: int) -> list[list[Candidate]]:
-        if self._rules is None:
-            return network_alone(self._network, questions, k)
-        lookup, ranking = self._rules
-        evidence = gather_evidence(
-            questions, [propose(terms, lookup) for terms in questions], self._network
-        )
-        return [ranked[:k] for ranked in ranking.rank(evidence)]
+        found, ranked = self._answers(questions, k)
+        return [
+            [explain(terms, each, findings, self._names) for each in values[:k]]
+            for terms, findings, values in zip(questions, found, ranked, strict=True)
+        ]
+
+    def _answers(
+        self, questions: Sequence[list[int | None]], k: int
+    ) -> tuple[list[Findings], list[list[RankedValue]]]:
+        if self._search_and_solver:
+            reasoner, solver = self._search_and_solver
+            found = list(map(reasoner.findings, questions))
+            return found, solver.answers(questions, [f.marked() for f in found], self._network)
+        if self._rules:  # format 1, whose formulas explain its answers but do not change them
+            lookup, ranking = self._rules
+            found = [of_rules(terms, propose(terms, lookup), lookup) for terms in questions]
+            return found, rank(questions, [f.proposals for f in found], ranking, self._network)
+        return [Findings([], [])] * len(questions), network_alone(self._network, questions, k)
 
 
-def predict_file(model: Path, questions: Path, out: Path) -> list[Candidate]:
+def predict_file(
+    model: Path, questions: Path, out: Path, explained: bool = False
+) -> list[Candidate]:
     """Answer a file of questions. `out` is written only once every question has its answer."""
     asked = read_questions(questions)
     if out.exists() and out.samefile(questions):
@@ -117,7 +138,8 @@ def predict_file(model: Path, questions: Path, out: Path) -> list[Candidate]:
     try:
         if out.exists() and not os.access(out, os.W_OK):  # a rename would not respect that
             raise PermissionError
-        replace_text(out, "".join(f"{best.value}\n" for best in answers))
+        lines = (json.dumps(best._asdict()) if explained else best.value for best in answers)
+        replace_text(out, "".join(f"{line}\n" for line in lines))
     except PermissionError:
         raise bad_input(out, "this file cannot be written", "Give -o another file") from None
     return answers
@@ -133,9 +155,9 @@ def _parse_question(question: Question) -> list[int | None]:
     if isinstance(question, str):
         return parse_question(question)
     terms = [t if t is None else _as_term(t, i) for i, t in enumerate(_as_list(question), 1)]
-    if terms.count(None) != 1 or len(terms) < 2:
-        raise InputError("Expected known terms and exactly one None, as in [1, 1, 2, None, 5].")
-    return terms
+    if terms.count(None) > 1 or terms == [None]:
+        raise InputError("Expected known terms and at most one None, as in [1, 1, 2, None, 5].")
+    return terms if None in terms else [*terms, None]
 
 
 def _as_list(terms: object) -> list[object]:

@@ -10,14 +10,21 @@ from seqtab.pipeline import model_stages
 from seqtab.pipeline.runner import Entry
 from seqtab.pipeline.wiring import Pipeline, once
 from seqtab.registry import MODELS
-from seqtab.schemas.project.bertis import BertisProject, CategoryFile, SequenceFiles
+from seqtab.schemas.project.bertis import BertisProject, SourceFile
 from seqtab.schemas.recipes import ModelSettings
 
 _ARRAYS = ["*.npy"]
+_OPTIONAL = (
+    "probes.safetensors",
+    "ranking.safetensors",
+    "rules.safetensors",
+    "mixture.json",
+    "known/names.json",
+)
 
 
 class BertisPipeline(Pipeline[BertisProject]):
-    optional_files = ("model/probes.safetensors", "model/ranking.safetensors")
+    optional_files = tuple(f"model/{name}" for name in _OPTIONAL)
 
     @once
     def ingest(self) -> dict[str, Entry]:
@@ -55,9 +62,14 @@ class BertisPipeline(Pipeline[BertisProject]):
         return stages.index(self.run, self.ingest()["sequences"])
 
     @once
+    def guide(self) -> Entry:
+        return stages.guide(self.run, self.index())
+
+    @once
     def propose(self) -> Entry:
         corpus, sample = self.ingest()["sequences"], self.ingest().get("sample")
-        return stages.propose(self.run, corpus, sample, self.index(), self.project.cases)
+        search = self.index(), self.guide()
+        return stages.propose(self.run, corpus, sample, *search, self.project.cases)
 
     @once
     def rank(self, model: str) -> Entry | None:
@@ -73,9 +85,10 @@ class BertisPipeline(Pipeline[BertisProject]):
     @once
     def bundle(self, model: str) -> Entry:
         """Write the model folder, even if its tests fail."""
-        index, results = self.index(), (self.pretrain(model), self.rank(model), self.export(model))
+        known = self.index(), self.guide(), self.ingest().get("names")
+        results = self.pretrain(model), self.rank(model), self.export(model)
         evaluated = self.run.attempt(f"The tests of {model}", partial(self.evaluate, model))
-        return stages.bundle(self.run, model, self.encode(), index, *results, evaluated)
+        return stages.bundle(self.run, model, self.encode(), *known, *results, evaluated)
 
     def baselines(self) -> Entry | None:
         what = "The comparison with the rules alone and with trees"
@@ -86,7 +99,12 @@ class BertisPipeline(Pipeline[BertisProject]):
         tables = self.ingest()
         return tables["sequences"], self.encode(), tables.get("labels"), self.propose()
 
-    def _sources(self) -> dict[str, SequenceFiles | CategoryFile]:
+    def _sources(self) -> dict[str, SourceFile]:
         project = self.project
-        given = {"sequences": project.sequences, "sample": project.sample, "labels": project.labels}
+        given = {
+            "sequences": project.sequences,
+            "sample": project.sample,
+            "labels": project.labels,
+            "names": project.names,
+        }
         return {name: source for name, source in given.items() if source}

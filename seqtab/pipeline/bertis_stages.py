@@ -6,19 +6,20 @@ from seqtab.data.read.files import file_warnings, with_journals
 from seqtab.data.read.formats.raw import Wanted
 from seqtab.pipeline.runner import Entry, Runner, folder_of, stage
 from seqtab.registry import MODELS
-from seqtab.schemas.project.bertis import Cases, CategoryFile, SequenceFiles
+from seqtab.schemas.project.bertis import Cases, NamesFile, SourceFile
 from seqtab.schemas.project.reading import Reading
 from seqtab.schemas.project.synthetic import Synthetic
 
 
 @stage
-def ingest(run: Runner, name: str, source: SequenceFiles | CategoryFile) -> Entry:
+def ingest(run: Runner, name: str, source: SourceFile) -> Entry:
     def build(out: Path) -> None:
         from seqtab.bertis.read.ingest import ingest
 
         ingest(source, files, out)
 
-    with run.files_at(source.path, Wanted(name, [], Reading.of(source))) as files:
+    reading = Reading() if isinstance(source, NamesFile) else Reading.of(source)
+    with run.files_at(source.path, Wanted(name, [], reading)) as files:
         # A file's name may be a sequence's id, and tells its format.
         settings = [source.model_dump(exclude={"path"}), [file.name for file in files]]
         return run.obtain("ingest", build, settings, files=with_journals(files))
@@ -73,13 +74,27 @@ def index(run: Runner, corpus: Entry) -> Entry:
 
 
 @stage
-def propose(run: Runner, corpus: Entry, sample: Entry | None, index: Entry, cases: Cases) -> Entry:
+def guide(run: Runner, index: Entry) -> Entry:
+    def build(out: Path) -> None:
+        from seqtab.bertis.answering.reasoner import prepare_search
+
+        prepare_search(index.folder, out)
+
+    return run.obtain("guide", build, index)
+
+
+@stage
+def propose(
+    run: Runner, corpus: Entry, sample: Entry | None, index: Entry, guided: Entry, cases: Cases
+) -> Entry:
     def build(out: Path) -> None:
         from seqtab.bertis.answering.questions import write_cases
+        from seqtab.bertis.answering.reasoner import Reasoner
 
-        write_cases(corpus.folder, folder_of(sample), index.folder, cases, out)
+        reasoner = Reasoner.load(index.folder, guided.folder)
+        write_cases(corpus.folder, folder_of(sample), reasoner, cases, out)
 
-    return run.obtain("propose", build, [corpus, sample, index, cases])
+    return run.obtain("propose", build, [corpus, sample, index, guided, cases])
 
 
 @stage
@@ -98,14 +113,14 @@ def baselines(
 
 @stage
 def rank(run: Runner, name: str, trained: Entry, cases: Entry) -> Entry:
-    """Fit the ranking of the network's and the rules' proposals, on the validation split alone."""
+    """Fit the rankings of the proposals, and the network's weight, on the validation split."""
 
     def build(out: Path) -> None:
         from seqtab.bertis.answering.questions import read_cases
-        from seqtab.bertis.answering.solver import RANKING, fit_on, trained_network
+        from seqtab.bertis.answering.solver import Solver, trained_network
 
         if fitting := read_cases(cases.folder / "ranking.jsonl"):
-            fit_on(fitting, trained_network(trained.folder)).save(out / RANKING)
+            Solver.fit(fitting, trained_network(trained.folder)).save(out)
 
     reads = [trained.only("recipe.json", "weights.*"), cases.only("ranking.jsonl")]
     return run.obtain("rank", build, reads, [MODELS[name].module])
@@ -142,6 +157,8 @@ def bundle(
     name: str,
     arrays: Entry,
     index: Entry,
+    guided: Entry,
+    names: Entry | None,
     trained: Entry,
     ranked: Entry | None,
     embeddings: Entry,
@@ -157,6 +174,8 @@ def bundle(
         bundle(
             trained.folder,
             index.folder,
+            guided.folder,
+            folder_of(names),
             vectors,
             folder_of(ranked),
             folder_of(evaluated),
@@ -164,4 +183,5 @@ def bundle(
         )
 
     weights = trained.only("recipe.json", "weights.*")
-    return run.obtain("bundle", build, [arrays, index, weights, ranked, embeddings, evaluated])
+    reads = [arrays, index, guided, names, weights, ranked, embeddings, evaluated]
+    return run.obtain("bundle", build, reads)

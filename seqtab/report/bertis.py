@@ -31,11 +31,13 @@ _PREDICTORS = {
     "geometric": "geometric guess",
     "rules": "rules alone",
     "network": "network alone",
+    "guided": "rules with the guide",
     "both": "network and rules",
 }
 _TEST_NOTE = (
     "The two guesses assume that neighbouring terms have a constant difference or ratio. Rules "
-    "look for an exact pattern, or for a match among the training sequences. The log error is the "
+    "look for an exact pattern, or for a match among the training sequences. The guide is a small "
+    "network that chooses which transforms they try. The log error is the "
     "mean distance from the truth in powers of ten. A relative squared error of 1 is as good as "
     f"always answering the mean. {INTERVALS}"
 )
@@ -86,7 +88,8 @@ def report(
         gallery.add(title, "metrics.png", plot_estimates, panels)
     gallery.add(LOSS_CAPTION, "losses.png", plot_losses, trainings)
     mark = " (synthetic data)" if data.simulated else ""
-    headline = [*(_test(metrics, name, mark) for name in tests), _other_tasks(metrics, mark)]
+    headline = [*(_test(metrics, name, mark) for name in tests)]
+    headline += [_confirmed(metrics, mark), _other_tasks(metrics, mark)]
     losses = losses_table(trainings, _TASKS)
     details = [_sources(metrics), _categories(metrics), losses, _training(metrics)]
     content = Report(
@@ -186,6 +189,23 @@ def _test(metrics: BertisMetrics, name: str, mark: str) -> ReportTable:
                 f"{a.squared_error_ratio.value:.3g}" if a.squared_error_ratio else "-",
             ]
             for who, a in _answers(metrics, name)
+        ],
+    )
+
+
+def _confirmed(metrics: BertisMetrics, mark: str) -> ReportTable:
+    methods = {_PREDICTORS["rules"]: metrics.baselines.tests}
+    methods |= {name: model.tests for name, model in metrics.models.items()}
+    return ReportTable(
+        title=f"How often does the answer come with a confirmed formula?{mark}",
+        note="A formula is confirmed if it gives all the known terms exactly, with enough of them "
+        "to spare. That is strong evidence, and not a proof.",
+        columns=["Test", "Predictor", "Confirmed", "Of those, right"],
+        rows=[
+            [_heading(name), who, shown(found.share, ".1%"), shown(found.right, ".1%")]
+            for name in _tests(metrics)
+            for who, tests in methods.items()
+            if name in tests and (found := tests[name].confirmed)
         ],
     )
 

@@ -15,6 +15,7 @@ import pytest
 from support import QUICK, RULES, command_of, rebuilt, stages_in, write_project
 
 import seqtab
+from seqtab.cli import main
 from seqtab.data.outputs import read_embeddings
 
 HUGE = 10**300 + 7
@@ -48,6 +49,7 @@ def first(server, tmp_path_factory):
     files = {
         "stripped": "".join(rows),
         "labels.csv": "oeis_id,periodic\n" + "".join(labels),
+        "names": f"# A comment\n{IDS[32]} Noise, or the # of nothing\n{IDS[30]} Held out\n",
         "sample.txt": "1,4,9,16,25,36,49,64,81\n5,17,3,99,12,41\n",
     }
     project = write_project(
@@ -56,6 +58,7 @@ def first(server, tmp_path_factory):
         flow="bertis",
         sequences={"path": "stripped"},
         sample={"path": "sample.txt"},
+        names={"path": "names"},
         labels={"path": "labels.csv", "yes_from": 3},
         models=["bertis", "bertis-thesis"],
         train={"size": "tiny"},
@@ -85,6 +88,8 @@ def test_the_report_has_the_network_the_rules_and_both(first):
         assert rules[test]["answers"]["rules"]["exact"]["value"] == 0.75
         assert ours["tests"][test]["answers"]["both"]["exact"]["value"] == 0.75
         assert ours["tests"][test]["answers"]["network"]["exact"]["value"] < 0.3
+        for result in (rules[test], ours["tests"][test]):
+            assert [result["confirmed"][key]["value"] for key in ("share", "right")] == [0.75, 1]
         assert sum(ours["tests"][test]["sources"].values()) == 30
         assert list(thesis["tests"][test]["answers"]) == ["network"]
     assert ours["tests"]["sample"]["answers"]["both"]["exact"]["value"] == 0.5
@@ -121,11 +126,33 @@ def test_candidates_are_ranked_and_name_their_source(model):
 
 
 @pytest.mark.parametrize(
-    "question", ["1,2,3", "1,?,?", "1,x,?", [1, 2.0, None], [None], [], 7, [10**1000, None]]
+    "question", ["?", "1,?,?", "1,x,?", [1, 2.0, None], [None], [], 7, [10**1000, None]]
 )
 def test_a_bad_question_is_an_input_error(model, question):
     with pytest.raises(seqtab.InputError):
         model.predict(question)
+
+
+def test_explained_answers_are_exact_json_and_the_same_as_in_python(moved, model, tmp_path):
+    lines = [",".join(map(str, terms)) for terms in ([HUGE * n for n in range(9)], TERMS[32][2:22])]
+    lines.append("5, 17, ?, 99")
+    (tmp_path / "in.txt").write_text("\n".join(lines))
+    arguments = ["predict", moved, tmp_path / "in.txt", "-o", tmp_path / "out", "--explain"]
+    assert main(list(map(str, arguments))) == 0
+    line, known, guess = answers = list(
+        map(json.loads, (tmp_path / "out").read_text().splitlines())
+    )
+    assert list(line) == ["value", "probability", "source", "confirmed", "explanation", "next"]
+    assert (line["value"], line["next"]) == (9 * HUGE, [HUGE * n for n in range(10, 15)])
+    assert line["explanation"] == f"a(n) = {HUGE}*n for n >= 0" and line["confirmed"] is True
+    cited = 'a is A000032 from its 3rd term. A000032 is "Noise, or the # of nothing"'
+    assert (known["explanation"], known["next"]) == (cited, TERMS[32][23:28])
+    assert guess["confirmed"] is False and guess["explanation"].startswith("A guess")
+    assert "Held out" not in (moved / "known/names.json").read_text()
+    for text, written in zip(lines, answers, strict=True):
+        chance = pytest.approx(written["probability"], abs=1e-4)
+        assert model.candidates(text)[0]._asdict() == written | {"probability": chance}
+    assert model.predict([HUGE * n for n in range(9)]) == 9 * HUGE
 
 
 def test_the_thesis_answers_without_rules(first):

@@ -65,6 +65,10 @@ class Network(ABC):
         )
         return np.array(rows, np.float32).reshape(len(sequences), self.model.embedding_width)
 
+    def compared(self, embeddings: np.ndarray) -> np.ndarray:
+        """Return the columns of embeddings by which similar sequences are found."""
+        return embeddings
+
     @abstractmethod
     def _candidates(self, gaps: Sequence[Parts], k: int) -> list[list[tuple[int, float]]]: ...
 

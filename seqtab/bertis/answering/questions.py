@@ -4,12 +4,11 @@ import json
 from collections.abc import Sequence
 from pathlib import Path
 from random import Random
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+from seqtab.bertis.answering.reasoner import Reasoner
 from seqtab.bertis.corpus import Corpus
-from seqtab.bertis.rules.lookup import Lookup
 from seqtab.bertis.rules.proposal import Proposal, Support
-from seqtab.bertis.rules.propose import propose
 from seqtab.bertis.splits import corpus_of_split
 from seqtab.schemas.project.bertis import Cases
 
@@ -29,6 +28,7 @@ class Case(NamedTuple):
     truth: int
     near_duplicate: bool  # whether a training sequence has the terms around the gap
     proposals: list[Proposal]
+    unguided: list[Proposal]  # of the search in its fixed order; only a test's cases have them
 
 
 def sample_of(sequences: Sequence[list[int]], count: int, seed: str) -> list[list[int]]:
@@ -62,9 +62,11 @@ def ranking_questions(sequences: Sequence[list[int]], count: int) -> list[Labell
     return questions
 
 
-def write_cases(corpus: Path, sample: Path | None, index: Path, most: Cases, out: Path) -> None:
+def write_cases(
+    corpus: Path, sample: Path | None, reasoner: Reasoner, most: Cases, out: Path
+) -> None:
     """Run the propose stage: write a file of cases for the ranking, and one for each test."""
-    sequences, lookup = Corpus.load(corpus), Lookup.load(index)
+    sequences = Corpus.load(corpus)
     validation, test = (list(corpus_of_split(sequences, split)) for split in ("validation", "test"))
     questions = {
         "ranking": ranking_questions(validation, most.ranking),
@@ -74,16 +76,27 @@ def write_cases(corpus: Path, sample: Path | None, index: Path, most: Cases, out
     }
     for name, asked in questions.items():
         with (out / f"{name}.jsonl").open("w", encoding="utf-8") as file:
-            for terms, truth in asked:
-                found = [(p.value, p.rule, p.support, p.variant) for p in propose(terms, lookup)]
-                print(json.dumps([terms, truth, lookup.near_duplicate(terms), found]), file=file)
+            for question in asked:
+                print(case_line(question, reasoner, compared=name != "ranking"), file=file)
+
+
+def case_line(question: LabelledQuestion, reasoner: Reasoner, compared: bool) -> str:
+    """Work out a case, as a line of JSON. If `compared`, the search is run in both its orders."""
+    terms, orders = question.terms, (True, False) if compared else (True,)
+    found = reasoner.without_chains(terms)
+    searches = [reasoner.with_chains(terms, found, guided).marked() for guided in orders]
+    rows = [[(p.value, p.rule, p.support, p.variant, p.confirmed) for p in s] for s in searches]
+    return json.dumps([*question, reasoner.lookup.near_duplicate(terms), *[*rows, []][:2]])
 
 
 def read_cases(file: Path) -> list[Case]:
+    def proposals(rows: list[Any]) -> list[Proposal]:
+        return [Proposal(v, rule, Support(*s), via, None, sure) for v, rule, s, via, sure in rows]
+
     with file.open(encoding="utf-8") as lines:
         return [
-            Case(terms, truth, near, [Proposal(v, r, Support(*s), via) for v, r, s, via in rows])
-            for terms, truth, near, rows in map(json.loads, lines)
+            Case(terms, truth, near, proposals(guided), proposals(unguided))
+            for terms, truth, near, guided, unguided in map(json.loads, lines)
         ]
 
 

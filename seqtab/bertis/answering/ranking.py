@@ -27,12 +27,19 @@ _EPOCHS, _MIN_STEPS = 12, 100
 _RATE = 4e-3
 
 
-class Candidate(NamedTuple):
-    """A value for the gap, its probability, and the source of its strongest proposal."""
+class RankedValue(NamedTuple):
+    """The strongest proposal of a value for the gap, and that value's probability."""
 
-    value: int
+    proposal: Proposal
     probability: float
-    source: str
+
+    @property
+    def value(self) -> int:
+        return self.proposal.value
+
+    @property
+    def source(self) -> str:
+        return self.proposal.source
 
 
 class _EvidenceBatch(NamedTuple):
@@ -70,7 +77,7 @@ class Ranking(nn.Module):
         return table.log_softmax(1), strengths
 
     @torch.no_grad()
-    def rank(self, evidence: Sequence[Evidence]) -> list[list[Candidate]]:
+    def rank(self, evidence: Sequence[Evidence]) -> list[list[RankedValue]]:
         """Return every proposed value of each question, best first."""
         ranked = []
         for start in range(0, len(evidence), _INFERENCE_BATCH):
@@ -81,7 +88,7 @@ class Ranking(nn.Module):
                 weakest_first = (each.proposals[i] for i in strength.argsort().tolist())
                 strongest = {proposal.value: proposal for proposal in weakest_first}
                 found = [
-                    Candidate(value, probability, _source_of(strongest[value]))
+                    RankedValue(strongest[value], probability)
                     for value, probability in zip(each.values, row[1:], strict=False)
                 ]
                 ranked.append(sorted(found, key=lambda candidate: -candidate.probability))
@@ -126,10 +133,6 @@ def fit_ranking(evidence: Sequence[Evidence], truths: Sequence[int]) -> Ranking:
         optimiser.zero_grad()
         schedule.step()
     return ranking
-
-
-def _source_of(proposal: Proposal) -> str:
-    return proposal.rule if proposal.variant == "terms" else f"{proposal.rule} ({proposal.variant})"
 
 
 def _names(proposal: Proposal) -> tuple[str, str]:

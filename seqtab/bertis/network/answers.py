@@ -32,6 +32,10 @@ class BertisNetwork(Network):
         last = np.where(directed.lengths > 0, directed.first + directed.lengths - 1, -1)[:-1]
         return self.model.distribution(directed, self.model.encode(directed), last[::2], last[1::2])
 
+    def compared(self, embeddings: np.ndarray) -> np.ndarray:
+        # A statistic that hardly varies would, once standardised, outweigh all the other columns.
+        return embeddings[:, : 2 * self.recipe.encoder.width]
+
     def _candidates(self, gaps: Sequence[Parts], k: int) -> list[list[tuple[int, float]]]:
         return decoding.likeliest(self.distribution(gaps), _nearest_first(gaps), k)
 

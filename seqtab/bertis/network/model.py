@@ -69,7 +69,9 @@ class BertisModel(IntegerSequenceModel[BertisRecipe]):
             width=size.width, blocks=size.blocks, heads=size.heads, feedforward=3 * size.width
         )
         return BertisRecipe(
-            encoder=encoder, optimisation=self.optimisation(size, sequences, settings)
+            encoder=encoder,
+            optimisation=self.optimisation(size, sequences, settings),
+            statistics=True,
         )
 
     def describe(self, arrays: SequenceArrays, recipe: BertisRecipe) -> SequenceViews:

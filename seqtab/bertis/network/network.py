@@ -12,6 +12,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from seqtab.bertis.network import statistics
 from seqtab.bertis.network.distribution import OUTPUTS, TermDistribution
 from seqtab.bertis.network.features import (
     DirectedBatch,
@@ -30,6 +31,7 @@ from seqtab.bertis.network.inputs import (
 from seqtab.bertis.terms import Terms, term_records
 from seqtab.data.ragged import Ints
 from seqtab.nn.encoder import Encoder
+from seqtab.nn.transfer import to_device
 from seqtab.schemas.bertis_recipes import BertisRecipe
 from seqtab.train.objective import Term
 
@@ -40,7 +42,7 @@ class Bertis(nn.Module):
     def __init__(self, recipe: BertisRecipe) -> None:
         super().__init__()
         self.recipe, width = recipe, recipe.encoder.width
-        self.embedding_width = 2 * width
+        self.embedding_width = 2 * width + statistics.WIDTH * recipe.statistics
         # The features of one dummy token give the sizes of the embeddings.
         example = DirectedBatch.of([DirectedTerms(term_records([0]))])
         token = np.zeros(1, np.int64)
@@ -89,13 +91,15 @@ class Bertis(nn.Module):
         return self._pair_logits(states, Pools.of_pairs(pairs, self.device))
 
     def embed(self, sequences: Sequence[Terms]) -> Tensor:
-        """Return the mean and the maximum of each sequence's forward states."""
+        """Return the mean and the maximum of each sequence's forward states, and its statistics."""
         streams = [DirectedTerms(terms[: self.recipe.context]) for terms in sequences]
         directed = DirectedBatch.of(streams)
         states = self.encode(directed)
         whole = Pools.of(directed.first, directed.lengths, self.device)
         pools = [_pooled(states, whole, how) for how in ("mean", "max")]
-        return torch.cat(pools, 1)  # [sequences, 2 * width]
+        if self.recipe.statistics:
+            pools.append(to_device(statistics.embedded_statistics(sequences), self.device))
+        return torch.cat(pools, 1)  # [sequences, embedding_width]
 
     def _encode(self, streams: StreamTensors) -> Tensor:
         return self.encoder(self.terms(streams.features), streams.lengths, causal=True)

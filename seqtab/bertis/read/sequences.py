@@ -79,16 +79,18 @@ def read_questions(path: Path) -> list[list[int | None]]:
 
 
 def parse_question(text: str) -> list[int | None]:
-    """Return the terms of one sequence, with None for its one `?`."""
+    """Return the terms of one sequence, with None for its `?`, or else after its end."""
     return _parse_question(text, Location(f"the sequence {excerpt(text)}"))
 
 
 def _parse_question(text: str, where: Location) -> list[int | None]:
     words = split_terms(text, where)
     terms = [None if word == "?" else parse_term(word, i, where) for i, word in enumerate(words, 1)]
-    if (gaps := terms.count(None)) != 1:
-        cure = "Mark exactly one term with ?, as in 1,1,2,?,5"
-        raise where.error(f"{gaps or 'no'} terms are marked with ?", cure)
+    if not (gaps := terms.count(None)):
+        return [*terms, None]
+    if gaps > 1:
+        cure = "Mark one term with ?, as in 1,1,2,?,5, or none to ask for the next term"
+        raise where.error(f"{gaps} terms are marked with ?", cure)
     if len(terms) == 1:
         raise where.error("there are no known terms", "Give some before or after the ?")
     return terms

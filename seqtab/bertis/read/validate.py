@@ -9,8 +9,9 @@ import numpy as np
 
 from seqtab.bertis.corpus import Corpus
 from seqtab.bertis.read.categories import Categories
+from seqtab.bertis.read.names import load_names
 from seqtab.bertis.splits import Split, splits_of
-from seqtab.errors import bad_input, excerpt
+from seqtab.errors import InputError, bad_input, excerpt
 from seqtab.schemas.results.bertis import SequenceProfile
 
 
@@ -43,6 +44,8 @@ def validate(
     if "labels" in tables:
         categories = Categories.load(tables["labels"])
         warnings += _check_labels(categories, corpus.ids, splits, sources["labels"])
+    if "names" in tables and (named := load_names(tables["names"])).keys().isdisjoint(corpus.ids):
+        raise _no_id_matches(sources["names"], next(iter(named)), corpus.ids[0])
     sizes = [abs(term) for term in corpus.distinct()]
     SequenceProfile(
         sequences={split: int((splits == split).sum()) for split in get_args(Split)},
@@ -54,6 +57,14 @@ def validate(
         simulated="sequences" not in sources,
         warnings=warnings,
     ).write(out / "profile.json")
+
+
+def _no_id_matches(source: str, own: str, of_sequence: str) -> InputError:
+    problem = (
+        f"none of its ids matches a sequence (they look like {excerpt(own)}, "
+        f"the sequences' like {excerpt(of_sequence)})"
+    )
+    return bad_input(source, problem, "Write ids the same way in both: they match as text")
 
 
 def _check_sample(sample: Corpus, corpus: Corpus, source: str) -> Iterator[str]:
@@ -72,11 +83,7 @@ def _check_labels(
     """Yield warnings about the labels, or refuse them if none can be used."""
     unmatched = len(set(categories.ids) - set(ids))
     if unmatched == len(categories.ids):
-        problem = (
-            f"none of its ids matches a sequence (they look like {excerpt(categories.ids[0])}, "
-            f"the sequences' like {excerpt(ids[0])})"
-        )
-        raise bad_input(source, problem, "Write ids the same way in both: they match as text")
+        raise _no_id_matches(source, categories.ids[0], ids[0])
     if unmatched:
         yield f"{unmatched:,} rows of `labels` are ignored, because no sequence has their id."
     values = categories.of(ids)

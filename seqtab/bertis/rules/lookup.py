@@ -26,6 +26,7 @@ from seqtab.bertis.rules.proposal import (
 from seqtab.bertis.rules.suffixes import BOUNDARY, DEPTH, PADDING, ContextMatch, SuffixArray
 
 NEAR_DUPLICATE_TERMS = 12
+_ALIGNMENTS = 64
 _PRIME = 65521  # a term's hash is its residue modulo this, the largest prime below 2^16
 _NO_SHAPE = _PRIME  # a term with no earlier step to compare its own with
 
@@ -95,6 +96,20 @@ class Lookup:
         matches = self.shapes.matches(left, right[skip:], question.width, skip, limit)
         return self._proposals(question, rule, matches, keep, scaled=True)
 
+    def alignments(self, terms: list[int], scaled: bool) -> list[tuple[int, int]]:
+        """Return (row, shift) where a training sequence's term n + shift may be `terms[n]`.
+
+        These are the places that match the end of `terms` longest, in the corpus's order.
+        """
+        symbols = _shapes(terms[-DEPTH - 3 :]) if scaled else _residues(terms[-DEPTH - 1 :])
+        text = self.shapes if scaled else self.values
+        matches = text.matches(symbols[:-1], [], 1, 0, _ALIGNMENTS)
+        matches = [match for match in matches if match.gap == symbols[-1].to_bytes(2)]
+        # A sequence that differs in its first few terms is still worth a look.
+        enough = max((match.left for match in matches), default=0) - 3
+        places = sorted(self._locate(match.place) for match in matches if match.left >= enough)
+        return [(row, index - len(terms) + 1) for row, index in places]
+
     def _proposals(
         self,
         question: Subquestion,
@@ -138,13 +153,19 @@ class Lookup:
                 against=len(matches) - votes[gap],
                 bits=information_bits(matched),
             )
-            yield Proposal(value, rule, support, question.name)
+            known = self.corpus.ids[self._locate(match.place)[0]]
+            yield Proposal(value, rule, support, question.name, known)
+
+    def _locate(self, place: int) -> tuple[int, int]:
+        """Return the row of the sequence at a place in the text, and the place's index in it."""
+        row = int(self.starts.searchsorted(place, "right")) - 1
+        return row, place - int(self.starts[row])
 
     def _around(self, place: int) -> tuple[list[int], int]:
         """Return the exact terms near a place in the text, and the place's index among them."""
-        index = int(self.starts.searchsorted(place, "right")) - 1
-        start, stop = self.corpus.offsets[index : index + 2].tolist()
-        at = place - PADDING - index
+        row, index = self._locate(place)
+        start, stop = self.corpus.offsets[row : row + 2].tolist()
+        at = start + index
         start, stop = max(start, at - DEPTH), min(stop, at + DEPTH + 2)
         return self.corpus.decode(self.corpus.codes[start:stop]), at - start
 

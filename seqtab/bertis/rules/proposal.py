@@ -8,6 +8,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+FOLLOWING = 5  # how many further terms an explanation gives
+MAX_BITS = 10_000  # a larger value is a runaway extrapolation, which Python would not print
+
 
 class Support(NamedTuple):
     """The evidence for a proposal. A field that a rule has no use for is 0."""
@@ -33,11 +36,19 @@ class Proposal:
     rule: str
     support: Support
     variant: str = "terms"
+    known: str | None = None  # the id of the training sequence that a look-up matched
+    confirmed: bool = False  # whether a formula for all the terms gives this value beyond chance
+
+    @property
+    def source(self) -> str:
+        return self.rule if self.variant == "terms" else f"{self.rule} ({self.variant})"
 
     @property
     def conclusive(self) -> bool:
         """Whether the evidence is so strong that further rules would only cost time."""
         support = self.support
+        if self.confirmed:
+            return True
         if self.rule.endswith("lookup"):
             return support.confirmed >= 12 and support.bits >= 60 and not support.against
         fitted = self.rule == "polynomial" or self.rule.endswith("recurrence")

@@ -8,12 +8,11 @@ from seqtab.bertis.rules.families.differences import polynomial, quasi_polynomia
 from seqtab.bertis.rules.families.multiplicative import multiplicative_rules
 from seqtab.bertis.rules.families.repetition import repetitions
 from seqtab.bertis.rules.lookup import Lookup
-from seqtab.bertis.rules.proposal import Proposal, Subquestion, split_at_gap
+from seqtab.bertis.rules.proposal import MAX_BITS, Proposal, Subquestion, split_at_gap
 from seqtab.bertis.rules.transforms import transforms, untransformed
 
 # The terms read on each side of the gap, which bounds the time for a question.
 MAX_LEFT, MAX_RIGHT = 255, 64
-_MAX_BITS = 10_000  # a larger value is a runaway extrapolation, which Python would not print
 
 # Each family of rules runs only on the transforms where it pays for its time.
 _SUBSEQUENCES = {"bisection", "trisection", "column", "diagonal", "row-sums"}
@@ -39,7 +38,7 @@ def propose(terms: Sequence[int | None], lookup: Lookup | None = None) -> list[P
             proposals += group
             if any(proposal.conclusive for proposal in group):
                 break
-    return [proposal for proposal in proposals if proposal.value.bit_length() <= _MAX_BITS]
+    return [proposal for proposal in proposals if proposal.value.bit_length() <= MAX_BITS]
 
 
 def _groups_of_proposals(

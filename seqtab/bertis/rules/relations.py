@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from math import isqrt
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -55,6 +55,12 @@ class Ansatz:
         return (coefficients @ matrix).tolist()
 
 
+class Solution(NamedTuple):
+    value: int  # of the gap
+    support: Support
+    coefficients: dict[int, int]  # by the ansatz's column, without the zeros
+
+
 class RelationSolver:
     """Fits ansatzes to one question. Indices past the question's end refer to `extra`."""
 
@@ -65,7 +71,7 @@ class RelationSolver:
         self._exact = np.array(terms, object)
         self._fast = np.array([term % _FAST_PRIME for term in terms])
 
-    def solve(self, ansatz: Ansatz) -> tuple[int, Support] | None:
+    def solve(self, ansatz: Ansatz) -> Solution | None:
         """Fit the equations that do not involve the gap, and return the gap that they imply."""
         without_gap = np.flatnonzero(~ansatz.uses(self.gap).any(0))
         if len(without_gap) < 2:
@@ -74,7 +80,7 @@ class RelationSolver:
         for surplus, run, relation in _relations(known.modulo(self._fast, _FAST_PRIME)):
             columns = np.flatnonzero(relation)
             unknowns = run - surplus
-            coefficients = _rational_reconstruction(relation[columns].tolist(), _FAST_PRIME)
+            coefficients = rational_reconstruction(relation[columns].tolist(), _FAST_PRIME)
             if not coefficients and surplus == 0:
                 continue
             fitted = known.select(np.s_[columns, :run])
@@ -88,7 +94,7 @@ class RelationSolver:
                 ansatz.select(columns), np.array(coefficients, object), unknowns
             )
             if found is not None:
-                return found
+                return Solution(*found, dict(zip(columns.tolist(), coefficients, strict=True)))
         return None
 
     def _holds(self, ansatz: Ansatz, coefficients: list[int]) -> bool:
@@ -103,7 +109,7 @@ class RelationSolver:
         matrix = np.hstack([few.modulo(self._exact, _LARGE_PRIME), np.eye(size, dtype=object)])
         for column in range(size - 1):
             _eliminate(matrix, column, _LARGE_PRIME)
-        return _rational_reconstruction(matrix[-1, -size:].tolist(), _LARGE_PRIME)
+        return rational_reconstruction(matrix[-1, -size:].tolist(), _LARGE_PRIME)
 
     def _solve_for_gap(
         self, ansatz: Ansatz, coefficients: NDArray[Any], unknowns: int
@@ -168,7 +174,7 @@ def _relations(matrix: NDArray[np.int64]) -> list[tuple[int, int, NDArray[np.int
     return sorted(found, key=lambda relation: -relation[0])[:2]
 
 
-def _rational_reconstruction(residues: list[int], prime: int) -> list[int]:
+def rational_reconstruction(residues: list[int], prime: int) -> list[int]:
     """Return small integers that are proportional to `residues`, or an empty list."""
     if not residues[-1]:
         return []

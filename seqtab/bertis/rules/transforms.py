@@ -113,7 +113,7 @@ def _prime(rank: int) -> int | None:
     return primes()[rank - 1] if 0 < rank <= len(primes()) else None
 
 
-_TERMWISE: dict[str, tuple[_Operation, _Operation]] = {
+TERMWISE: dict[str, tuple[_Operation, _Operation]] = {
     "minus-n": (lambda i, t: t - i, lambda i, t: t + i),
     "over-n": (lambda i, t: exact_quotient(t, i + 1), lambda i, t: t * (i + 1)),
     "over-n-from-0": (lambda i, t: exact_quotient(t, i or 1), lambda i, t: t * (i or 1)),
@@ -128,7 +128,7 @@ _TERMWISE: dict[str, tuple[_Operation, _Operation]] = {
 
 
 def _termwise(left: list[int], right: list[int]) -> Iterator[Subquestion]:
-    for name, (forward, backward) in _TERMWISE.items():
+    for name, (forward, backward) in TERMWISE.items():
         yield from _map(name, left, right, forward, backward)
     if min(left + right) < 0:
         sign = _likely_sign(left, right)

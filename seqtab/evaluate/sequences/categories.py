@@ -1,15 +1,14 @@
 """Classifies sequences with a linear probe on embeddings, and with trees as a baseline."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple, Self
 
 import numpy as np
 
+from seqtab.bertis.network.statistics import statistics
 from seqtab.bertis.read.categories import UNKNOWN, Categories
-from seqtab.bertis.rules.primes import looks_prime
-from seqtab.bertis.rules.proposal import steps_of
-from seqtab.bertis.terms import signed_log10, term_records
+from seqtab.bertis.terms import term_records
 from seqtab.data.ragged import Ints
 from seqtab.evaluate.baselines.trees import fit_trees
 from seqtab.evaluate.folds import auc_of
@@ -19,7 +18,6 @@ from seqtab.evaluate.threads import in_threads
 from seqtab.schemas.results.bertis import CategoryScores
 
 _MAX_ROWS = 15_000  # of each split
-_TERMS = 80  # as many as an embedding reads
 
 
 class LabelledSequences(NamedTuple):
@@ -62,37 +60,13 @@ def probe(vectors: np.ndarray, labelled: LabelledSequences) -> tuple[CategorySco
 
 def trees(sequences: Sequence[list[int]], labelled: LabelledSequences) -> CategoryScores:
     """Fit boosted trees on `statistics` for each category, and return the test scores."""
-    x = np.array(list(map(statistics, sequences)))
+    x = statistics([term_records(terms) for terms in sequences])
 
     def scores(y: np.ndarray) -> Floats:
         rows = labelled.is_train & (y != UNKNOWN)
         return fit_trees(x[rows], y[rows].astype(np.int64))(x)
 
     return _test_aucs(in_threads(scores, labelled.labels.values()), labelled)
-
-
-def statistics(terms: list[int]) -> list[float]:
-    """Summarise the sizes, growth, repetition and digits of a sequence's first terms."""
-    terms = terms[:_TERMS]
-    logs, row = signed_log10(term_records(terms)), [float(len(terms))]
-    for order in range(3):
-        x = np.diff(logs, order) if len(logs) > order else np.zeros(1)
-        row += [x.mean(), x.std(), x.min(), x.max(), x[0], x[-1], (x > 0).mean(), (x == 0).mean()]
-    steps = terms
-    for _ in range(4):
-        row.append(len(set(steps)) / max(1, len(steps)))
-        steps = steps_of(steps)
-    lags = range(1, len(terms) // 2 + 1)
-    row.append(max((np.mean(logs[lag:] == logs[:-lag]) for lag in lags), default=0))
-    tests: list[Callable[[int], bool]] = [
-        lambda t: t % 2 == 0,
-        lambda t: t % 3 == 0,
-        lambda t: t % 5 == 0,
-        lambda t: 0 <= t <= 9,
-        lambda t: 1 < t < 2**40 and looks_prime(t),
-        lambda t: str(t) == str(t)[::-1],
-    ]
-    return row + [sum(map(test, terms)) / len(terms) for test in tests]
 
 
 def _test_aucs(scores: Sequence[Floats], labelled: LabelledSequences) -> CategoryScores:

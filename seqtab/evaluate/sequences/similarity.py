@@ -18,8 +18,8 @@ def shifted_copy(network: Network, sequences: Sequence[list[int]]) -> Estimate |
     distinct = list(dict.fromkeys(tuple(terms) for terms in sequences if len(terms) > SHIFT))
     if len(distinct) < 2:
         return None
-    shifted = network.embed([terms[SHIFT:] for terms in distinct])
-    found, _ = NearestNeighbours(network.embed(distinct)).find(shifted, 1)
+    shifted = network.compared(network.embed([terms[SHIFT:] for terms in distinct]))
+    found, _ = NearestNeighbours(network.compared(network.embed(distinct))).find(shifted, 1)
     return mean_of(found[:, 0] == np.arange(len(distinct)))
 
 

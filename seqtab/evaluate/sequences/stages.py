@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
+from seqtab.bertis.answering.predictor import Network
 from seqtab.bertis.answering.questions import (
     Case,
     last_term_questions,
@@ -12,13 +13,13 @@ from seqtab.bertis.answering.questions import (
     read_cases,
     sample_of,
 )
-from seqtab.bertis.answering.ranking import Ranking
 from seqtab.bertis.answering.solver import (
     RANKING,
-    best_for,
+    Solver,
     fit_on,
     load_network,
     network_alone,
+    rank,
     trained_network,
 )
 from seqtab.bertis.arrays import SequenceArrays
@@ -30,7 +31,7 @@ from seqtab.evaluate.sequences import categories, similarity
 from seqtab.evaluate.sequences.parts import next_part
 from seqtab.evaluate.sequences.terms import score_answers, score_test, simple_answers
 from seqtab.schemas.bertis_recipes import read_recipe
-from seqtab.schemas.results.bertis import Baselines, Evaluation, Similarity
+from seqtab.schemas.results.bertis import Baselines, Evaluation, Similarity, Test
 from seqtab.schemas.results.estimates import Estimate
 
 TESTS = ("masked", "last", "sample")
@@ -57,15 +58,17 @@ class EvaluationData:
 
 
 def baselines(data: EvaluationData, cases: Path, out: Path) -> None:
-    """Write baselines.json: the scores of simple rules, all rules ranked, and trees."""
+    """Write baselines.json: the scores of simple rules, the unguided search, and trees."""
     fitting = read_cases(cases / "ranking.jsonl")
     ranking = fit_on(fitting, None) if fitting else None
     tests = {}
     for name, asked in _tests(cases).items():
         answers = {rule: simple_answers(asked, rule) for rule in ("mean", "geometric")}
+        unguided = [case.unguided for case in asked]
         if ranking:
-            answers["rules"] = [best.value for best in best_for(asked, ranking, None)]
-        tests[name] = score_test(asked, answers)
+            ranked = rank([case.terms for case in asked], unguided, ranking, None)
+            answers["rules"] = [values[0].value for values in ranked]
+        tests[name] = score_test(asked, answers, proposals=unguided if ranking else ())
     labelled = data.labelled
     trees = categories.trees(data.sequences(labelled.rows), labelled) if labelled else None
     Baselines(tests=tests, trees=trees).write(out / "baselines.json")
@@ -82,15 +85,8 @@ def evaluate(
 ) -> None:
     """Write evaluation.json and the probes. `count` is the most test sequences in a task."""
     network = trained_network(trained)
-    ranking = Ranking.load(ranked / RANKING) if ranked and (ranked / RANKING).exists() else None
-    tests = {}
-    for name, asked in _tests(cases).items():
-        alone = network_alone(network, [case.terms for case in asked], 1)
-        answers = {"network": [best.value for (best,) in alone]}
-        both = best_for(asked, ranking, network) if ranking else []
-        if both:
-            answers["both"] = [best.value for best in both]
-        tests[name] = score_test(asked, answers, both)
+    solver = Solver.load(ranked) if ranked and (ranked / RANKING).exists() else None
+    tests = {name: score_model(asked, network, solver) for name, asked in _tests(cases).items()}
 
     held_out, labelled = data.sequences("test"), data.labelled
     probed, similar = {}, {}
@@ -103,7 +99,7 @@ def evaluate(
             else:
                 vectors = encoder.embed(data.sequences(labelled.rows))
             probed[state], probes = categories.probe(vectors, labelled)
-            precision = similarity.category_precision(vectors, labelled)
+            precision = similarity.category_precision(encoder.compared(vectors), labelled)
             if encoder is network:
                 save_probes(probes, out)
         shifted = similarity.shifted_copy(encoder, sample_of(held_out, count, "similar"))
@@ -114,6 +110,18 @@ def evaluate(
         categories=probed,
         similarity=similar,
     ).write(out / "evaluation.json")
+
+
+def score_model(cases: list[Case], network: Network, solver: Solver | None) -> Test:
+    """Score the network alone, the rules with the guided search, and the two together."""
+    questions, proposals = [case.terms for case in cases], [case.proposals for case in cases]
+    methods = {"network": network_alone(network, questions, 1)}
+    if solver:
+        methods["guided"] = rank(questions, proposals, solver.rules, None)
+        methods["both"] = solver.answers(questions, proposals, network)
+    answers = {name: [values[0].value for values in ranked] for name, ranked in methods.items()}
+    best = [values[0] for values in methods.get("both", [])]
+    return score_test(cases, answers, best, proposals if solver else ())
 
 
 def validation_figures(data: EvaluationData, trained: Path, count: int) -> dict[str, Estimate]:

@@ -7,10 +7,11 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from seqtab.bertis.answering.questions import Case
-from seqtab.bertis.answering.ranking import Candidate
+from seqtab.bertis.answering.ranking import RankedValue
+from seqtab.bertis.rules.proposal import Proposal
 from seqtab.bertis.terms import signed_log
 from seqtab.evaluate.intervals import estimate, mean_of, measure
-from seqtab.schemas.results.bertis import Answers, Test
+from seqtab.schemas.results.bertis import Answers, Confirmed, Test
 from seqtab.schemas.results.estimates import Estimate
 
 _WORST_RATIO = 10**100  # caps one case's relative squared error, so that a float can hold it
@@ -34,9 +35,15 @@ def score_answers(
 
 
 def score_test(
-    cases: Sequence[Case], answers: Mapping[str, Sequence[int]], ranked: Sequence[Candidate] = ()
+    cases: Sequence[Case],
+    answers: Mapping[str, Sequence[int]],
+    ranked: Sequence[RankedValue] = (),
+    proposals: Sequence[list[Proposal]] = (),
 ) -> Test:
-    """Score each method's answers, and count which sources gave the right ones of `ranked`."""
+    """Score each method's answers, and count which sources gave the right ones of `ranked`.
+
+    `proposals` are those whose confirmations are counted.
+    """
     truths = [case.truth for case in cases]
     novel = np.array([not case.near_duplicate for case in cases])
     right = (best for best, truth in zip(ranked, truths, strict=False) if best.value == truth)
@@ -45,7 +52,15 @@ def score_test(
         near_duplicates=int((~novel).sum()),
         answers={name: score_answers(values, truths, novel) for name, values in answers.items()},
         sources=dict(Counter(best.source.split()[0] for best in right).most_common()),
+        confirmed=_confirmed(proposals, truths) if proposals else None,
     )
+
+
+def _confirmed(proposals: Sequence[list[Proposal]], truths: Sequence[int]) -> Confirmed:
+    values = [next((p.value for p in each if p.confirmed), None) for each in proposals]
+    right = [v == truth for v, truth in zip(values, truths, strict=True) if v is not None]
+    share = mean_of(np.array([value is not None for value in values]))
+    return Confirmed(share=share, right=mean_of(np.array(right)) if right else None)
 
 
 def simple_answers(cases: Sequence[Case], rule: str) -> list[int]:

@@ -146,11 +146,12 @@ def test_questions(tmp_path: Path) -> None:
     file = write(tmp_path, "q.txt", f"\ufeff?,1\r\n\r\n# a\r\n1 ? {HUGE}\r\n-1, 2, ?\r\n")
     assert read_questions(file) == [[None, 1], [1, None, HUGE], [-1, 2, None]]
     assert read_questions(write(tmp_path, "q.txt", 'sep=;\n"1";"?"')) == [[1, None]]
-    with pytest.raises(InputError, match="line 2: no terms are marked"):
-        read_questions(write(tmp_path, "q.txt", "1,?\n1,2"))
+    assert read_questions(write(tmp_path, "q.txt", "1,?\n1,2,")) == [[1, None], [1, 2, None]]
+    with pytest.raises(InputError, match="line 2: 2 terms are marked"):
+        read_questions(write(tmp_path, "q.txt", "1,?\n1,?,?"))
 
 
-@pytest.mark.parametrize("text", ["", "?", "1,2", "1,?,?", "1,2?", "1,x,?"])
+@pytest.mark.parametrize("text", ["", "?", "1,?,?", "1,2?", "1,x,?"])
 def test_bad_questions(text: str) -> None:
     with pytest.raises(InputError):
         parse_question(text)

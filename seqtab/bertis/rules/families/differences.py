@@ -72,12 +72,18 @@ def quasi_polynomial(left: list[int], right: list[int]) -> Iterator[Proposal]:
 
     There is nothing to fit, so a few terms can confirm a long recurrence.
     """
+    if found := best_operator(left, right):
+        yield found[0]
+
+
+def best_operator(left: list[int], right: list[int]) -> tuple[Proposal, list[int]] | None:
+    """Return what `quasi_polynomial` proposes, and the coefficients of its operator."""
     right = right[: _SPAN // 2]
     left = left[-(_SPAN - 1 - len(right)) :]
     terms = [*left, 0, *right]
     length, lag = len(terms), len(right)
     if length < 6 or max(map(abs, terms)) >= _EXACT_IN_FLOAT:
-        return
+        return None
     operators, degrees = _operators()
     count = int(degrees.searchsorted(length - 2))
     operators, degrees = operators[:count, :length], degrees[:count]
@@ -94,7 +100,7 @@ def quasi_polynomial(left: list[int], right: list[int]) -> Iterator[Proposal]:
     for e in range(3):  # the last three equations rule out most operators cheaply
         alive &= near[:, e] + (values * operators[:, lag - e] if e <= lag else 0) == 0
     if not alive.any():
-        return
+        return None
     operators, degrees = operators[alive], degrees[alive]
     values, latest = values[alive], latest[alive]
     residuals = operators @ windows + values[:, None] * (operators @ (lags == lag))
@@ -112,7 +118,9 @@ def quasi_polynomial(left: list[int], right: list[int]) -> Iterator[Proposal]:
             against=int((runs > 0).sum()) - votes,
             bits=information_bits(terms[-run - degree : -1]),
         )
-        yield Proposal(int(values[best]), "quasi-polynomial", support)
+        operator = operators[best, : degree + 1].astype(np.int64).tolist()
+        return Proposal(int(values[best]), "quasi-polynomial", support), operator
+    return None
 
 
 @cache

@@ -9,15 +9,17 @@ from numpy.typing import NDArray
 
 from seqtab.bertis.rules.families.triangles import Triangle
 from seqtab.bertis.rules.proposal import Proposal, Subquestion
-from seqtab.bertis.rules.relations import ONE, OUTSIDE, ZERO, Ansatz, RelationSolver
+from seqtab.bertis.rules.relations import ONE, OUTSIDE, ZERO, Ansatz, RelationSolver, Solution
 
 _MAX_LINEAR_UNKNOWNS = 40
 _MAX_UNKNOWNS = 24
 _MAX_POWER = 5
 # (degree of the coefficients, terms of the free polynomial)
-_POLYNOMIAL_FAMILIES = ((1, 1), (2, 0), (3, 0), (5, 0))
-_QUADRATIC_LAGS = ((-1, -1), (0, -1), (1, -1), (1, 1), (2, -1), (0, 2), (1, 2), (0, 1), (2, 2))
-_SOMOS_LAGS = ((2, 2), (1, 3), (0, 4), (2, 3), (1, 4), (0, 5), (3, 3), (2, 4), (1, 5), (0, 6))
+POLYNOMIAL_FAMILIES = ((1, 1), (2, 0), (3, 0), (5, 0))
+QUADRATIC_LAGS = ((-1, -1), (0, -1), (1, -1), (1, 1), (2, -1), (0, 2), (1, 2), (0, 1), (2, 2))
+SOMOS_LAGS = ((2, 2), (1, 3), (0, 4), (2, 3), (1, 4), (0, 5), (3, 3), (2, 4), (1, 5), (0, 6))
+# The cells that a triangle's recurrence relates, as (rows up, columns back).
+CELLS = ((0, 0), (1, 0), (1, 1), (2, 1), (2, 0), (2, 2), (0, 1), (1, -1), (1, 2))
 
 
 def linear_recurrences(left: list[int], right: list[int]) -> Iterator[Proposal]:
@@ -27,9 +29,9 @@ def linear_recurrences(left: list[int], right: list[int]) -> Iterator[Proposal]:
     if solver.length < 32:  # without a constant, these few terms determine one more lag
         variants.append(("homogeneous", 0))
     for variant, free in variants:
-        ansatz = _lagged(solver.length, solver.gap, 0, free)
+        ansatz = lagged_ansatz(solver.length, solver.gap, 0, free)
         if ansatz and (found := solver.solve(ansatz)):
-            yield Proposal(found[0], "linear-recurrence", found[1], variant)
+            yield Proposal(found.value, "linear-recurrence", found.support, variant)
             return
 
 
@@ -41,7 +43,7 @@ def other_recurrences(
     bits = max(map(abs, left + right)).bit_length()
     for rule, variant, ansatz in _ansatzes(solver.length, solver.gap, bits, triangle):
         if ansatz and (found := solver.solve(ansatz)):
-            value, support = found
+            value, support, _ = found
             # Some weights vanish along a row or a column, where they fit any terms.
             if rule == "triangle-recurrence" and support.misses > support.confirmed:
                 continue
@@ -52,9 +54,16 @@ def other_recurrences(
 
 def algebraic_recurrences(left: list[int]) -> Iterator[Proposal]:
     """Fit a polynomial equation in x and the generating function, for the term after `left`."""
+    if found := algebraic_equation(left):
+        degree, solution = found
+        yield Proposal(solution.value, "algebraic-recurrence", solution.support, f"degree-{degree}")
+
+
+def algebraic_equation(left: list[int]) -> tuple[int, Solution] | None:
+    """Return the lowest degree for which `algebraic_ansatz` has a solution, and that solution."""
     size = len(left) + 1
     if not 12 <= size <= 64 or not size // 2 < max(map(abs, left)).bit_length() < 8 * size:
-        return
+        return None
     # Without a constant term, the series' higher powers do not reach the gap.
     series = [0, *left[1:], 0]
     powers = [series]
@@ -63,9 +72,9 @@ def algebraic_recurrences(left: list[int]) -> Iterator[Proposal]:
         powers.append([sum(map(mul, last, series[n:0:-1])) for n in range(size)])
     solver = RelationSolver(series[:-1], [], [term for power in powers[1:] for term in power])
     for degree in range(2, _MAX_POWER + 1):
-        if found := solver.solve(_algebraic(size, degree)):
-            yield Proposal(found[0], "algebraic-recurrence", found[1], f"degree-{degree}")
-            return
+        if found := solver.solve(algebraic_ansatz(size, degree)):
+            return degree, found
+    return None
 
 
 def transformed_recurrences(question: Subquestion) -> Iterator[Proposal]:
@@ -75,10 +84,10 @@ def transformed_recurrences(question: Subquestion) -> Iterator[Proposal]:
     if max(map(abs, question.left + question.right)).bit_length() > solver.length:
         families.append(("polynomial-recurrence", 2, 0))
     for rule, degree, free in families:
-        ansatz = _lagged(solver.length, solver.gap, degree, free)
+        ansatz = lagged_ansatz(solver.length, solver.gap, degree, free)
         found = solver.solve(ansatz) if ansatz else None
-        if found and (value := question.restore([found[0]])) is not None:
-            yield Proposal(value, rule, found[1], question.name)
+        if found and (value := question.restore([found.value])) is not None:
+            yield Proposal(value, rule, found.support, question.name)
             return
 
 
@@ -87,18 +96,22 @@ def _ansatzes(
 ) -> Iterator[tuple[str, str, Ansatz | None]]:
     """Yield (rule, variant, ansatz) for the families that are likely with terms of `bits` bits."""
     if bits > 12 and 3 * bits > length:
-        for degree, free in _POLYNOMIAL_FAMILIES:
-            yield "polynomial-recurrence", f"degree-{degree}", _lagged(length, gap, degree, free)
+        for degree, free in POLYNOMIAL_FAMILIES:
+            yield (
+                "polynomial-recurrence",
+                f"degree-{degree}",
+                lagged_ansatz(length, gap, degree, free),
+            )
     if bits > length:
-        for variant, lags in (("terms", _QUADRATIC_LAGS), ("somos", _SOMOS_LAGS)):
-            yield "quadratic-recurrence", variant, _quadratic(length, lags)
+        for variant, lags in (("terms", QUADRATIC_LAGS), ("somos", SOMOS_LAGS)):
+            yield "quadratic-recurrence", variant, quadratic_ansatz(length, lags)
     else:
         for base in (2, 3):
-            yield "halving-recurrence", f"base-{base}", _halving(length, gap, base)
+            yield "halving-recurrence", f"base-{base}", halving_ansatz(length, gap, base)
     if triangle is not None:
-        yield "triangle-recurrence", "constant", _pascal(triangle, weighted=False)
+        yield "triangle-recurrence", "constant", pascal_ansatz(triangle, weighted=False)
         if bits > 6:
-            yield "triangle-recurrence", "weighted", _pascal(triangle, weighted=True)
+            yield "triangle-recurrence", "weighted", pascal_ansatz(triangle, weighted=True)
 
 
 def _inside(index: NDArray[np.int64], length: int) -> NDArray[np.int64]:
@@ -106,7 +119,7 @@ def _inside(index: NDArray[np.int64], length: int) -> NDArray[np.int64]:
 
 
 @lru_cache(256)
-def _lagged(length: int, gap: int, degree: int, free: int) -> Ansatz | None:
+def lagged_ansatz(length: int, gap: int, degree: int, free: int) -> Ansatz | None:
     """Write p0(n) a(n) + p1(n) a(n - 1) + ... = q(n), at the highest order that can be fitted."""
     most = _MAX_UNKNOWNS if degree else _MAX_LINEAR_UNKNOWNS
 
@@ -126,7 +139,7 @@ def _lagged(length: int, gap: int, degree: int, free: int) -> Ansatz | None:
 
 
 @lru_cache(256)
-def _quadratic(length: int, lags: tuple[tuple[int, int], ...]) -> Ansatz:
+def quadratic_ansatz(length: int, lags: tuple[tuple[int, int], ...]) -> Ansatz:
     """Write a sum of products a(n - i) a(n - j). A lag of -1 leaves its factor out."""
     n = np.arange(length - 1, 1, -1)
     lag = np.array(lags).T[:, :, None]  # [2, columns, 1]
@@ -135,7 +148,7 @@ def _quadratic(length: int, lags: tuple[tuple[int, int], ...]) -> Ansatz:
 
 
 @lru_cache(256)
-def _halving(length: int, gap: int, base: int) -> Ansatz:
+def halving_ansatz(length: int, gap: int, base: int) -> Ansatz:
     """Relate a(n) to its predecessors and a(n / base), for n in the gap's class modulo `base`."""
     n = np.arange(gap % base, length, base)[::-1]
     part = n // base
@@ -146,7 +159,7 @@ def _halving(length: int, gap: int, base: int) -> Ansatz:
 
 
 @lru_cache(256)
-def _algebraic(size: int, degree: int) -> Ansatz:
+def algebraic_ansatz(size: int, degree: int) -> Ansatz:
     """Relate the coefficients of x^shift A(x)^power, where power p starts at index (p - 1) size.
 
     Leaving out the first equations stands for a free polynomial in x.
@@ -157,13 +170,10 @@ def _algebraic(size: int, degree: int) -> Ansatz:
     return Ansatz(first, np.ones_like(first))
 
 
-def _pascal(triangle: Triangle, weighted: bool) -> Ansatz:
+def pascal_ansatz(triangle: Triangle, weighted: bool) -> Ansatz:
     """Relate T(r, c) to the cells above it, with coefficients constant or linear in r and c."""
     row, column = np.array(triangle.cells[::-1]).T
-    shifts = [(0, 0), (1, 0), (1, 1)]
-    if not weighted:
-        shifts += [(2, 1), (2, 0), (2, 2), (0, 1), (1, -1), (1, 2)]
-    up, back = np.array(shifts).T[:, :, None]
+    up, back = np.array(CELLS[:3] if weighted else CELLS).T[:, :, None]
     r, c = row - up, column - back
     starts = np.array(triangle.starts)
     start = starts[np.maximum(r, 0)]

@@ -1,0 +1,1 @@
+"""Formulas: rules that can be written down for a reader, and that generate every term."""
