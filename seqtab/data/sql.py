@@ -103,7 +103,9 @@ def path(file: Path) -> str:
 
 def parquet(*files: Path) -> str:
     """Return SQL that reads Parquet files."""
-    return f"read_parquet([{', '.join(map(path, files))}], hive_partitioning = false)"
+    # A file's statistics leave out NaN, so by default DuckDB optimises every test for it away.
+    options = "hive_partitioning = false, can_have_nan = true"
+    return f"read_parquet([{', '.join(map(path, files))}], {options})"
 
 
 def table(folder: Path) -> str:

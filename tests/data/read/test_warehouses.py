@@ -117,3 +117,9 @@ def test_a_shops_further_items_repeat_only_the_customer_and_the_time(tmp_path):
     keys = {"features": features, "user": "Email", "time": "Created at"}
     rows = [row[1:] for row in rows_in(saved(tmp_path, "\n".join(lines)), **keys)]
     assert rows == [(NOON, "ink", None, None), (NOON, "pen", NOON, 9.5)]
+
+
+def test_nan_is_missing_although_the_statistics_of_parquet_leave_it_out(tmp_path):
+    table = pa.table({"user_id": [*"abc"], "time": [NOON] * 3, "x": [1.0, float("nan"), 2.0]})
+    rows = rows_in(parquet(tmp_path, table), features={"x": "numeric"})
+    assert [row[2] for row in rows] == [1, None, 2]
