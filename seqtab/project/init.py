@@ -9,8 +9,10 @@ from pathlib import Path
 from typing import Any
 
 from seqtab.data.capacity import Capacity
+from seqtab.data.prepare.period import shown_time
 from seqtab.data.read.places.copies import Copies
 from seqtab.data.replacing import replace_text
+from seqtab.data.tables import info_of
 from seqtab.errors import InputError, bad_input, excerpt
 from seqtab.pipeline.ads import AdsPipeline
 from seqtab.pipeline.runner import Runner
@@ -58,14 +60,16 @@ def init(
             run.capacity = Capacity(project.scale.memory)
             pipeline = AdsPipeline(run, project)
             profile = Profile.read(pipeline.validate().folder / "profile.json")
-            hint = (
-                [] if project.questions else suggested_question(pipeline.ingest()["events"].folder)
-            )
+            events = pipeline.ingest()["events"].folder
+            hint = [] if project.questions else suggested_question(events)
+            period = info_of(events).period
     except InputError as error:
         raise InputError(f"{error}{_how_to_answer(error)}") from None
     replace_text(out, project_text(found, settings, out.absolute().parent, hint))
     warnings = [*_stray_words(found), *profile.warnings]
-    return list(_summary(project)), profile.model_copy(update={"warnings": warnings})
+    assert period
+    span = f"The events run from {shown_time(period.first)} to {shown_time(period.last)} UTC."
+    return [*_summary(project), span], profile.model_copy(update={"warnings": warnings})
 
 
 def _drafted(
@@ -132,3 +136,8 @@ def _summary(project: AdsProject) -> Iterator[str]:
         yield f"In `{section_of(name)}`, the user is {user} and the time is {time}."
         for lookup in table.lookups:
             yield f"  The lookup {lookup.title!r} is joined by {lookup.column or lookup.key!r}."
+    if project.users:
+        yield (
+            "The columns of `users` are attributes, which the model reads. If one is an outcome to "
+            "predict, give its table with --labels instead."
+        )

@@ -63,6 +63,8 @@ def _explain(
         value = "not valid" if isinstance(detail["input"], dict) else excerpt(detail["input"])
         problem = f"`{key}` is {value}" if key else "the settings do not fit together"
         cure = message[0].upper() + message[1:]
+        if detail["type"] == "path_type":
+            cure = "Give the path of a table or, from Python, a Polars, pandas or Arrow frame"
         if detail["type"] == "model_type":
             cure = "Give it keys and values"
         if detail["type"] in ("int_type", "float_type") and isinstance(detail["input"], str):

@@ -49,6 +49,7 @@ def test_names_are_split_into_words(name, words):
         ({"CustomerID": only(0.7, ids()), "ip": ADDRESSES}, "CustomerID"),
         ({"card_id": 2 * WHO + pick([0, 1]), "account_id": WHO}, "account_id"),
         ({"product_id": OTHER, "stay_id": WHO}, "stay_id"),
+        ({"cashier_user": OTHER, "loyalty_card_no": WHO}, "loyalty_card_no"),
         ({"from": ids("p{}@example.org"), "size": OTHER}, "from"),
     ],
 )
@@ -66,6 +67,9 @@ def test_the_user_is_found(columns, user, tmp_path):
         ({"device": MODELS, "app": OTHER}, ["device"]),
         ({"mbr_id": WHO, "employee_id": OTHER}, ["employee_id", "mbr_id"]),
         ({"user_id": only(0.95, ids()), "cookie": ids("c{}")}, ["user_id", "cookie"]),
+        ({"user_id": only(0.3, ids()), "acme_id": ids("a{}")}, ["acme_id", "user_id"]),
+        ({"Auftragskonto": OTHER, "Konto/IBAN": WHO}, ["Auftragskonto", "Konto/IBAN"]),
+        ({"ip": [f"10.0.0.{n}" for n in OTHER], "forwarded": ADDRESSES}, ["ip", "forwarded"]),
     ],
 )
 def test_a_doubtful_user_is_asked_for(columns, candidates, tmp_path):
@@ -99,6 +103,7 @@ def test_the_agent_joins_the_address_if_it_tells_clients_apart(agents, user, tmp
         ({"client_event_time": later(9, 1), "event_time": later(9)}, "event_time"),
         ({"session_start": WHEN, "event_time": later(1)}, "event_time"),
         ({"serial": [1_500_000_000 + i for i in range(ROWS)], "wann": unix()}, "wann"),
+        ({"created": WHEN, "created_gmt": later(5)}, "created_gmt"),
         ({"time_spent": pick(range(900)), "day": pick(range(400))}, "day"),
     ],
 )

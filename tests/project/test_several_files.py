@@ -175,3 +175,19 @@ def test_an_override_reaches_into_lists_and_names_with_dots():
     assert settings == {"events": {"lookups": lookups, "features": {"geo.city": "text"}}}
     with pytest.raises(InputError, match="`lookups` is a list that has no entry '1'"):
         apply_override("events.lookups.1.dates=dmy", settings)
+
+
+def test_events_without_a_user_are_not_taken_for_a_lookup_with_repeated_keys():
+    refunds = {"order_id": [*range(1000, 1039), 1000], "refunded_at": WHEN[:40]}
+    with pytest.raises(InputError, match=r"Set `more_events\.refunds\.user`"):
+        drafted(ORDERS | {"order_id": range(1000, 1000 + ROWS)}, refunds=refunds)
+
+
+def test_the_tables_of_an_application_with_plain_ids_find_their_places():
+    orders = {"id": range(ROWS), "user_id": WHO, "product_id": GOODS, "created_at": WHEN}
+    reviews = {"author_id": WHO[::-1], "product_id": GOODS, "created_at": later(9)}
+    users = {"id": EVERYONE, "plan": [*"ab"] * (USERS // 2), "created_at": WHEN[:USERS]}
+    settings = drafted(orders, users_2=users, products=PRODUCTS, reviews=reviews)
+    assert settings["users"]["user"] == "id"
+    for table in (settings["events"], settings["more_events"]["reviews"]):
+        assert [lookup["column"] for lookup in table["lookups"]] == ["product_id"]

@@ -50,8 +50,8 @@ class SurveyedTable:
 
     @cached_property
     def words(self) -> list[str]:
-        """The words of its title, in the singular."""
-        return [words.singular(word) for word in words.words_of(self.title)]
+        """The words of its title, in the singular, and without numbers as in `users_2`."""
+        return [words.singular(word) for word in words.words_of(self.title) if not word.isdigit()]
 
     @property
     def usable(self) -> list["SurveyedColumn"]:

@@ -154,6 +154,9 @@ def _place(layout: Arrangement, more: Sequence[Part]) -> None:
             _take_as_users(layout, part)
         else:
             raise _unrelated(part)
+    # Some tables were only now found to hold events, and may refer to the same lookups.
+    for lookup in dict.fromkeys(lookup for part in layout.events for lookup, _ in part.lookups):
+        _join(layout, lookup, sure=True)
     layout.events[1:] = [part for part in more if part in layout.events]
 
 
@@ -199,8 +202,10 @@ def _take_as_users(layout: Arrangement, part: Part) -> None:
 def _join(layout: Arrangement, lookup: Part, sure: bool) -> bool:
     """Add a lookup to each event table that refers to it, and tell whether any does."""
     keys = [key] if (key := lookup.first("key")) else links.keys_of(lookup.table)
-    joined = False
+    joined, its_times = False, times.time_columns(lookup.table)
     for part in layout.events:
+        if any(earlier is lookup for earlier, _ in part.lookups):
+            continue
         own = [c for c in part.without_role(part.table.usable) if c is not part.first("user")]
         own = [c for c in own if users.standing_of(c) > Standing.SUBJECT]
         names = {column.name for column in part.table.columns}
@@ -214,6 +219,8 @@ def _join(layout: Arrangement, lookup: Part, sure: bool) -> bool:
             found = [Reference(c, key) for c in columns for key in keys if c.name == named]
         else:
             found = links.references(columns, keys, sure)
+        if not key and any(times.meaning_of(c) <= Meaning.PLAIN for c in its_times):
+            found = [pair for pair in found if not pair.key.repeats]  # as refunds name their order
         if len(found) > 1:
             raise _unclear_join(part, lookup, found)
         if found:

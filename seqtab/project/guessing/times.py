@@ -153,17 +153,25 @@ def _compared(table: SurveyedTable, likely: Columns, found: Columns) -> ColumnGu
         return bool(finer and np.mean(off <= 0.5) >= 0.5 and np.mean(off < 1.1) >= 0.95)
 
     likely = [day for day in likely if not any(is_day_of(day, time) for time in likely)]
+    likely = [local for local in likely if not any(_is_in_utc(c, local) for c in likely)]
     equals = [c for c in likely if meaning_of(c) == meaning_of(likely[0])]
     firsts = (a for a in equals if all(agrees(a, b) or precedes(a, b) for b in equals))
     barest = (a for a in equals if all(set(a.words) <= set(b.words) for b in equals))
     if (best := next(chain(firsts, barest), None)) is None:
         raise which(table, "time", found, "several times have equally likely names")
     earlier = [c for c in likely if precedes(c, best) and not _holds_days(c)]
+    earlier = [c for c in earlier if c.values.commonest <= c.values.present / 2]  # not mostly 0
     if earlier and meaning_of(best) != Meaning.OCCURRED:
         doubt = f"{best.name!r} always comes after {earlier[0].name!r}, as an upload would"
         raise which(table, "time", [*earlier, best], doubt)
     later = [c.name for c in equals if precedes(best, c)]
     return ColumnGuess(best, f"it comes before {listed(later)}" if later else _not_the(found, best))
+
+
+def _is_in_utc(column: SurveyedColumn, local: SurveyedColumn) -> bool:
+    """Tell whether a column is named as another's twin in UTC, as in `created_gmt`."""
+    own, other = set(column.words), set(local.words) - {"local"}
+    return own - other in ({"utc"}, {"gmt"}) and other < own
 
 
 def _not_the(found: Columns, best: SurveyedColumn) -> str:

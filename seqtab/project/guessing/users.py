@@ -44,6 +44,8 @@ def standing_of(column: SurveyedColumn) -> Standing:
         return Standing.NONE
     if column.all_match(_SETTINGS):
         return Standing.NONE
+    if noun in (*words.SUBJECTS, *words.HANDLES) and column.has_word(words.STAFF):
+        return Standing.OTHER_PERSON
     anonymous = column.has_word(words.ANONYMOUS)
     if noun in words.SUBJECTS or (not noun and "uid" in column.words):
         return Standing.HANDLE if anonymous else Standing.SUBJECT
@@ -90,9 +92,13 @@ def guess_user(table: SurveyedTable, columns: Columns, skips: bool) -> ColumnGue
     if best.filled < 1 and (fuller := _fuller(table, best, sound, skips)):
         empty = table.rows - best.values.present
         return ColumnGuess(fuller, f"{best.name!r} is empty in {empty:,} of {table.rows:,} rows")
+    if best.filled < _NEARLY_ALL and not skips and (full := _standing_in_for(best, ids)):
+        raise which(table, "user", [*full, best], "the one that is named for a user has gaps")
     rivals = []
     if standing_of(best) >= Standing.OTHER_PERSON:
-        rivals = [c for c in ids if c.values.distinct > best.values.distinct]
+        # Behind a load balancer, a log's own addresses are those of the balancer.
+        clients = [c for c in named if "forwarded" in c.words and c.filled > 0.5]
+        rivals = [c for c in (*clients, *ids) if c.values.distinct > best.values.distinct]
     elif _noun(best) in words.GADGETS:
         rivals = [c for c in sound if c.repeats and c.values.distinct > 3 * best.values.distinct]
     if rivals:
@@ -162,6 +168,12 @@ def _fuller(
         doubt = "the likeliest is empty in some rows, which `events.anonymous: skip` leaves out"
         raise which(table, "user", [best, *full], doubt)
     return _best_of(table, [c for c in full if standing_of(c) == standing_of(full[0])])
+
+
+def _standing_in_for(best: SurveyedColumn, ids: Columns) -> list[SurveyedColumn]:
+    """Return the ids that every row has, and that match `best` nearly one to one."""
+    counts = {c: best.pairs_with(c) for c in ids if c.filled > 0.99}
+    return [c for c, (ours, theirs, pairs) in counts.items() if pairs <= 1.2 * min(ours, theirs)]
 
 
 def _noun(column: SurveyedColumn) -> str:

@@ -23,6 +23,9 @@ OTHER_PEOPLE = (  # noqa: SIM905
     "author reviewer editor owner poster actor creator reporter caller sender payer driver athlete "
     "participant subject employee worker by"
 ).split()
+STAFF = _set(  # a `cashier_user` is not the one whom a sale is about
+    "cashier clerk staff employee operator admin moderator assignee assigned rep salesperson"
+)
 ANONYMOUS = _set("anonymous anon pseudo")
 GADGETS = _set("device phone mobile handset")  # alone, these name a model more often than a device
 SERVERS = _set("s server dst dest destination target upstream edge local host")
@@ -58,7 +61,7 @@ AMOUNTS = _set(
 )
 
 TIMES = _set(
-    "timestamp tstamp stamp time datetime ts t date dt dttm at on when day created epoch datum "
+    "timestamp tstamp stamp time datetime ts t tm date dt dttm at on when day created epoch datum "
     "zeit uhrzeit zeitpunkt zeitstempel fecha hora data heure"
 )
 TIME_FILLERS = _set("utc local gmt unix ms millis micros usec s sec seconds of")
@@ -97,7 +100,7 @@ _KNOWN = {
     for word in words
     if len(word) > 2
 } | {"id", "ip", "nr", "no", "at", "ts"}
-_ENDING = re.compile(r"(.+?)(id|code|type|timestamp|time|date|datum|zeit|nummer)")
+_ENDING = re.compile(r"(.+?)(id|code|type|timestamp|time|date|datum|zeit|nummer|konto)")
 _NO_ID = re.compile(
     r"[abklmr]id|.*(paid|laid|said|grid|valid|acid|android|void|covid|fluid|liquid|solid|humid"
     r"|lipid|hybrid|rapid|raid|opioid|steroid|thyroid|centroid|madrid|(max|min|high|low)bid)"

@@ -56,7 +56,7 @@ def test_a_table_that_holds_lines_of_a_log_is_no_log(tmp_path):
             {"ip": "203.0.113.7", "time": "2023-10-05 13:55:36-0700", "method": "GET", "path": "/a"}
             | {"query": "b=1", "protocol": "HTTP/1.1", "status": "200", "bytes": "512"}
             | {"referrer": "https://example.org/", "agent": "Owl/1.0 (x; y, z)"}
-            | {"login": None, "host": None, "extra": None},
+            | {"login": None, "host": None, "extra": None, "forwarded": None},
         ),
         (f'{START} "GET /" 304 -', {"path": "/", "protocol": None, "bytes": "0", "agent": None}),
         (f'{START} "-" 408 0 "-" "-"', {"method": None, "path": None, "status": "408"}),
@@ -69,6 +69,7 @@ def test_a_table_that_holds_lines_of_a_log_is_no_log(tmp_path):
         ),
         (f'{START} "GET /"a" HTTP/1.0" 404 7 "-" ""Owl""', {"path": '/"a"', "agent": '"Owl"'}),
         (f'{LINE} "10.0.0.1" rt=0.1', {"agent": "Owl/1.0 (x; y, z)", "extra": '"10.0.0.1" rt=0.1'}),
+        (f'{LINE} "192.0.2.9, 10.0.0.1"', {"forwarded": "192.0.2.9"}),
         (LINE.replace("203.0.113.7", "2001:db8::1"), {"ip": "2001:db8::1", "host": None}),
         (LINE.replace("203.0.113.7", "a.example.org"), {"ip": "a.example.org", "host": None}),
         (LINE.replace(".7 ", ".7, 10.0.0.1 "), {"ip": "203.0.113.7"}),
@@ -88,11 +89,11 @@ def test_bytes_that_are_no_text_spoil_nothing(tmp_path):
 
 
 def test_lines_that_do_not_parse_are_skipped_and_reported(tmp_path):
-    file = saved(tmp_path, f"{LINE}\n\nrestarting\n{LINE}\n{LINE[:-9]}", "access.log")
+    file = saved(tmp_path, f"{LINE}\n\nrestarting\n{LINE}\n{LINE}{LINE}\n{LINE[:-9]}")
     table = table_in(file, {"path": "categorical", "bytes": "numeric"}, user="ip")
     assert scan(table).collect().rows() == [("203.0.113.7", MOMENT, "/a", 512)] * 2
     (note,) = info_of(table).notes
-    assert "'access.log', lines 3, 5 do not fit" in note and "'restarting'" in note
+    assert "lines 3, 5, 6 do not fit" in note and "'restarting'" in note
 
 
 def test_a_log_that_is_mostly_something_else_is_refused(tmp_path):

@@ -39,6 +39,8 @@ _SPACE = r" (?!HTTP/[\d.]+$)"  # one that a careless client left in the address
 _REQUEST = re.compile(
     rf"([A-Z][A-Z_-]*+) ((?:[^ ?]++|{_SPACE})*+)(?:\?((?:[^ ]++|{_SPACE})*+))?(?: (.*))?"
 )
+_STAMP = re.compile(r':\d\d:\d\d[^\]]{0,16}\] "')
+_FORWARDED = re.compile(r'"(\d{1,3}(?:\.\d{1,3}){3}|[\da-f]*:[\da-f:.]+)[",]')  # the first address
 _FIELDS = re.compile(r"#Fields:(.*\S)", re.IGNORECASE)
 
 
@@ -113,12 +115,12 @@ class AccessLog(WebLog):
         super().__init__(file, wanted)
         self.header = [
             "ip", "time", "method", "path", "query", "protocol", "status", "bytes",
-            "referrer", "agent", "login", "host", "extra",
+            "referrer", "agent", "login", "host", "extra", "forwarded",
         ]  # fmt: skip
 
     def _entries(self) -> _Entries:
         for number, line in text.log_lines(self.file, self.encoding):
-            if not (found := _ACCESS.fullmatch(line)):
+            if not (found := _ACCESS.fullmatch(line)) or _is_glued(line):
                 yield number, line, None
                 continue
             host, ip, login, time, request, status, size, referrer, agent, extra = found.groups()
@@ -127,7 +129,8 @@ class AccessLog(WebLog):
             parts = asked.groups() if asked else (None, request, None, None)
             size = "0" if size == "-" else size  # as Apache writes it
             cells = ip, _iso(time), *parts, status, size, referrer, agent, login, host, extra
-            yield number, line, cells
+            forwarded = _FORWARDED.match(extra or "")
+            yield number, line, (*cells, forwarded and forwarded[1])
 
 
 class W3cLog(WebLog):
@@ -164,6 +167,11 @@ class W3cLog(WebLog):
                 cells[clock] += "Z"  # the standard has all times in UTC
             cells.append("-")  # for the columns that this part of the log lacks
             yield number, line, [cells[place] for place in places]
+
+
+def _is_glued(line: str) -> bool:
+    """Tell whether two requests share a line, as when a server has stopped in the middle of one."""
+    return line.count('] "') > 1 and len(_STAMP.findall(line)) > 1
 
 
 def _iso(time: str) -> str:
