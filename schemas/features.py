@@ -21,6 +21,8 @@ DAY = 86_400 * SECOND
 
 GAP = "time since previous event"
 TABLE = "event table"  # the feature that says from which of several tables an event came
+IN_ANY_TABLE = " in any table"  # ends the name of a feature that several tables fill
+MAIN = "events"  # the name of the first event table
 _NARROWEST_FIELD = 4
 
 
@@ -34,6 +36,7 @@ class Symbolic(Schema):
     missing_share: float = 0
     buckets: int = 0  # the last codes, which values beyond a full vocabulary share by their hash
     tables: tuple[str, ...] = ()  # the vocabulary, if this is the column `TABLE`
+    table_shares: tuple[float, ...] = ()  # each one's share of the training events
 
     def is_unknown(self, codes: Any) -> Any:
         return (codes == UNKNOWN) | (codes >= self.size - self.buckets)
@@ -68,6 +71,22 @@ class TableLayout(Schema):
     @property
     def fields(self) -> int:
         return len(self.names)
+
+    @property
+    def table_shares(self) -> dict[str, float]:
+        """Each event table's share of the training events, if the log was merged from several."""
+        column = next((each for each in self.symbolic if each.tables), None)
+        return dict(zip(column.tables, column.table_shares, strict=True)) if column else {}
+
+    def table_of(self, column: "Symbolic | Numeric") -> tuple[str, float] | None:
+        """Return the one table that fills a column of a merged log, and the share missing there."""
+        shares, name = self.table_shares, column.name
+        if name in (TABLE, GAP) or name.endswith(IN_ANY_TABLE):
+            return None
+        table = prefix if (prefix := name.partition(".")[0]) in shares and prefix != name else MAIN
+        if table not in shares:
+            return None
+        return table, max(0.0, round(1 - (1 - column.missing_share) / shares[table], 6))
 
     def field_widths(self, width: int) -> list[int] | None:
         """Share out `width` among the symbolic fields, or return None if there is no good way.

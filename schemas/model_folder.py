@@ -7,8 +7,8 @@ from pydantic import Field
 
 from seqtab.schemas.base import Schema
 from seqtab.schemas.bertis_recipes import SequenceRecipe
-from seqtab.schemas.features import Features, Layout
-from seqtab.schemas.project.events import MAIN, Events
+from seqtab.schemas.features import MAIN, Features, Layout
+from seqtab.schemas.project.events import Events
 from seqtab.schemas.project.reading import Spelling
 from seqtab.schemas.project.sources import LabelKind
 from seqtab.schemas.recipes import Recipe

@@ -8,17 +8,10 @@ from pydantic import Field, ValidationInfo, field_validator, model_validator
 
 from seqtab.registry import names_of
 from seqtab.schemas.base import Schema
-from seqtab.schemas.features import Features
+from seqtab.schemas.features import MAIN, Features
 from seqtab.schemas.project.bertis import BertisProject
 from seqtab.schemas.project.bots import Bots
-from seqtab.schemas.project.events import (
-    ALL,
-    MAIN,
-    Events,
-    check_table_name,
-    merged_features,
-    section_of,
-)
+from seqtab.schemas.project.events import ALL, Events, check_table_name, merged_features, section_of
 from seqtab.schemas.project.locations import Location
 from seqtab.schemas.project.questions import UserQuestion
 from seqtab.schemas.project.settings import AdsModels, Scale, Tracking, Train, Version

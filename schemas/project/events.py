@@ -10,11 +10,11 @@ from typing import Literal, NamedTuple, Self
 
 from pydantic import Field, model_validator
 
-from seqtab.schemas.features import GAP, MOST_FEATURES, TABLE, Features, Kind
+from seqtab.schemas.features import GAP, IN_ANY_TABLE, MAIN, MOST_FEATURES, TABLE, Features, Kind
 from seqtab.schemas.project.locations import url_of
 from seqtab.schemas.project.sources import TableSettings, UserColumns, names_in
 
-MAIN, ALL = "events", "all"  # what a question's `table` calls the first table, and all together
+ALL = "all"  # what a question's `table` calls all tables together
 _RESERVED = (MAIN, ALL, "users", "labels", "at")
 
 
@@ -129,7 +129,7 @@ def merged_features(tables: Mapping[str, Events]) -> dict[str, MergedFeature]:
             merged.append((merged_name(table, name), MergedFeature(kind, {table: name})))
             shared[name, kind][table] = name
     merged += [
-        (f"{name} in any table", MergedFeature(kind, origins))
+        (name + IN_ANY_TABLE, MergedFeature(kind, origins))
         for (name, kind), origins in shared.items()
         if len(origins) > 1 and kind in ("categorical", "numeric")
     ]

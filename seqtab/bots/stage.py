@@ -149,6 +149,11 @@ def find_bots(
         notes += threshold_warnings(
             rule, methods[rule.method], detector.sizes[humans], weights, threshold, flagged
         )
+        if rule.method == "combined" and fitted.scorer.event_limit == 0:
+            notes.append(
+                "The bot score is only the number of events, because at this false-positive rate "
+                "a plain rate limit flags more than the embeddings do."
+            )
         if fitted.weights:
             notes += unmatched_warning(np.average(fitted.weights.unmatched, weights=sample.weights))
         notes += describer.doubts(humans, weighted=weights is not None)

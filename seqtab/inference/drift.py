@@ -9,6 +9,7 @@ from seqtab.ads.features.activity import IDLE, activity_of
 from seqtab.ads.features.distributions import (
     FEWEST_USERS,
     HOURS,
+    events_by_table,
     features_in,
     hour_shares,
     latest_numbers,
@@ -17,7 +18,16 @@ from seqtab.ads.features.distributions import (
 from seqtab.ads.features.histories import Floats, HistoryWindow
 from seqtab.data.encode.arrays import Arrays, EncodedTable
 from seqtab.data.ragged import Ints
-from seqtab.schemas.features import GAP, MISSING, RESERVED, TableLayout
+from seqtab.schemas.features import (
+    DAY,
+    GAP,
+    IN_ANY_TABLE,
+    MISSING,
+    RESERVED,
+    Numeric,
+    Symbolic,
+    TableLayout,
+)
 from seqtab.schemas.model_folder import ModelFolder
 
 # A column or a history is warned of if it changes by more than these.
@@ -33,6 +43,9 @@ _MAX_MISFIT = 0.6
 _WIDEST_HALF = 8**0.5
 # Principal components vary more on the vectors that they were fitted on than on new ones.
 _OVERFIT = 4.0
+_ALL = 0.999
+
+_Measure = tuple[str, str, float, float]
 
 
 class Drift(NamedTuple):
@@ -67,9 +80,10 @@ def drift_of(
         for column in columns:
             lack = f"`{name}` has no column {column!r}: it counts as missing."
             found.append(Drift(name, column, "absent", 0, 1, lack))
+    by_table = events_by_table(past)
     for name, table in tables.items():
         for column, measure, training, now in (
-            _measures(*table, unseen_only) if len(table[2]) else ()
+            _measures(*table, by_table, unseen_only) if len(table[2]) else ()
         ):
             if not {column, column.rpartition("[")[0]} & set(absent[name]):
                 words = _change(measure, training, now, arrays.users)
@@ -79,7 +93,8 @@ def drift_of(
     if unseen_only:
         return found
     found = _one_warning_for_each_number([*found, *_spreads(past, trained)])
-    return [*found, *_hours(past, trained), *_history(arrays, trained)]
+    found += [*_hours(past, trained), *_table_sizes(past, by_table)]
+    return [*found, *_history(arrays, trained)]
 
 
 def _one_warning_for_each_number(found: list[Drift]) -> list[Drift]:
@@ -133,6 +148,11 @@ def _hours(past: HistoryWindow, trained: ModelFolder) -> Iterator[Drift]:
                     f"{'later' if hours > 0 else 'earlier'} in the day than in training. Check "
                     "that the times are in the same time zone."
                 )
+            elif shares.mean(0).max() > _ALL and max(usual[name]) < 0.5 < np.ptp(past.times) // DAY:
+                warning = (
+                    f"{time!r} of `{name}`: all events fall into one hour of the day, unlike in "
+                    "training. Check that the times have not been cut to dates."
+                )
             yield Drift(name, time, "hours", 0, hours, warning)
 
 
@@ -149,6 +169,24 @@ def _moved_hours(shares: Floats, usual: np.ndarray) -> int:
         and misfit[hours] < _MAX_MISFIT * misfit[0]
     )
     return hours if clear else 0
+
+
+def _table_sizes(past: HistoryWindow, by_table: Mapping[str, np.ndarray]) -> Iterator[Drift]:
+    """Compare each event table's size with that of the largest, which shows one that is cut."""
+    usual = past.arrays.layout.events.table_shares
+    counts = {name: int(own.sum()) for name, own in by_table.items() if own.any()}
+    largest = max(counts, key=usual.__getitem__, default="")
+    for name in filter(largest.__ne__, counts):
+        then, now, warning = usual[name] / usual[largest], counts[name] / counts[largest], None
+        # Users differ widely, so chance is measured over them and not over the events.
+        excess = past.sum(by_table[name]) - then * past.sum(by_table[largest])
+        clear = abs(excess.mean()) > _STANDARD_ERRORS * excess.std() / len(excess) ** 0.5
+        if clear and max(now, then) > _MAX_RATIO * min(now, then):
+            warning = (
+                f"`{name}` has {now:.2g} events for each of `{largest}`, against {then:.2g} in "
+                "training. Check that both tables are complete."
+            )
+        yield Drift(name, f"events for each of {largest}", "history", then, now, warning)
 
 
 def _history(arrays: Arrays, trained: ModelFolder) -> Iterator[Drift]:
@@ -174,13 +212,27 @@ def _change(measure: str, training: float, now: float, users: int) -> str | None
 
 
 def _measures(
-    layout: TableLayout, table: EncodedTable, indices: Ints, numbers: Floats, unseen_only: bool
-) -> Iterator[tuple[str, str, float, float]]:
+    layout: TableLayout,
+    table: EncodedTable,
+    indices: Ints,
+    numbers: Floats,
+    by_table: Mapping[str, np.ndarray],
+    unseen_only: bool,
+) -> Iterator[_Measure]:
     """Yield a column, a measure, and its figures in training and now."""
+
+    def missing_in(column: Symbolic | Numeric, missing: np.ndarray) -> Iterator[_Measure]:
+        """In a merged log, a column is only expected in the rows of its own table."""
+        share = column.missing_share
+        if own := layout.table_of(column):
+            missing, share = missing[by_table[own[0]]], own[1]
+        if len(missing) and not column.name.endswith(IN_ANY_TABLE):
+            yield column.name, "missing", share, float(missing.mean())
+
     for i, column in enumerate(layout.symbolic):
         codes = table.codes[indices, i]
         if not unseen_only:
-            yield column.name, "missing", column.missing_share, float(np.mean(codes == MISSING))
+            yield from missing_in(column, codes == MISSING)
         values: np.ndarray = np.flatnonzero(counts := np.bincount(codes))
         counts = counts[values := values[values != MISSING]]
         if i in table.bags:
@@ -192,7 +244,7 @@ def _measures(
     for i, number in enumerate(() if unseen_only else layout.numeric):
         missing = np.isnan(scaled := numbers[:, i])
         if not number.of_vector or number.name.endswith("[0]"):
-            yield number.name, "missing", number.missing_share, float(missing.mean())
+            yield from missing_in(number, missing)
         if not missing.all():
             known = scaled[~missing].astype(np.float64)
             # A vector's components have a variance of 1 only on average.

@@ -26,7 +26,13 @@ from seqtab.data.prepare.coverage import FEWEST_USERS
 from seqtab.data.prepare.duplicates import duplicates_warning
 from seqtab.data.prepare.period import Calendar
 from seqtab.data.prepare.sources import columns_of
-from seqtab.data.prepare.warnings import PLACEHOLDER_IDS, SUMS, future_dates_warning, strays_warning
+from seqtab.data.prepare.warnings import (
+    PLACEHOLDER_IDS,
+    SUMS,
+    future_dates_warning,
+    strays_warning,
+    zero_warning,
+)
 from seqtab.data.ragged import offsets_of
 from seqtab.data.read.small_frames import Row, require
 from seqtab.errors import bad_input
@@ -106,6 +112,8 @@ class InMemoryEncoder:
 
         occurrences = Counter((row[1] // DAY, len(list(equal))) for row, equal in groupby(kept))
         notes = [*joined.notes, duplicates_warning(occurrences), strays_warning(period, len(kept))]
+        counts = {id_: len(history) for id_, history in histories.items()}
+        notes.append(zero_warning(counts.pop("0", 0), list(counts.values())))
         notes.append(None if events else _NO_EVENTS)
         for name, source in sources.items():
             notes += _future_dates(kept if name == "events" else rows[name], source, as_of)

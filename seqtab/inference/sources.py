@@ -11,10 +11,9 @@ from seqtab.data.tables import lookup_file
 from seqtab.errors import bad_input
 from seqtab.project.settings_text import apply_override
 from seqtab.project.validation import validate_settings
-from seqtab.schemas.features import Kind
+from seqtab.schemas.features import MAIN, Kind
 from seqtab.schemas.model_folder import InputSchema
 from seqtab.schemas.project.ads import AdsProject
-from seqtab.schemas.project.events import MAIN
 from seqtab.schemas.project.reading import Reading
 from seqtab.schemas.project.sources import MomentTable, names_in
 from seqtab.schemas.tables import Column, Source

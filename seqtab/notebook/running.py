@@ -51,7 +51,7 @@ def run(
         elif isinstance(project, str | PathLike):
             path = home = Path(project).expanduser().absolute()
         else:
-            cure = 'Give the path of a project file, or a dict such as {"events": {"path": frame}}'
+            cure = 'Give a project file, or a dict such as {"flow": "ads", "events": {"path": df}}'
             raise bad_input(NAME, f"expected settings, got {type(project).__name__}", cure)
         results = default_out(home) if out is None else Path(out).expanduser().absolute()
         log, errors = folder / "output.log", folder / "errors.log"

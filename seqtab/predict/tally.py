@@ -11,6 +11,7 @@ from seqtab.predict.reasons.meanings import Topic
 from seqtab.schemas.results.questions import Driver, PredictionSummary, TopUser
 
 _TOP_USERS, _MOST_DRIVERS, _SMALLEST_DRIVER = 10, 8, 0.02
+_COMMON_REASON = 0.1  # a topic that is the first reason of this share of users is always listed
 
 
 class Tally:
@@ -54,8 +55,9 @@ class Tally:
                 first_reason=self.firsts[topic] / self.users,
                 example=next((text for text, _ in self.examples[topic].most_common(1)), None),
             )
-            for topic in sorted(sizes, key=lambda topic: -sizes[topic])[:_MOST_DRIVERS]
-            if sizes[topic] >= _SMALLEST_DRIVER * total
+            for rank, topic in enumerate(sorted(sizes, key=lambda topic: -sizes[topic]))
+            if (rank < _MOST_DRIVERS and sizes[topic] >= _SMALLEST_DRIVER * total)
+            or self.firsts[topic] >= _COMMON_REASON * self.users
         ]
         mean = None if self.classes else self.total / self.users
         return PredictionSummary(users=self.users, mean=mean, drivers=drivers)

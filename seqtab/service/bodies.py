@@ -1,5 +1,6 @@
 """The JSON bodies of the service's requests and answers."""
 
+from codecs import BOM_UTF8
 from typing import Any, Self
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
@@ -9,7 +10,7 @@ from seqtab.errors import bad_input, excerpt
 Record = dict[str, Any]
 AS_OF_CURE = "Write it as 2024-03-01 or 2024-03-01T12:00+02:00"
 _CURES = {
-    "json_invalid": "Send one JSON object, in UTF-8",
+    "json_invalid": "Send one JSON object, in UTF-8 and without compression",
     "missing": "Add it, as a list of rows",
     "extra_forbidden": "Send only `events`, `users`, `more` and `as_of`",
     "list_type": "Send the rows themselves, as a list of objects",
@@ -39,7 +40,7 @@ class RequestBody(BaseModel):
     def parse(cls, content: bytes) -> Self:
         """Read a body, or raise an error that names its first mistake."""
         try:
-            return cls.model_validate_json(content)
+            return cls.model_validate_json(content.removeprefix(BOM_UTF8))
         except ValidationError as error:
             first = error.errors(include_url=False)[0]
         keys, kind = first["loc"], first["type"]

@@ -55,6 +55,11 @@ def test_another_spread_is_noticed(model, column, factor, how):
     assert list(found) == [column] and f"vary far {how}" in found[column]
 
 
+def test_times_that_are_cut_to_dates_are_noticed(model):
+    found = warned(model, sample(100, 1).with_columns(pl.col("time").dt.truncate("1d")))
+    assert "cut to dates" in found["time"]
+
+
 @pytest.mark.parametrize(("hours", "words"), [(9, "9 hours later"), (-9, "9 hours earlier")])
 def test_moved_times_are_noticed(model, hours, words):
     found = warned(model, sample(100, 1).with_columns(pl.col("time") + timedelta(hours=hours)))

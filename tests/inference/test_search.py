@@ -54,6 +54,13 @@ def test_bad_embeddings_and_unknown_ids_are_left_out_with_a_warning(search):
     np.testing.assert_allclose(found[:, -1], clean[:, -1], atol=1e-4)
 
 
+def test_whole_floats_match_whole_ids_and_repeated_users_are_warned_of():
+    table = TABLE.with_columns(pl.col("user_id").cast(int))
+    assert seqtab.similar(table, [17.0]).equals(seqtab.similar(table, 17))
+    with pytest.warns(seqtab.InputWarning, match="'5' has several embeddings"):
+        seqtab.similar(pl.concat([table, table[5]]), 17)
+
+
 def test_lookalikes_are_the_rest_of_the_seeds_group():
     found = seqtab.lookalikes(TABLE, IDS[:10] * 2, k=50)
     assert found.columns == ["user_id", "score"] and found["score"].is_sorted(descending=True)

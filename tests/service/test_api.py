@@ -117,6 +117,11 @@ def test_bad_input_is_named_with_its_cure(client, body, message):
     assert re.match(message, response.json()["detail"]), response.text
 
 
+def test_a_byte_order_mark_is_no_mistake(client):
+    content = json.dumps({"events": [EVENT]}).encode("utf-8-sig")
+    assert len(rows_of(client.post("/embed", content=content))) == 1
+
+
 def test_a_large_request_is_refused_before_its_body_is_sent(client):
     head = f"POST /embed HTTP/1.1\r\nHost: localhost\r\nContent-Length: {server.LARGEST_BODY + 1}"
     with socket.create_connection((client.base_url.host, client.base_url.port), 60) as connection:

@@ -10,7 +10,7 @@ import numpy as np
 from seqtab.ads.features.aggregates import unscaled
 from seqtab.ads.features.histories import Floats, HistoryWindow, in_chunks
 from seqtab.data.encode.arrays import Arrays
-from seqtab.schemas.features import DAY, RESERVED, TableLayout
+from seqtab.schemas.features import DAY, MAIN, RESERVED, TableLayout
 from seqtab.schemas.model_folder import Distributions
 
 HOURS = 24
@@ -54,17 +54,22 @@ def hour_shares(past: HistoryWindow) -> dict[str, Floats]:
     Each is [users with events in that table, hours].
     """
     cells = past.owners * HOURS + past.times % DAY // (DAY // HOURS)
-    tables = {"events": cells}
-    for i, column in enumerate(past.arrays.layout.events.symbolic):
-        if column.tables:
-            codes = past.arrays.events.codes[past.events, i]
-            tables = {name: cells[codes == n] for n, name in enumerate(column.tables, RESERVED)}
+    tables = {name: cells[own] for name, own in events_by_table(past).items()} or {MAIN: cells}
     shares = {}
     for name, own in tables.items():
         counts = np.bincount(own, minlength=len(past.users) * HOURS).reshape(-1, HOURS)
         counts = counts[counts.any(1)]
         shares[name] = (counts / counts.sum(1, keepdims=True)).astype(np.float32)
     return shares
+
+
+def events_by_table(past: HistoryWindow) -> dict[str, np.ndarray]:
+    """Return a mask of the events of each table, if the log was merged from several."""
+    for i, column in enumerate(past.arrays.layout.events.symbolic):
+        if column.tables:
+            codes = past.arrays.events.codes[past.events, i]
+            return {name: codes == code for code, name in enumerate(column.tables, RESERVED)}
+    return {}
 
 
 def latest_numbers(past: HistoryWindow) -> Floats:

@@ -98,6 +98,7 @@ def fit(
                     missing_share=missing,
                     buckets=buckets,
                     tables=tuple(vocabularies[-1]) if name == TABLE else (),
+                    table_shares=tuple(n / total for n in kept["rows"]) if name == TABLE else (),
                 )
             )
             popularity.append(_popularity(db, sorted(work.glob(f"{alias}.firsts.*"))))

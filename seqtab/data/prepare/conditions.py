@@ -12,7 +12,8 @@ from seqtab.data.prepare.merging import as_users_see
 from seqtab.data.ragged import Ints
 from seqtab.data.read.values import FORMS
 from seqtab.errors import bad_input
-from seqtab.schemas.project.events import MAIN, section_of
+from seqtab.schemas.features import MAIN
+from seqtab.schemas.project.events import section_of
 from seqtab.schemas.tables import Column, Source
 
 _ROW = "seqtab row"

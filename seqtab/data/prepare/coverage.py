@@ -26,9 +26,11 @@ def coverage_warnings(db: sql.Database, events: Path) -> Iterator[str]:
     query = "SELECT a.name, b.name, count(*) FROM seen a JOIN seen b USING (id) GROUP BY ALL"
     shared = {(a, b): count for a, b, count in db.execute(query).fetchall()}
     db.execute("DROP TABLE seen")
+    named = set[str]()  # a table with other ids is warned of once, and not for each pair
     for a, b in combinations((name for name in names if name in users), 2):
         count, fewer = shared.get((a, b), 0), min(users[a][0], users[b][0])
-        if fewer >= FEWEST_USERS and count < _LEAST_SHARED * fewer:
+        if fewer >= FEWEST_USERS and count < _LEAST_SHARED * fewer and not named & {a, b}:
+            named.add(b)
             yield (
                 f"The tables {a!r} and {b!r} share almost no users: {count:,} of their "
                 f"{users[a][0]:,} and {users[b][0]:,}. Their ids look like {excerpt(users[a][1])} "

@@ -156,9 +156,8 @@ def unmatched_warning(
     lookup: JoinedLookup, events: Source, total: int, count: int, distinct: int, example: str
 ) -> str:
     """Say that of `total` events, `count` have one of `distinct` keys that a lookup lacks."""
-    key = lookup.source.columns[0].name
     return (
-        f"The lookup {lookup.name!r} has no row for {distinct:,} of the values of {key!r}, such as "
+        f"The lookup {lookup.name!r} has no row for {distinct:,} of the events' keys, such as "
         f"{excerpt(example)}. Its features are missing in {count:,} of {total:,} rows of "
         f"`{events.section}` that have a key."
     )

@@ -6,11 +6,11 @@ from pathlib import Path
 from typing import Any
 
 from seqtab.data.tables import Tables, aliases, info_of
-from seqtab.schemas.features import Features
+from seqtab.schemas.features import MAIN, Features
 from seqtab.schemas.model_folder import InputSchema, SavedEvents
 from seqtab.schemas.project.ads import AdsProject
 from seqtab.schemas.project.bots import ByEvent
-from seqtab.schemas.project.events import MAIN, Events, merged_features, section_of
+from seqtab.schemas.project.events import Events, merged_features, section_of
 from seqtab.schemas.project.reading import Reading
 from seqtab.schemas.project.sources import ByLabel, Labels, UserTable, names_in
 from seqtab.schemas.tables import Column, EventTable, Form, JoinedLookup, Source

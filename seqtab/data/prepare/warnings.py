@@ -1,6 +1,7 @@
 """Warns of rows that can be read, but may not mean what the user thinks."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from itertools import starmap
 from pathlib import Path
 
 from seqtab.data import sql
@@ -16,6 +17,7 @@ PLACEHOLDER_IDS = (
     "00000000-0000-0000-0000-000000000000",
 )
 SUMS = ("total", "totals", "grand total", "sum")
+_FEWEST_OTHERS = 10
 _FEWEST_EVENTS = 100  # to warn of strays, because a long gap in a short log is not unusual
 
 
@@ -47,6 +49,19 @@ def strays_warning(period: Period, events: int) -> str | None:
     )
 
 
+def zero_warning(zeros: int, others: Sequence[int]) -> str | None:
+    """Warn if the id 0 has far more events than any other, as it does where it marks guests."""
+    odd = len(others) >= _FEWEST_OTHERS and zeros > 5 * max(others)
+    return _placeholder_warning("0", zeros) if odd else None
+
+
+def _placeholder_warning(id_: str, count: int) -> str:
+    return (
+        f"{id_!r} is read as one user, with {count:,} events. If it stands for no user, list it in "
+        "`events.nulls`, and set `events.anonymous` to skip."
+    )
+
+
 def future_dates_warning(name: str, count: int) -> str:
     values = f"One value of {name!r} lies" if count == 1 else f"{count:,} values of {name!r} lie"
     return (
@@ -66,15 +81,15 @@ def _future_dates(db: sql.Database, table: Path, as_of: int | None) -> Iterator[
 def _doubtful_ids(db: sql.Database, tables: Tables) -> Iterator[str]:
     events = sql.table(tables.events)
     query = f"SELECT id, count(*) FROM {events} WHERE lower(id) IN {PLACEHOLDER_IDS} GROUP BY id"
-    for id_, count in db.execute(f"{query} ORDER BY id").fetchall():
-        yield (
-            f"{id_!r} is read as one user, with {count:,} events. If it stands for no user, list "
-            "it in `events.nulls`, and set `events.anonymous` to skip."
-        )
+    yield from starmap(_placeholder_warning, db.execute(f"{query} ORDER BY id").fetchall())
+    if zeros := sql.count(db, f"{events} WHERE id = '0'"):
+        query = f"SELECT count(*) FROM {events} WHERE id <> '0' GROUP BY id ORDER BY 1 DESC LIMIT ?"
+        busiest = [count for (count,) in db.execute(query, [_FEWEST_OTHERS]).fetchall()]
+        yield from filter(None, [zero_warning(zeros, busiest)])
     floats = f"(SELECT DISTINCT id[:-3] AS id FROM {events} WHERE suffix(id, '.0'))"
     if count := sql.count(db, f"{floats} SEMI JOIN {events} USING (id)"):
         yield (
-            f"{count:,} ids of `events` come both as a whole number and with .0 after it, as "
+            f"{count:,} ids of the events come both as a whole number and with .0 after it, as "
             "pandas writes them if an id is missing. Each counts as two users, so use one form."
         )
     if tables.users:

@@ -133,6 +133,8 @@ class EmbeddingTable:
                 f"Of {len(self.ids):,} embeddings, {len(rows):,} had a missing or infinite number "
                 f"and had to be left out, such as that of {excerpt(self.ids[int(rows[0])])}."
             )
+        if self.keys.width == 1 and (twice := self.ids.filter(self.ids.is_duplicated())).len():
+            yield f"The user {excerpt(twice[0])} has several embeddings, and may be found twice."
         if absent:
             yield (
                 f"Of the {given:,} ids given, {len(absent):,} had no embedding and had to be left "
@@ -143,19 +145,28 @@ class EmbeddingTable:
 def id_texts(users: object) -> list[str]:
     """Return one id, or several, as text."""
     several = isinstance(users, Iterable) and not isinstance(users, str)
-    return [str(user) for user in (users if several else [users])]  # type: ignore[attr-defined]
+    return [_text(user) for user in (users if several else [users])]  # type: ignore[attr-defined]
+
+
+def _text(id_: object) -> str:
+    """Write 17.0 as 17, since pandas turns whole numbers into floats if one is missing."""
+    return str(int(id_) if isinstance(id_, float) and id_.is_integer() and id_ < 2**53 else id_)
 
 
 def rows_by_id(users: Sequence[str], ids: pl.Series, argument: Path | str) -> dict[str, int]:
     """Return the position among `ids` of each of `users` that is there, comparing them as text."""
     if not (wanted := set(users)):
         raise bad_input(argument, "there are no ids", "Give at least one")
-    return {text: row for row, id_ in enumerate(ids) if (text := str(id_)) in wanted}
+    return {text: row for row, id_ in enumerate(ids) if (text := _text(id_)) in wanted}
 
 
 def no_embedding(absent: Sequence[str], example: object, argument: Path | str) -> InputError:
-    problem = f"{len(absent):,} users have no embedding, such as {excerpt(absent[0])}"
-    cure = f"Give users with events before `as_of`, or attributes, such as {excerpt(example)}"
+    problem = f"{excerpt(absent[0])} has no embedding"
+    problem += f", and neither have {len(absent) - 1:,} more" * (len(absent) > 1)
+    cure = (
+        "Give ids from the first column of the embeddings. They match as text, and look like "
+        f"{excerpt(example)}"
+    )
     return bad_input(argument, problem, cure)
 
 

@@ -108,4 +108,4 @@ def _read_seeds(seeds: object, table: EmbeddingTable) -> tuple[list[str], list[s
             except InputError as error:
                 errors.append(str(error))
         # The reader's cures may name keys of a project file, which seeds do not have.
-        raise InputError(re.sub(r",? or \w+ `seeds\..*", ".", errors[0]))
+        raise InputError(re.sub(r",? or \w+ `(seeds|events)\..*", ".", errors[0]))

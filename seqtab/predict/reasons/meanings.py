@@ -32,10 +32,20 @@ from seqtab.evaluate.baselines.inputs import LATEST_EVENTS
 from seqtab.evaluate.units import duration, exact_duration, number, rounded_duration
 from seqtab.predict.reasons import phrases
 from seqtab.predict.reasons.phrases import Phrase
-from seqtab.schemas.features import RESERVED, Symbolic, TableLayout, Vocabularies
+from seqtab.schemas.features import (
+    IN_ANY_TABLE,
+    MISSING,
+    RESERVED,
+    TABLE,
+    Numeric,
+    Symbolic,
+    TableLayout,
+    Vocabularies,
+)
 
 EVENTS, GAP_MEAN, SILENCE = "events", "mean gap in seconds", "seconds since the last event"
 _DISTINCT, _FEW_VALUES = "distinct values of {}", 64
+_MISSING = "share missing in {}"
 _VARIETY = (_DISTINCT, "share of {} repeating")
 
 
@@ -138,11 +148,14 @@ def meanings_of(
     clock = nobody.arrays.clock  # without a common moment, windows end at each user's last event
     last = "the user's last" if clock.as_of is None and clock.until is None else "the last"
     windows = {each: f"in {last} {exact_duration(rounded_duration(each))}" for each in horizons}
+    absences = _absences(layout)
     for name in aggregate(nobody, horizons).names:
         if isinstance(name, TableAggregate):
             _add_table(meanings, name)
         elif not isinstance(name, ColumnAggregate):
             _add_timing(meanings, name, windows)
+        elif name.template == _MISSING and name.column in absences:
+            meanings.add(*absences[name.column])
         elif topics[name.column].title != name.column or (
             name.column in few_values and name.template.startswith(_VARIETY)
         ):
@@ -189,6 +202,23 @@ def fact_values(
     (counts,) = counter.count(past, [np.ones((len(past.events), 1))])
     shares = counts / np.where(past.lengths > 0, past.lengths, np.nan)[:, None]
     return values | {("value", i): column for i, column in enumerate(shares.T)}
+
+
+def _absences(layout: TableLayout) -> dict[str, tuple[Topic, object]]:
+    """Return the topic and the fact that stand for each column's empty cells in a merged log.
+
+    Most of those cells are in the rows of other tables, so "has no value" would mislead.
+    """
+    found: dict[str, tuple[Topic, object]] = {}
+    columns: list[Symbolic | Numeric] = [*layout.symbolic, *layout.numeric]
+    for column in columns:
+        own = layout.table_of(column)
+        if own and not own[1]:
+            where = f" in the table {own[0]}"
+            found[column.name] = Topic(f"Events{where}"), EVENTS + where
+        elif own or column.name.endswith(IN_ANY_TABLE):
+            found[column.name] = column_topic(column.name if own else TABLE), None
+    return found
 
 
 def _key(name: str) -> object:
@@ -246,7 +276,7 @@ def _add_aggregate(
         phrase = phrases.amount(f"The {first} {column} is ")
     elif template == "share of zeros in {}":
         phrase = phrases.share(f" of the values of {column} are 0")
-    elif template == "share missing in {}":
+    elif template == _MISSING:
         phrase = phrases.share(f" of events have no {name.column}")
     elif template == "share of {} repeating the previous event's":
         phrase = phrases.share(f" of events have the same {column} as the one before")
@@ -300,13 +330,18 @@ def _add_attributes(meanings: Meanings, arrays: Arrays, vocabularies: Vocabulari
 
 def _add_value_counts(meanings: Meanings, layout: TableLayout, vocabularies: Vocabularies) -> None:
     counter = ValueCounts(layout, counted_values(layout), patterns=True)
+    absences = _absences(layout)
     start, keys = len(meanings.topics), (("value", i) for i in itertools.count())
     for column, size, vocabulary in zip(
         layout.symbolic, counter.sizes, vocabularies.events, strict=True
     ):
-        for text in _value_texts(column, vocabulary[:size], "no {}", "a rare {}", "{} = {}")[:size]:
-            fact = Fact(column_topic(column.name), phrases.value_share(text), EVENTS, averaged=True)
-            meanings.state(next(keys), fact)
+        texts = _value_texts(column, vocabulary[:size], "no {}", "a rare {}", "{} = {}")[:size]
+        for code, (text, key) in enumerate(zip(texts, keys, strict=False)):
+            if code == MISSING and column.name in absences:
+                meanings.add(*absences[column.name])
+            else:
+                phrase = phrases.value_share(text)
+                meanings.state(key, Fact(column_topic(column.name), phrase, EVENTS, averaged=True))
     for index in counter.columns()[len(meanings.topics) - start :]:
         meanings.add(column_topic(layout.symbolic[index].name))
 

@@ -77,7 +77,7 @@ def test_tables_and_lookups_merge_into_one_history_for_each_user(tmp_path):
         "visits.page": [None, "home", "cart", None],
         "sku in any table": ["1", "1", None, "2"],
     }
-    assert "has no row for 1 of the values of 'id', such as '9'" in warnings_of(pipeline)
+    assert "has no row for 1 of the events' keys, such as '9'" in warnings_of(pipeline)
     assert "missing in 1 of 3 rows" in warnings_of(pipeline)
 
 
@@ -131,7 +131,7 @@ def test_tables_about_other_users_or_a_shorter_period_are_warned_of(tmp_path):
     project = write_project(tmp_path, files, events={"path": "a.csv"}, more_events=more)
     warnings = warnings_of(pipeline_of(project))
     assert "'events' and 'b' share almost no users: 0 of their 30 and 30" in warnings
-    assert "'events' and 'c' share" not in warnings
+    assert warnings.count("share almost no users") == 1
     assert "'c' ends at 2024-03-12" in warnings and "'b' ends" not in warnings
 
 
@@ -188,7 +188,8 @@ def test_a_question_asks_about_one_table_among_the_users_of_another(shop):
     assert set(asked["customer"]) == set(shop.orders.filter(pl.col("day") < AS_OF)["customer"])
     assert len(asked) < len(table)
     assert roc_auc_score(asked["customer"] % 4 == 0, asked["predicted_minutes"]) > 0.95
-    assert "in the table tickets" in " ".join(asked["reasons_minutes"].list.join(" "))
+    reasons = " ".join(asked["reasons_minutes"].list.join(" "))
+    assert "in the table tickets" in reasons and "events have no " not in reasons
     assert_frame_equal(shop.model.score(shop.orders, as_of=AS_OF, more=further(shop)), table)
 
 
@@ -210,6 +211,16 @@ def test_drift_covers_a_further_table_and_a_changed_lookup(shop):
     more = further(shop, products=products, visits=shop.visits.drop("page"))
     found = shop.model.drift(shop.orders, as_of=AS_OF, more=more).drop_nulls("warning")
     assert {("category", "unseen"), ("visits.page", "absent")} <= set(found[:, 1:3].rows())
+
+
+def test_a_cut_table_is_warned_of_as_such_and_not_as_missing_values(shop):
+    more = further(shop, tickets=shop.tickets[::4])
+    found = shop.model.drift(shop.orders, as_of=AS_OF, more=more).drop_nulls("warning")
+    assert found["table", "measure"].rows() == [("tickets", "history")]
+    assert "`tickets` has 0.04" in found["warning"][0]
+    more = further(shop, visits=shop.visits.with_columns(pl.col("page").replace("help", None)))
+    found = shop.model.drift(shop.orders, as_of=AS_OF, more=more).drop_nulls("warning")
+    assert found["column", "measure", "training"].rows() == [("visits.page", "missing", 0)]
 
 
 def test_the_estimator_pretrains_on_several_tables(shop):

@@ -151,6 +151,14 @@ def test_given_names_are_users_placeholders_are_doubted_and_a_fold_may_be_called
     assert "'guest' is read as one user, with 5 events" in said and "Nan" not in said
 
 
+@pytest.mark.parametrize("users", [1, 40])
+def test_the_id_0_is_doubted_if_it_has_the_events_of_many_users(tmp_path, users):
+    events = EVENTS.with_columns(
+        pl.col("user_id").replace({str(100_000 + i): "0" for i in range(users)})
+    )
+    assert ("'0' is read as one user" in warned(project_for(tmp_path, events))) == (users > 1)
+
+
 @pytest.mark.parametrize("stray", ["9999-12-31", "2042-03-20", "2024-06-01"])
 def test_a_stray_date_does_not_make_the_log_reach_a_horizon(tmp_path, stray):
     labels = {"derived": {"returns": {"within": "28d"}}}
