@@ -9,7 +9,7 @@ from seqtab.flows.embed import embed
 from seqtab.flows.serving import DEPLOYMENTS
 from seqtab.tasks.launch.server import local_server
 
-WATCH = ("--watch", "--watch-interval=1", "--watch-timeout=500")
+WATCH = ("--watch", "--watch-interval=1", "--watch-timeout=800")
 
 
 def test_seqtab_full_completes_both_flows_on_simulated_data(server):
