@@ -32,6 +32,7 @@ class Source(Schema):
     skips_anonymous: bool = False
     timezone: str = "UTC"  # of times that name none
     lenient: bool = False  # whether a feature's column may be absent
+    format_1: bool = False  # whether it is read for a model of that format
     features: Features = Field(default_factory=dict)
     window: Window | None = None  # the period to read; only events have one
     dated: bool = False  # whether each row is a user at a moment, in the column `time`

@@ -99,9 +99,10 @@ def sources_for(
         name: _as_in_training(source, name, inputs, project, as_of)
         for name, source in sources_of(project).items()
     }
-    if "users" in sources and saved.description.format_version == 1:
-        # These models were trained on attribute dates that were read as UTC.
-        sources["users"] = sources["users"].model_copy(update={"timezone": "UTC"})
+    if saved.description.format_version == 1:
+        sources = {name: s.model_copy(update={"format_1": True}) for name, s in sources.items()}
+        if "users" in sources:  # these models were trained on attribute dates that were read as UTC
+            sources["users"] = sources["users"].model_copy(update={"timezone": "UTC"})
     return sources if at is None else sources | {"at": _rows_source(at, project, overrides)}
 
 

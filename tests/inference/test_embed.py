@@ -57,6 +57,14 @@ def test_what_each_format_version_stored_still_gives_its_results(version):
     assert loaded.nearest(sequences[0])[0].terms == sequences[0]
 
 
+def test_format_1_knows_a_decimal_category_with_its_zeros(tmp_path):
+    file = shutil.copytree(MODEL, tmp_path / "model") / "vocabularies.json"
+    file.write_text(file.read_text().replace('"search"', '"5.00"', 1))
+    loaded, texts = seqtab.load(file.parent), EVENTS.with_columns(placement=pl.lit("5.00"))
+    decimals = texts.with_columns(pl.col("placement").cast(pl.Decimal(9, 2)))
+    same(loaded.embed(decimals, USERS), loaded.embed(texts, USERS))
+
+
 @pytest.mark.parametrize(
     "stored", sorted(STORED.parent.glob("*/questions")), ids=lambda p: p.parent.name
 )

@@ -87,6 +87,8 @@ def typed_query(rows: str, types: Sequence[str], source: Source, marks: Mapping[
     nulls = source.reading.nulls
     alike = defaultdict(list)  # the columns that one rule reads
     for i, (column, type_) in enumerate(zip(source.columns, types, strict=True)):
+        if source.format_1 and column.form == "text" and type_.startswith(("DECIMAL", "BLOB")):
+            type_ = "ANY"  # these models know such values as DuckDB prints them, as in 5.00
         alike[_Rule(type_, column.form, tuple(nulls), marks.get(i), is_user=i == 0)].append(i)
     typing, checking = ["*"], ["*"]
     values: dict[int, str] = {}
