@@ -37,6 +37,13 @@ def warm_children(monkeypatch):
     monkeypatch.setattr(sys, "executable", str(warm_python()))
 
 
+@pytest.fixture
+def few_trees(monkeypatch):
+    """Limit the trees of a fit. On a label that follows exactly from a column, they never stop."""
+    monkeypatch.setattr("seqtab.evaluate.baselines.trees._MAX_ROUNDS", 50)
+    monkeypatch.setattr("seqtab.predict.blend.trees._MAX_ROUNDS", 100)
+
+
 @pytest.fixture(scope="session")
 def arrays(tmp_path_factory) -> Path:
     """Simulated clicks of 120 users, encoded."""

@@ -46,7 +46,7 @@ def test_the_baselines_get_the_very_inputs_of_the_default_model(arrays):
 
 
 @pytest.mark.parametrize("name", ["trees", "regression"])
-def test_a_baseline_sees_a_value_far_beyond_the_commonest(tmp_path, name):
+def test_a_baseline_sees_a_value_far_beyond_the_commonest(tmp_path, name, few_trees):
     rng, users = np.random.default_rng(0), np.arange(400)
     items = rng.integers(100, size=(400, 40))
     items[:, 0] = np.where(label := users % 5 == 0, 100, 101 + users % 4)
@@ -58,6 +58,7 @@ def test_a_baseline_sees_a_value_far_beyond_the_commonest(tmp_path, name):
     assert results(name, *encoded(project))["label"].score.value > 0.95
 
 
+@pytest.mark.usefixtures("few_trees")
 def test_baselines_read_classes_numbers_and_the_users_own_features_and_a_leak_shows(tmp_path):
     project = write_ads_project(tmp_path, users=160)
     users = pl.read_parquet(tmp_path / "users.parquet")

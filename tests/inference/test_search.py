@@ -73,7 +73,7 @@ def test_lookalikes_are_the_rest_of_the_seeds_group():
     ("table", "seeds", "k", "message"),
     [
         (TABLE, [], 5, "there are no ids"),
-        (TABLE, [1, 2], 5, "such as '1'.*such as '000'"),
+        (TABLE, [1, 2], 5, "'1' has no embedding.*look like '000'"),
         (TABLE, ["001"], 0, "`k` is 0"),
         (TABLE, pl.DataFrame({"id": ["001"]}), 5, "seed_ids.*'user_id'"),
         (pl.concat([TABLE, TABLE[5]]), ["001"], 5, "'005' has several rows"),

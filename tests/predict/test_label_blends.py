@@ -23,7 +23,7 @@ DATED = "labels={path: labels.csv, time: date, columns: [lapses]}"
 pytestmark = pytest.mark.filterwarnings("ignore::seqtab.InputWarning")
 
 
-def test_labelled_users_are_held_out_and_the_others_are_predicted_too(tmp_path):
+def test_labelled_users_are_held_out_and_the_others_are_predicted_too(tmp_path, few_trees):
     project, rng = write_shop_project(tmp_path, users=300), np.random.default_rng(0)
     events, users = (pl.read_parquet(tmp_path / f"{name}.parquet") for name in ("events", "users"))
     truth = events.group_by("user_id").agg(

@@ -32,13 +32,13 @@ _NONE = -1
 _SIMPLE, _FUNCTIONS = list(SIMPLE), list(FUNCTIONS)
 
 
-class Window(NamedTuple):
+class TermRange(NamedTuple):
     start: int
     stop: int
 
 
-HEADS = (Window(3, 23), Window(3, 13), Window(2, 8))  # the longest first
-TAIL = Window(13, 24)  # for a question whose gap is early
+HEADS = (TermRange(3, 23), TermRange(3, 13), TermRange(2, 8))  # the longest first
+TAIL = TermRange(13, 24)  # for a question whose gap is early
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,7 +86,7 @@ class Catalogue(NpyFolder):
         )
         return inner if function == _NONE else Mapped(inner, _FUNCTIONS[function])
 
-    def find(self, rows: Ints, window: Window) -> tuple[Ints, Ints, Ints]:
+    def find(self, rows: Ints, window: TermRange) -> tuple[Ints, Ints, Ints]:
         """Return the row, entry and shift of each match between the rows and the entries."""
         hashes = _hashes(rows[:, window.start : window.stop])
         order = np.argsort(hashes)  # sorted look-ups miss the cache far less

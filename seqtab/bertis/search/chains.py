@@ -16,7 +16,7 @@ from seqtab.bertis.formulas.arithmetic import EXACT, MODULAR, small_number
 from seqtab.bertis.formulas.formula import MAX_IRREGULAR, Formula, prefixed
 from seqtab.bertis.formulas.known import OPERATIONS, OVER, TIMES, Pairing, scaled
 from seqtab.bertis.formulas.recurrences import fit_linear, fit_polynomial
-from seqtab.bertis.search.catalogue import HEADS, TAIL, TERMS, Catalogue, Window
+from seqtab.bertis.search.catalogue import HEADS, TAIL, TERMS, Catalogue, TermRange
 from seqtab.bertis.search.plans import (
     DEPTH,
     HALF,
@@ -156,7 +156,7 @@ class ChainSearch:
                 first = list(map(small_number, images[plan, :head].tolist()))
                 yield plan, prefixed(first, scaled(inner, small_number(scale), small_number(shift)))
 
-    def _aligned(self, images: Ints, gap: int, length: int, window: Window) -> Ints:
+    def _aligned(self, images: Ints, gap: int, length: int, window: TermRange) -> Ints:
         """Return rows of (plan, entry, its lead, irregular first terms, scale, shift)."""
         plans, entries, leads = self.catalogue.find(images, window)
         long = self.catalogue.lengths[entries] - leads >= length

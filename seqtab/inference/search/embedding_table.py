@@ -162,7 +162,7 @@ def rows_by_id(users: Sequence[str], ids: pl.Series, argument: Path | str) -> di
 
 def no_embedding(absent: Sequence[str], example: object, argument: Path | str) -> InputError:
     problem = f"{excerpt(absent[0])} has no embedding"
-    problem += f", and neither have {len(absent) - 1:,} more" * (len(absent) > 1)
+    problem += f" (one of {len(absent):,} such ids)" * (len(absent) > 1)
     cure = (
         "Give ids from the first column of the embeddings. They match as text, and look like "
         f"{excerpt(example)}"
