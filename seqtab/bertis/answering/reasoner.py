@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import NamedTuple, Self
 
 from seqtab.bertis.answering.predictor import Question
-from seqtab.bertis.formulas.confirming import Judgement, judge
+from seqtab.bertis.formulas.confirming import FormulaSupport, judge
 from seqtab.bertis.formulas.derive import derive, fit_any
 from seqtab.bertis.formulas.formula import Formula, Interleaved, prefixed
 from seqtab.bertis.rules.lookup import Lookup
@@ -28,7 +28,7 @@ class Finding(NamedTuple):
 
     proposal: Proposal
     formula: Formula
-    verdict: Judgement | None
+    verdict: FormulaSupport | None
 
 
 class Findings(NamedTuple):
@@ -79,7 +79,7 @@ class Reasoner:
         for part, formula, rule, steps in self.search.hits(question, order, self.budget):
             if not (of_part := judge(formula, part_of(question, part))):
                 continue
-            verdict: Judgement | None = of_part
+            verdict: FormulaSupport | None = of_part
             variant = steps[0].name.lower().replace(" ", "-") if steps else "terms"
             if part == REST:
                 formula = prefixed([question[0] or 0], formula)
@@ -120,8 +120,8 @@ def of_rules(question: Question, proposals: list[Proposal], lookup: Lookup) -> F
 def _finding(
     rule: str,
     formula: Formula,
-    of_part: Judgement,
-    verdict: Judgement | None,
+    of_part: FormulaSupport,
+    verdict: FormulaSupport | None,
     variant: str = "terms",
     steps: int = 0,
 ) -> Finding:

@@ -14,7 +14,7 @@ _MAX_ORDER = 4
 _REPEAT_BITS = 0.7  # what a 0, or the same term again, counts for
 
 
-class Judgement(NamedTuple):
+class FormulaSupport(NamedTuple):
     """How well a formula that gives all the terms of a question is supported by them."""
 
     value: int  # in the gap
@@ -23,7 +23,7 @@ class Judgement(NamedTuple):
     confirmed: bool
 
 
-def judge(formula: Formula, question: Sequence[int | None]) -> Judgement | None:
+def judge(formula: Formula, question: Sequence[int | None]) -> FormulaSupport | None:
     """Generate the terms from the formula alone. Return None unless all of them are right."""
     left, right = split_at_gap(question)
     if (gap := len(left)) < formula.exceptions:
@@ -39,7 +39,7 @@ def judge(formula: Formula, question: Sequence[int | None]) -> Judgement | None:
     spare = surprises[formula.spent :]
     margin = sum(spare) - formula.bits
     enough = len(spare) >= MIN_SPARE and margin >= MIN_MARGIN
-    return Judgement(value, len(spare), margin, enough and formula.exceptions <= MAX_IRREGULAR)
+    return FormulaSupport(value, len(spare), margin, enough and formula.exceptions <= MAX_IRREGULAR)
 
 
 def _surprises(terms: list[int], order: int) -> list[float]:
